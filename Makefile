@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+ARCH ?= arm64
+
+export ORT_DISABLE_TELEMETRY := 1
+# The tests start hundreds of processes, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo setup test test-system test-arm64 lint
+
+demo: $(VENV)/runtime.installed
+	$(BIN)/duckboard demo
+
+setup: $(VENV)/dev.installed
+
+# These tests mostly wait on a 50 Hz loop, so more workers than cores pay.
+test: setup
+	$(BIN)/pytest -n 4 --dist worksteal --ignore tests/arm64 --ignore tests/system
+
+test-system: setup
+	$(BIN)/pytest tests/system --timeout 900
+
+test-arm64: setup
+	$(BIN)/pytest tests/arm64 --timeout 1800
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "expected Python 3.11 or newer, found " + sys.version.split()[0] + ": try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/%.installed: requirements/%.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --require-hashes -r $<
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+# Pins one list again, as in `make pin-dev`. The output names no index, so any mirror serves it.
+pin-%:
+	$(BIN)/uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate \
+		--python-version $(or $(PIN_PYTHON),3.11) requirements/$*.in -o requirements/$*.txt

@@ -1,0 +1,3 @@
+from duckboard.cli.main import main
+
+main(prog_name="duckboard")

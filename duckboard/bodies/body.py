@@ -1,0 +1,105 @@
+"""What the agent asks of a body."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duckboard import robot
+from duckboard.errors import RobotFault
+
+Floats = NDArray[np.float64]
+
+
+class BodyFault(RobotFault):
+    """The body did not answer, or answered wrongly. `missing` has the ids known to be silent."""
+
+    code = "body"
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        expected: str,
+        found: str,
+        fix: str,
+        path: Path | None = None,
+        missing: tuple[int, ...] = (),
+    ) -> None:
+        super().__init__(message, expected=expected, found=found, fix=fix, path=path)
+        self.missing = missing
+
+
+class Sample:
+    """One reading, in rad, rad/s and mA, in the trunk's frame. The parts are views of `values`."""
+
+    SIZE = 3 * robot.JOINT_COUNT + 10
+
+    def __init__(self, values: Floats | None = None) -> None:
+        self.values = np.zeros(self.SIZE) if values is None else values
+        joints, imu = np.split(self.values, [3 * robot.JOINT_COUNT])
+        self.positions, self.velocities, self.currents_ma = np.split(joints, 3)
+        self.gyro, self.gravity, self.quat = np.split(imu, [3, 6])
+        self.gravity[:] = robot.UPRIGHT_GRAVITY
+        self.quat[:] = 1, 0, 0, 0
+        self.has_currents = False
+        self.imu_ready = False
+        self.imu_frozen = False
+        self.stale_blocks = 0
+        self.consecutive_stale_blocks = 0
+
+
+@dataclass(frozen=True)
+class Vitals:
+    """The slow poll. `hardware_errors` names what each troubled servo has latched, by id."""
+
+    volts: float | None
+    temps_c: tuple[float, ...]
+    hardware_errors: dict[int, tuple[str, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class WrongSetting:
+    """An EEPROM register that is not as the robot needs it."""
+
+    servo_id: int
+    register: str
+    expected: int
+    found: int
+    consequence: str
+    blocks_enable: bool
+
+    def __str__(self) -> str:
+        return (
+            f"{robot.device_name(self.servo_id)}: {self.register} is {self.found}, "
+            f"expected {self.expected} ({self.consequence})"
+        )
+
+
+class Body(Protocol):
+    """Used by one thread at a time. Every method but `close` may raise BodyFault, and only that."""
+
+    kind: str
+    """`fake`, `sim` or `bus`."""
+
+    def connect(self) -> tuple[WrongSetting, ...]:
+        """Make one attempt to open, or reopen, the link and hear from every device.
+
+        Called off the tick, at startup and after failed reads. It moves nothing.
+        """
+
+    def read(self, sample: Sample) -> None:
+        """Fill in all of `sample`, or leave it as it was and raise."""
+
+    def read_vitals(self) -> Vitals: ...
+
+    def write(self, targets: Floats) -> None: ...
+
+    def set_gain(self, gain: int) -> None: ...
+
+    def set_torque(self, on: bool) -> None: ...
+
+    def close(self) -> None:
+        """Let go of the link, leaving torque as it is."""

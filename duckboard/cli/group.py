@@ -1,0 +1,55 @@
+"""A command group that imports only the command that runs, and prints faults plainly."""
+
+import importlib
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+import click
+
+from duckboard.cli.output import echo_fault, echo_json, wants_json
+from duckboard.errors import Fault
+
+
+class SystemRefusal(Fault):
+    code = "system"
+
+
+class CommandPackage(click.Group):
+    """Each module of `package` is a command. An import takes seconds on the board."""
+
+    def __init__(self, *args: Any, package: str, **options: Any) -> None:
+        options["context_settings"] = {"help_option_names": ["-h", "--help"]}
+        super().__init__(*args, **options)
+        self.package = package
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        folders = importlib.import_module(self.package).__path__
+        return sorted(module.name for module in pkgutil.iter_modules(folders))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{self.package}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except Fault as raised:
+            fault = raised
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of a pipe has left
+        except OSError as error:
+            fault = SystemRefusal(
+                error.strerror or str(error),
+                expected="that the system allows this",
+                found=str(error),
+                fix="check the path, its permissions and the free space; a robot's files need sudo",
+                path=Path(str(error.filename)) if error.filename else None,
+            )
+        if wants_json(ctx):
+            echo_json({"ok": False, "error": fault.to_json()})
+        else:
+            echo_fault(fault, err=True)
+        ctx.exit(fault.exit_code)

@@ -1,0 +1,66 @@
+"""The one shape of every failure: what was expected, what was found, whom to blame, what to do."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import ClassVar
+
+
+class Blame(StrEnum):
+    FILE = "file"
+    CONFIG = "config"
+    ROBOT = "robot"
+    INSTALLATION = "installation"
+
+
+class Fault(Exception):
+    """A failure that a person can act on. Subclasses set `code` and `blame`."""
+
+    code: ClassVar[str] = "fault"
+    blame: ClassVar[Blame] = Blame.FILE
+
+    def __init__(
+        self, message: str, *, expected: str, found: str, fix: str, path: Path | None = None
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.expected = expected
+        self.found = found
+        self.fix = fix
+        self.path = path
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}" if self.path else self.message
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Exception's own pickling would call __init__ without the keyword arguments.
+        return Exception.__new__, (type(self), self.message), self.__dict__
+
+    @property
+    def exit_code(self) -> int:
+        return 3 if self.blame is Blame.INSTALLATION else 1
+
+    def to_json(self) -> dict[str, str | None]:
+        return {
+            "code": self.code,
+            "message": self.message,
+            "expected": self.expected,
+            "found": self.found,
+            "blame": self.blame.value,
+            "path": str(self.path) if self.path else None,
+            "fix": self.fix,
+        }
+
+
+class ConfigFault(Fault):
+    code = "config"
+    blame = Blame.CONFIG
+
+
+class RobotFault(Fault):
+    code = "robot"
+    blame = Blame.ROBOT
+
+
+class InstallationFault(Fault):
+    code = "installation"
+    blame = Blame.INSTALLATION

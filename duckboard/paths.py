@@ -1,0 +1,58 @@
+"""Where things are on a robot, and how to find them inside a mounted card."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+SOCKET = Path("/run/robotd.sock")
+BASE_CONFIG = Path("/etc/robot/robotd.toml")
+UPPER_CONFIG = Path("/var/lib/robot/robotd.toml")
+STOCK_POLICY_DIR = Path("/opt/robot/policies/current")
+COMMUNITY_POLICIES = Path("/var/lib/robot/policies")
+
+STATE_DIR = Path("/var/lib/robot/duckboard")
+RELEASES = STATE_DIR / "releases"
+CURRENT_RELEASE = STATE_DIR / "current"
+TRUSTED_KEYS = STATE_DIR / "trusted_keys"
+POLICY_SETS = STATE_DIR / "policies"
+CURRENT_POLICY_SET = POLICY_SETS / "current"
+
+_MAX_LINKS = 40  # Linux's own limit
+
+
+@dataclass(frozen=True)
+class Root:
+    """A robot's file system: this machine's own, or a mounted card or copy at `folder`."""
+
+    folder: Path | None = None
+
+    def locate(self, path: Path) -> Path:
+        """Where to open a robot's `path`. Links and `..` never lead out of the folder."""
+        if self.folder is None:
+            return path
+        resolved: list[str] = []
+        pending = list(reversed(path.parts))
+        links = 0
+        while pending:
+            part = pending.pop()
+            if part.startswith("/"):
+                resolved.clear()
+            elif part == "..":
+                del resolved[-1:]
+            elif os.path.islink(link := self.folder.joinpath(*resolved, part)):
+                links += 1
+                if links > _MAX_LINKS:
+                    return link.with_name(f"{part} (a loop of links)")
+                pending.extend(reversed(link.readlink().parts))
+            else:
+                resolved.append(part)
+        return self.folder.joinpath(*resolved)
+
+
+LIVE = Root()
+
+
+def default_policy_dir(root: Root = LIVE) -> Path:
+    """Our own installed set where there is one, else the stock updater's."""
+    installed = os.path.isdir(root.locate(CURRENT_POLICY_SET))
+    return CURRENT_POLICY_SET if installed else STOCK_POLICY_DIR

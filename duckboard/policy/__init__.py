@@ -1,0 +1,1 @@
+"""From one file to one Network, through the gate."""

@@ -1,0 +1,134 @@
+"""A blocking client for the socket of either daemon: our agent, or the stock robotd."""
+
+import json
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from duckboard.errors import RobotFault
+from duckboard.files import MIB
+from duckboard.protocol import wire
+from duckboard.protocol.wire import Json
+
+_MAX_ANSWER_BYTES = 4 * MIB
+
+
+class DaemonUnreachable(RobotFault):
+    code = "daemon.unreachable"
+
+
+class SocketForbidden(DaemonUnreachable):
+    code = "daemon.forbidden"
+
+
+class CallFailed(RobotFault):
+    code = "daemon.call_failed"
+
+
+class UnknownMethod(CallFailed):
+    code = "daemon.unknown_method"
+
+
+class Refused(RobotFault):
+    code = "daemon.refused"
+
+
+class Client:
+    def __init__(self, path: Path, timeout_s: float = 5.0) -> None:
+        self.path = path
+        self._last_id = 0
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.settimeout(timeout_s)
+        try:
+            self._socket.connect(str(path))
+        except OSError as error:
+            self._socket.close()
+            raise self._unreachable(error) from None
+        self._lines = self._socket.makefile("rb")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._lines.close()
+        self._socket.close()
+
+    def call(self, method: str, **params: object) -> Json:
+        self._last_id += 1
+        self._send(wire.encode(id=self._last_id, method=method, params=params))
+        answer = self._receive()
+        while "method" in answer or answer.get("id") not in (self._last_id, None):
+            answer = self._receive()
+        match answer:
+            case {"result": dict(result)}:
+                return result
+            case {"error": {"code": code, "message": message}}:
+                kind = UnknownMethod if code == wire.UNKNOWN_METHOD else CallFailed
+            case _:
+                kind, message = CallFailed, str(answer)[:200]
+        raise kind(
+            f"{method} failed: {message}",
+            expected=f"an answer of API {wire.API_VERSION}",
+            found=str(message),
+            fix="run `duckboard status` to see which daemon this is",
+            path=self.path,
+        )
+
+    def ask(self, method: str, **params: object) -> str | None:
+        """Call a method that answers with an Intent: return its reason, or raise Refused."""
+        intent = self.call(method, **params)
+        reason: str | None = intent.get("reason")
+        if not intent.get("accepted"):
+            raise Refused(
+                f"refused: {reason}",
+                expected=f"that the robot accepts {method}",
+                found=str(reason),
+                fix="mend what the reason names; `duckboard status` shows the robot's state",
+            )
+        return reason
+
+    def notify(self, method: str, **params: object) -> None:
+        self._send(wire.encode(method=method, params=params))
+
+    def states(self, hz: int = 0) -> Iterator[Json]:
+        """Subscribe, and yield each `robot.state`. A `call` meanwhile drops the frames it meets."""
+        self.call("robot.subscribe", hz=hz)
+        while True:
+            match self._receive():
+                case {"method": "robot.state", "params": dict(state)}:
+                    yield state
+
+    def _send(self, line: bytes) -> None:
+        try:
+            self._socket.sendall(line)
+        except OSError as error:
+            raise self._unreachable(error) from None
+
+    def _receive(self) -> Json:
+        try:
+            line = self._lines.readline(_MAX_ANSWER_BYTES)
+            if not line:
+                raise ConnectionError("the daemon closed the connection")
+            message = json.loads(line)
+            if not isinstance(message, dict):
+                raise ConnectionError("the answer is not JSON-RPC")
+        except (OSError, ValueError) as error:
+            raise self._unreachable(error) from None
+        return message
+
+    def _unreachable(self, error: Exception) -> DaemonUnreachable:
+        reason = getattr(error, "strerror", None) or str(error)
+        kind, fix = DaemonUnreachable, "see `systemctl status duckboard robotd`, or give --socket"
+        if isinstance(error, PermissionError):
+            kind, fix = SocketForbidden, "use sudo, or join the group: sudo usermod -aG robot $USER"
+        return kind(
+            f"no daemon answers ({reason})",
+            expected="duckboard's agent or robotd on this socket",
+            found=reason,
+            fix=fix,
+            path=self.path,
+        )

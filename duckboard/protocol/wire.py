@@ -1,0 +1,21 @@
+"""JSON-RPC 2.0, one object a line, as robotd speaks it."""
+
+import json
+from typing import Any
+
+API_VERSION = 41
+MODEL_API = 2
+MAX_LINE_BYTES = 65_536
+
+PARSE_ERROR = -32700
+LINE_TOO_LONG = -32600
+UNKNOWN_METHOD = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+
+Json = dict[str, Any]
+
+
+def encode(**members: object) -> bytes:
+    message = {"jsonrpc": "2.0", **members}
+    return json.dumps(message, separators=(",", ":"), allow_nan=False).encode() + b"\n"

@@ -1,0 +1,44 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import duckboard  # noqa: F401  (turns onnxruntime's telemetry off before any test imports it)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared(pytestconfig):
+    """Trained policies, owners' configs and the simulator, which are not part of the project."""
+    folder = Path(os.environ.get("DUCKBOARD_SHARED", pytestconfig.rootpath.parent / "shared"))
+    if not (folder / "policies").is_dir():
+        pytest.skip("no reference material: set DUCKBOARD_SHARED to its folder")
+    return folder.resolve()
+
+
+@pytest.fixture
+def socket_path():
+    """Outside tmp_path, whose names can pass the 108 bytes that a socket's path may have."""
+    folder = tempfile.mkdtemp(prefix="duck")
+    yield Path(folder) / "robot.sock"
+    shutil.rmtree(folder)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure in CI: {report.longrepr}"
+    return report

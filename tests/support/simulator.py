@@ -1,0 +1,29 @@
+import contextlib
+import json
+import socket
+import subprocess
+import sys
+
+
+class Simulator:
+    def __init__(self, process):
+        self.process = process
+        self.port = int(process.stdout.readline())
+        self.body = f"sim:127.0.0.1:{self.port}"
+
+    def read(self):
+        """The duck's `trunk`, `falls` and `sim_time`. It serves one client at a time."""
+        with socket.create_connection(("127.0.0.1", self.port)) as link:
+            link.sendall(b'{"op":"read"}\n')
+            return json.loads(link.makefile().readline())
+
+
+@contextlib.contextmanager
+def simulator(shared, port=0):
+    """The MuJoCo duck, advancing 20 ms for each write."""
+    command = [sys.executable, shared / "sim/body_server.py", "--lockstep", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            yield Simulator(process)
+        finally:
+            process.kill()

@@ -1,0 +1,1 @@
+"""What the tools need from the workstation: a cache, programs and Python packages."""
