@@ -1,0 +1,16 @@
+"""From the text of `--body` to a body."""
+
+from duckboard.bodies.body import Body
+from duckboard.bodies.fake import FakeBody
+from duckboard.bodies.sim import SimBody
+
+
+def make_body(spec: str, *, port: str, fast_sync_read: bool, board: str) -> Body:
+    """Opens nothing. Raises ValueError for a spec that names no body."""
+    if spec == "fake":
+        return FakeBody()
+    kind, _, address = spec.partition(":")
+    host, _, number = address.rpartition(":")
+    if kind == "sim" and host and number.isdecimal() and 0 < int(number) < 1 << 16:
+        return SimBody(host.strip("[]"), int(number))
+    raise ValueError(f"expected bus, fake or sim:HOST:PORT, found {spec!r}")

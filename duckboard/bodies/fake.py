@@ -1,0 +1,49 @@
+"""A body with no physics, for trying the agent anywhere."""
+
+from duckboard import robot
+from duckboard.bodies.body import Floats, Sample, Vitals, WrongSetting
+
+NOMINAL_VOLTS = 7.4
+ROOM_WARM_C = 32.0
+
+
+class FakeBody:
+    """Stands upright at the home pose. With torque on, its joints are at their targets at once."""
+
+    kind = "fake"
+
+    def __init__(self) -> None:
+        self.sample = Sample()
+        self.sample.positions[:] = robot.HOME_POSE
+        self.sample.imu_ready = True
+        self.torque = False
+        self.gain: int | None = None
+        self.vitals = Vitals(NOMINAL_VOLTS, (ROOM_WARM_C,) * robot.JOINT_COUNT)
+
+    def connect(self) -> tuple[WrongSetting, ...]:
+        return ()
+
+    def read(self, sample: Sample) -> None:
+        own = self.sample
+        sample.values[:] = own.values
+        sample.has_currents = own.has_currents
+        sample.imu_ready = own.imu_ready
+        sample.imu_frozen = own.imu_frozen
+        sample.stale_blocks = own.stale_blocks
+        sample.consecutive_stale_blocks = own.consecutive_stale_blocks
+
+    def read_vitals(self) -> Vitals:
+        return self.vitals
+
+    def write(self, targets: Floats) -> None:
+        if self.torque:
+            self.sample.positions[:] = targets
+
+    def set_gain(self, gain: int) -> None:
+        self.gain = gain
+
+    def set_torque(self, on: bool) -> None:
+        self.torque = on
+
+    def close(self) -> None:
+        pass
