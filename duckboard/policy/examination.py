@@ -1,0 +1,67 @@
+"""The gate's steps for one file, in order. They run in a throwaway process."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from duckboard.paths import LIVE, Root
+from duckboard.policy import versions
+from duckboard.policy.contract import read_contract
+from duckboard.policy.manifest import read_manifest
+from duckboard.policy.model import parse_model, read_model
+from duckboard.policy.runtime import import_runtime, open_session
+from duckboard.policy.synthetic import SYNTHETIC_KEY, synthetic_model
+from duckboard.policy.training import joint_order_difference, training_warnings
+from duckboard.policy.verdict import Verdict
+
+_BUILT_IN = Path("the built-in model")
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path | None  # None for the built-in good model
+    run: bool = False
+    root: Root = LIVE
+    judge_for: str | None = None
+
+
+def examine(request: Request) -> Verdict:
+    installed = import_runtime().__version__
+    warnings: list[str] = []
+    if request.path is None:
+        model = parse_model(synthetic_model(), _BUILT_IN)
+    else:
+        model = read_model(request.path, request.root)
+    header = model.header
+
+    if request.judge_for:
+        versions.require_stamps(model, request.judge_for, installed=False)
+    versions.require_stamps(model, installed)
+    if stock := versions.stock_warning(header):
+        warnings.append(stock)
+    if request.path and (manifest := read_manifest(request.path.parent, request.root)):
+        manifest.check(request.path.name)
+        warnings += manifest.warnings
+
+    session = open_session(model)
+    contract = read_contract(model, session.get_inputs(), session.get_outputs())
+    recurrent = contract.state_shape is not None
+    warnings += training_warnings(header, recurrent)
+    if request.run:
+        from duckboard.policy.network import Network  # the gate's caller needs no numpy
+
+        network = Network(model, session)
+        network.warm_up()
+        warnings += network.warnings
+
+    needed = versions.first_release_for(header) or versions.require_floor(installed)
+    return Verdict(
+        path=model.path,
+        digest=model.digest,
+        recurrent=recurrent,
+        needs_runtime=versions.spell(needed),
+        warnings=tuple(warnings),
+        joint_order_difference=joint_order_difference(header),
+        synthetic=SYNTHETIC_KEY in header.metadata,
+        side_files=model.side_files,
+        root=request.root,
+    )

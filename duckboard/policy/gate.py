@@ -1,0 +1,172 @@
+"""The gate: an unknown file meets onnxruntime first in a process that can be thrown away."""
+
+import contextlib
+import os
+import platform
+import threading
+from pathlib import Path
+from typing import Self
+
+from duckboard.errors import Fault
+from duckboard.files import MIB
+from duckboard.paths import LIVE, Root
+from duckboard.policy.errors import BrokenRuntime, HarmfulPolicy, OpenFault, RuntimeFault
+from duckboard.policy.examination import Request
+from duckboard.policy.helper import MEMORY_LIMIT, Job
+from duckboard.policy.runtime import packaged_version
+from duckboard.policy.supervisor import Death, Helper, can_fork
+from duckboard.policy.verdict import Verdict
+from duckboard.policy.versions import INSTALL, require_floor
+
+__all__ = ["DEFAULT_TIMEOUT_S", "Gate", "Verdict"]
+
+DEFAULT_TIMEOUT_S = 10
+_FILE_SHARE = 0.8  # of the timeout; the rest is for finding out whom to blame
+_CPU_LISTS = (Path("/sys/devices/system/cpu/possible"), Path("/sys/devices/system/cpu/present"))
+
+
+class Gate:
+    """Safe to call from several threads, which take turns. It never imports onnxruntime itself.
+
+    `judge_for` also holds each file to another onnxruntime version than the installed one.
+    """
+
+    def __init__(
+        self,
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+        *,
+        judge_for: str | None = None,
+        fork: bool | None = None,
+    ) -> None:
+        self.judge_for = judge_for
+        self._timeout_s = timeout_s
+        self._forks = can_fork() if fork is None else fork
+        self._turn = threading.Lock()
+        self._helper: Helper | None = None
+        self._version = ""
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the helper at once. A call that is under way, or comes later, is a RuntimeFault."""
+        self._closed = True
+        if helper := self._helper:
+            helper.stop()
+
+    def runtime(self) -> str:
+        """The installed onnxruntime's version, once a process has survived importing it."""
+        with self._turn:
+            self._ready_helper()
+            return self._version
+
+    def validate(self, path: Path, *, run: bool = False, root: Root = LIVE) -> Verdict:
+        """Every step of the gate. `run` adds the warm-up; without it nothing is computed."""
+        request = Request(path, run, root, self.judge_for)
+        with self._turn:
+            answer = self._ask(request, self._timeout_s * _FILE_SHARE)
+            if isinstance(answer, Death | OpenFault):
+                self._require_working_runtime(run)
+        if isinstance(answer, Death):
+            raise HarmfulPolicy(
+                f"onnxruntime {answer.how} on this file, though it handles a known good one",
+                expected=f"an answer within {self._timeout_s * _FILE_SHARE:.3g} s "
+                f"and {MEMORY_LIMIT // MIB} MiB",
+                found=f"onnxruntime {self._version} {answer}",
+                fix="do not load this file: export it again, without loops or huge tensors",
+                path=path,
+            )
+        if isinstance(answer, Fault):
+            raise answer
+        return answer
+
+    def _ask(self, request: Request, timeout_s: float) -> Verdict | Fault | Death:
+        folder = None
+        if request.path and not request.path.is_absolute():
+            with contextlib.suppress(OSError):  # the working directory has been deleted
+                folder = os.getcwd()
+        job = Job(request, folder, timeout_s)
+        helper = self._ready_helper()
+        answer = helper.ask(job)
+        if isinstance(answer, Death) and self._forks and helper.died:
+            answer = self._ready_helper().ask(job)  # only workers meet the file, so it is innocent
+        return answer
+
+    def _require_working_runtime(self, run: bool) -> None:
+        answer = self._ask(Request(None, run), max(self._timeout_s, DEFAULT_TIMEOUT_S))
+        if not isinstance(answer, Verdict):
+            how = answer.how if isinstance(answer, Death) else "fails"
+            raise BrokenRuntime(
+                f"onnxruntime {self._version} {how} even on the built-in good model, on {_cpu()}",
+                expected="a runtime that opens a small, valid model",
+                found=str(answer),
+                fix=f"check the free memory and the load; then {INSTALL}",
+            )
+
+    def _ready_helper(self) -> Helper:
+        if self.judge_for:
+            require_floor(self.judge_for)
+        self._require_open()
+        if self._helper and self._helper.alive:
+            return self._helper
+        if self._helper:
+            self._helper.stop()
+        try:
+            self._helper = helper = Helper(self._forks)
+        except OSError as error:
+            raise BrokenRuntime(
+                f"the gate's helper process cannot start: {error.strerror}",
+                expected="a Python that can start another",
+                found=str(error),
+                fix="check the free memory and the limit on processes, or install duckboard again",
+            ) from None
+        try:
+            self._require_open()
+            answer = helper.wait_until_ready()
+            self._require_open()
+            if not isinstance(answer, str):
+                raise _died_at_import(answer) if isinstance(answer, Death) else answer
+        except BaseException:
+            helper.stop()
+            raise
+        self._version = answer
+        return helper
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise RuntimeFault(
+                "the gate has been closed",
+                expected="a running program",
+                found="one that is stopping",
+                fix="start it again",
+            )
+
+
+def _died_at_import(death: Death) -> BrokenRuntime:
+    fix = INSTALL
+    if "SIGILL" in death.how:
+        fix = f"this build uses instructions that the CPU lacks: {INSTALL}"
+    elif platform.system() == "Linux" and not all(os.access(file, os.R_OK) for file in _CPU_LISTS):
+        fix = f"let the sandbox or container read {' and '.join(map(str, _CPU_LISTS))}"
+    return BrokenRuntime(
+        f"onnxruntime {packaged_version('onnxruntime')} {death.how} at import, on {_cpu()}",
+        expected="an onnxruntime that imports on this machine",
+        found=str(death),
+        fix=fix,
+    )
+
+
+def _cpu() -> str:
+    """As in `aarch64 (CPU part 0xd05)`, which is a Cortex-A55."""
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text(errors="replace").splitlines():
+            key, _, value = (word.strip() for word in line.partition(":"))
+            if key == "CPU part":
+                return f"{platform.machine()} (CPU part {value})"
+            if key == "model name" and not value.startswith("ARMv"):
+                return f"{platform.machine()} ({value})"
+    return platform.machine()

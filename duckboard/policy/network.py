@@ -1,0 +1,182 @@
+"""A policy that is ready to step, on buffers that never move."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duckboard.policy.contract import OBSERVATION, STATE_INPUTS, STATE_OUTPUTS, read_contract
+from duckboard.policy.errors import ChangedPolicy, StepFault
+from duckboard.policy.model import Model, read_model
+from duckboard.policy.runtime import (
+    PRODUCTION,
+    Session,
+    Tuning,
+    one_line,
+    open_session,
+    release_memory,
+)
+from duckboard.policy.verdict import Verdict
+from duckboard.robot import (
+    ACTION_WIDTH,
+    CONTROL_HZ,
+    OBSERVATION_BLOCKS,
+    OBSERVATION_WIDTH,
+    UPRIGHT_GRAVITY,
+)
+
+Floats = NDArray[np.float32]
+_FLOAT32 = np.dtype(np.float32)
+_TIMED_STEPS = 5
+_WARM_UP_CPU_S = 1.0  # a very slow model needs no five steps to show it
+
+
+def standing_observation() -> Floats:
+    """Upright, still, at the home pose, with no command."""
+    observation = np.zeros(OBSERVATION_WIDTH, np.float32)
+    observation[OBSERVATION_BLOCKS["gravity"]] = UPRIGHT_GRAVITY
+    return observation
+
+
+class Network:
+    """One thread at a time may use it."""
+
+    def __init__(self, model: Model, session: Session) -> None:
+        contract = read_contract(model, session.get_inputs(), session.get_outputs())
+        self.path = model.path
+        self.digest = model.digest
+        self.recurrent = contract.state_shape is not None
+        self.warnings: tuple[str, ...] = ()
+        state_size = 2 * math.prod(contract.state_shape) if contract.state_shape else 0
+        self.state: Floats = np.zeros(state_size, np.float32)
+
+        # All that must be finite lies in one array, so that one call checks it.
+        self._values = np.zeros(OBSERVATION_WIDTH + ACTION_WIDTH + state_size, np.float32)
+        self._observation, self._actions, self._next_state = np.split(
+            self._values, [OBSERVATION_WIDTH, OBSERVATION_WIDTH + ACTION_WIDTH]
+        )
+        self._finite_bytes = bytearray(self._values.size)
+        self._finite = np.frombuffer(self._finite_bytes, np.bool_)
+
+        self._run = session.run_with_iobinding
+        self._binding = binding = session.io_binding()
+        binding.bind_input(OBSERVATION, *_address(self._observation[None]))
+        binding.bind_output(contract.action_output, *_address(self._actions[None]))
+        if shape := contract.state_shape:
+            for name, half in zip(STATE_INPUTS, self.state.reshape(2, *shape), strict=True):
+                binding.bind_input(name, *_address(half))
+            for name, half in zip(STATE_OUTPUTS, self._next_state.reshape(2, *shape), strict=True):
+                binding.bind_output(name, *_address(half))
+
+    def reset(self) -> None:
+        self.state.fill(0)
+
+    def step(self, observation: NDArray[np.floating[Any]]) -> Floats:
+        """The actions, in an array that the next step overwrites. A failure zeroes the state."""
+        if observation.dtype is _FLOAT32:
+            self._observation[...] = observation
+        else:
+            with np.errstate(all="ignore"):  # what overflows is refused below
+                self._observation[...] = observation
+        try:
+            self._run(self._binding)
+        except Exception as error:  # noqa: BLE001  (onnxruntime's share no narrower base)
+            raise self._failed_step(error) from None
+        np.isfinite(self._values, self._finite)
+        if 0 in self._finite_bytes:  # a memchr, far cheaper than ndarray.all
+            raise self._failed_step()
+        if self.recurrent:
+            self.state[...] = self._next_state
+        return self._actions
+
+    def warm_up(self, hz: float = CONTROL_HZ) -> None:
+        """Pay for the first step now, and time the next in CPU time, which load does not add to."""
+        observation = standing_observation()
+        self.step(observation)
+        times: list[float] = []
+        while len(times) < _TIMED_STEPS and sum(times) < _WARM_UP_CPU_S:
+            start = time.thread_time()
+            self.step(observation)
+            times.append(time.thread_time() - start)
+        self.reset()
+        median_ms, tick_ms = 1000 * sorted(times)[len(times) // 2], 1000 / hz
+        if median_ms > tick_ms:
+            self.warnings = (
+                f"a step takes {median_ms:.1f} ms on this machine, too slow for the "
+                f"{tick_ms:.3g} ms tick: use a smaller network",
+            )
+
+    def close(self) -> None:
+        """Free the session now and return its pages. Too slow for the tick; no step may follow."""
+        self._run = self._binding = None
+        release_memory()
+
+    def _failed_step(self, error: Exception | None = None) -> StepFault:
+        fault = self._diagnose(error)
+        self.reset()
+        self._values.fill(0)  # the caller may still hold the actions
+        return fault
+
+    def _diagnose(self, error: Exception | None) -> StepFault:
+        for block, span in OBSERVATION_BLOCKS.items():
+            if found := _first_non_finite(self._observation[span], span.start):
+                return StepFault(
+                    f"the observation is not finite in its {block} block: {found}",
+                    expected=f"{OBSERVATION_WIDTH} finite numbers",
+                    found=found,
+                    fix=f"the model is not the cause: check the source of the {block} block",
+                )
+        if error is not None:
+            return StepFault(
+                f"fails when it runs: {one_line(error)}",
+                expected=f"{ACTION_WIDTH} actions for each observation",
+                found=one_line(error),
+                fix="export it again, with a batch of 1, and run the export before copying it",
+                path=self.path,
+            )
+        what, found = "actions", _first_non_finite(self._actions)
+        if not found:
+            what, found = "state", _first_non_finite(self._next_state)
+        return StepFault(
+            f"gives non-finite {what} for a finite observation: {found}",
+            expected=f"finite {what}",
+            found=found,
+            fix="look for diverged weights, or a normaliser that divides by zero, and export again",
+            path=self.path,
+        )
+
+
+def open_network(
+    verdict: Verdict, *, hz: float = CONTROL_HZ, tuning: Tuning = PRODUCTION
+) -> Network:
+    """Open, in this process, the very bytes that passed the gate, and warm them up."""
+    try:
+        network = _open_unchanged(verdict, tuning)
+        network.warm_up(hz)
+        return network
+    finally:
+        release_memory()  # opening takes several times the model's size
+
+
+def _open_unchanged(verdict: Verdict, tuning: Tuning) -> Network:
+    model = read_model(verdict.path, verdict.root)
+    if model.digest != verdict.digest:
+        raise ChangedPolicy(
+            "changed after it was checked",
+            expected=f"digest {verdict.digest}",
+            found=f"digest {model.digest}",
+            fix="wait until the copy or export has finished, then load it again",
+            path=verdict.path,
+        )
+    return Network(model, open_session(model, tuning))
+
+
+def _address(buffer: Floats) -> tuple[object, ...]:
+    return "cpu", 0, np.float32, buffer.shape, buffer.ctypes.data
+
+
+def _first_non_finite(values: Floats, first_index: int = 0) -> str:
+    bad = np.flatnonzero(~np.isfinite(values))
+    return f"{values[bad[0]]} at index {first_index + bad[0]}" if bad.size else ""

@@ -1,0 +1,65 @@
+"""Signs that a model with the right shapes was trained, or exported, for something else."""
+
+from itertools import zip_longest
+
+from duckboard.policy.header import Header
+from duckboard.robot import HOME_POSE, JOINT_NAMES, MOUTH, POLICY_JOINTS
+
+JOINT_ORDER = tuple(JOINT_NAMES[joint] for joint in POLICY_JOINTS)
+HOME = tuple(HOME_POSE[joint] for joint in POLICY_JOINTS)
+_HOME_TOLERANCE_RAD = 0.001  # exporters round to three decimals
+
+
+def joint_order_difference(header: Header) -> str | None:
+    """The first joint that the metadata puts elsewhere. None where it agrees or is silent."""
+    if names := _listed(header, "joint_names"):
+        for index, (found, expected) in enumerate(zip_longest(names, JOINT_ORDER)):
+            if found is None or found.lower() != expected:
+                found = "missing" if found is None else found[:60]
+                return f"joint {index} is {found}, expected {expected or 'no more joints'}"
+    return None
+
+
+def training_warnings(header: Header, recurrent: bool) -> list[str]:
+    warnings = []
+    if difference := joint_order_difference(header):
+        warnings.append(f"trained with another joint order, so the robot may thrash: {difference}")
+    elif difference := _home_difference(header):
+        warnings.append(f"trained with another home pose, so the robot may thrash: {difference}")
+    keys = {"joint order": "joint_names", "home pose": "default_joint_pos"}
+    if absent := {what: key for what, key in keys.items() if not _listed(header, key)}:
+        warnings.append(
+            f"{' and '.join(absent)} not verified: "
+            f"the model's metadata has no {' or '.join(absent.values())}"
+        )
+    if not recurrent and (cells := sorted(header.operators & {"LSTM", "GRU", "RNN"})):
+        warnings.append(
+            f"its {cells[0]} has no state ports, so it forgets everything at each step: "
+            "export an LSTM with h_in, c_in, h_out and c_out"
+        )
+    return warnings
+
+
+def _home_difference(header: Header) -> str | None:
+    if not (angles := _listed(header, "default_joint_pos")):
+        return None
+    if len(angles) != len(HOME):
+        return f"it has {len(angles)} angles, expected {len(HOME)}"
+    for name, angle, home in zip(JOINT_ORDER, angles, HOME, strict=True):
+        try:
+            agrees = abs(float(angle) - home) <= _HOME_TOLERANCE_RAD
+        except ValueError:
+            agrees = False
+        if not agrees:
+            return f"{name} is {angle[:20]} rad, expected {home:.3f}"
+    return None
+
+
+def _listed(header: Header, key: str) -> list[str]:
+    """One value for each joint, from `a,b` or a list as Python or JSON prints it."""
+    words = (word.strip(" \t\r\n[]'\"") for word in header.metadata.get(key, "").split(","))
+    values = [word for word in words if word]
+    lists_the_mouth = key != "joint_names" or JOINT_NAMES[MOUTH] in values[MOUTH : MOUTH + 1]
+    if len(values) == len(JOINT_NAMES) and lists_the_mouth:
+        del values[MOUTH]
+    return values

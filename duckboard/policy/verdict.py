@@ -1,0 +1,31 @@
+"""What the gate says of a file that passed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from duckboard.paths import LIVE, Root
+
+
+@dataclass(frozen=True)
+class Verdict:
+    path: Path
+    digest: str
+    recurrent: bool
+    needs_runtime: str
+    warnings: tuple[str, ...] = ()
+    joint_order_difference: str | None = None
+    synthetic: bool = False
+    side_files: tuple[str, ...] = ()  # relative to the model's folder
+    root: Root = LIVE
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "path": str(self.path),
+            "digest": self.digest,
+            "recurrent": self.recurrent,
+            "needs_runtime": self.needs_runtime,
+            "warnings": list(self.warnings),
+            "joint_order_difference": self.joint_order_difference,
+            "synthetic": self.synthetic,
+            "side_files": list(self.side_files),
+        }
