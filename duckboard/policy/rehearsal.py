@@ -1,0 +1,59 @@
+"""What a network does over many steps, and how fast. It moves nothing."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duckboard.policy.errors import StepFault
+from duckboard.policy.network import Floats, Network, standing_observation
+from duckboard.policy.trace import Step
+from duckboard.robot import ACTION_WIDTH, CONTROL_HZ, OBSERVATION_BLOCKS
+
+STANDING_STEPS = 1000
+TICK_MS = 1000 / CONTROL_HZ
+_PERCENTILES = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    actions: Floats  # one row for each step
+    step_ms: NDArray[np.float64]
+
+    @property
+    def latency_ms(self) -> dict[str, float]:
+        return {
+            name: float(np.percentile(self.step_ms, rank, method="inverted_cdf"))
+            for name, rank in _PERCENTILES.items()
+        }
+
+    @property
+    def late_steps(self) -> int:
+        return int(np.count_nonzero(self.step_ms > TICK_MS))
+
+
+def replay(network: Network, steps: Iterable[Step], *, feed_back: bool = False) -> Rehearsal:
+    """Step from the network's present state. `feed_back` shows each step the last one's actions."""
+    actions, step_ms = [np.zeros(ACTION_WIDTH, np.float32)], []
+    for index, (observation, reset) in enumerate(steps):
+        if reset:
+            network.reset()
+        if feed_back:
+            observation = observation.copy()
+            observation[OBSERVATION_BLOCKS["previous action"]] = actions[-1]
+        start = time.perf_counter()
+        try:
+            answer = network.step(observation)
+        except StepFault as fault:
+            fault.message = f"step {index}: {fault.message}"
+            raise
+        step_ms.append(1000 * (time.perf_counter() - start))
+        actions.append(answer.copy())
+    return Rehearsal(np.array(actions)[1:], np.array(step_ms))
+
+
+def replay_standing(network: Network) -> Rehearsal:
+    """A robot held upright at its home pose, which sees only its own previous action change."""
+    return replay(network, [Step(standing_observation())] * STANDING_STEPS, feed_back=True)
