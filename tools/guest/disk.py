@@ -18,7 +18,8 @@ def vendor_disk(data_mib: int = 1024) -> Path:
     """A sparse image: the root, then `data_mib` for `/var/lib/robot`. Boot a copy of it."""
     packages = debian.download(system.PACKAGES, "arm64", dependencies=True)
     sources = [Path(__file__), Path(system.__file__), *system.own_files()]
-    inputs = [*(package.sha256 for package in packages), *map(Path.read_bytes, sources)]
+    inputs: list[str | bytes] = [package.sha256 for package in packages]
+    inputs += map(Path.read_bytes, sources)
 
     def build(folder: Path) -> None:
         progress("building the guest's disk")
@@ -48,7 +49,7 @@ def copy_disk(image: Path, copy: Path) -> Path:
 
 
 def _format(image: Path, label: str, start_mib: int, size_mib: int, content: Path) -> None:
-    as_root = [require("fakeroot")] if os.geteuid() else []
+    as_root: list[str | Path] = [require("fakeroot")] if os.geteuid() else []
     run(
         *(*as_root, require("mke2fs", "e2fsprogs"), "-q", "-F", "-t", "ext4", "-T", "default"),
         *("-b", "4096", "-L", label, "-d", content, "-E", f"offset={start_mib * MIB},nodiscard"),
