@@ -1,0 +1,93 @@
+from pathlib import Path
+
+import click
+
+from duckboard import paths
+from duckboard.cli.options import PATH
+from duckboard.cli.output import echo, echo_json
+from duckboard.cli.releasing import downgrade_option, with_site
+from duckboard.release import installer, service
+from duckboard.release.contents import Kind
+from duckboard.release.site import Site
+from duckboard.release.trial import exclusively
+from duckboard.release.units import AGENT
+
+
+@click.group()
+def command() -> None:
+    """Choose which daemon runs the robot, or uninstall."""
+
+
+@command.command()
+@click.argument("bundle", type=PATH)
+@click.option("--take-over", is_flag=True, help="Also run the agent in robotd's place.")
+@click.option("--trust", type=PATH, multiple=True, help="A public key that may sign updates.")
+@downgrade_option
+@with_site
+def install(
+    site: Site,
+    bundle: Path,
+    take_over: bool,
+    trust: tuple[Path, ...],
+    allow_downgrade: bool,
+    as_json: bool,
+) -> None:
+    """Install the unpacked BUNDLE. Its install.sh runs this."""
+    outcome = installer.install(
+        site, bundle, key_files=trust, take_over=take_over, allow_downgrade=allow_downgrade
+    )
+    _report(site, outcome.changed, as_json)
+
+
+@command.command("take-over")
+@with_site
+def take_over(site: Site, as_json: bool) -> None:
+    """Run the agent in robotd's place, now and at every boot."""
+    site.current_release()
+    with exclusively(site):
+        changed = service.take_over(site)
+    _report(site, changed, as_json)
+
+
+@command.command("hand-back")
+@with_site
+def hand_back(site: Site, as_json: bool) -> None:
+    """Stop the agent, and leave robotd as it was before the take-over."""
+    site.current_release()
+    with exclusively(site):
+        changed = service.hand_back(site)
+    _report(site, changed, as_json)
+
+
+@command.command()
+@with_site
+def uninstall(site: Site, as_json: bool) -> None:
+    """Hand back, and remove the releases. Configs, policies, keys and recordings stay."""
+    changed = installer.uninstall(site)
+    if as_json:
+        echo_json({"ok": True, "changed": changed})
+    elif changed:
+        echo(f"duckboard is uninstalled. Policies, keys and recordings stay in {paths.STATE_DIR}.")
+    else:
+        echo("duckboard is not installed here.")
+
+
+def _report(site: Site, changed: bool, as_json: bool) -> None:
+    shelf, units = site.shelf(Kind.RELEASE), site.units
+    version = shelf.version(shelf.current)
+    daemon = "duckboard" if units.is_enabled(AGENT) else "robotd" if units.has_robotd else None
+    if as_json:
+        state = {"version": version, "daemon": daemon, "lasting": units.lasting}
+        echo_json({"ok": True, "changed": changed, **state})
+        return
+    echo(f"duckboard {version} is installed{'' if changed else '; nothing had to change'}.")
+    if daemon != "duckboard":
+        echo(f"{daemon or 'No daemon'} runs the robot. For the agent: duckboard service take-over")
+        return
+    echo("Its agent runs the robot; see `duckboard status`.")
+    if units.has_robotd:
+        echo("To return to robotd: duckboard service hand-back")
+    if not units.lasting:
+        echo("The root is read-only, so the units are under /run and last until the next boot.")
+        echo(f"After each boot, run: {installer.COMMAND} service take-over")
+        echo(f"To make it last, enable {paths.CURRENT_RELEASE}/deploy/*.service in the OS image.")

@@ -1,0 +1,1 @@
+"""Installing, updating and rolling back. After any failure, the old release or the new is whole."""

@@ -1,0 +1,51 @@
+from duckboard.errors import Fault, RobotFault
+
+
+class BadSignature(Fault):
+    code = "release.signature"
+
+
+class BadKey(Fault):
+    code = "release.key"
+
+
+class BadArchive(Fault):
+    code = "release.archive"
+
+
+class WrongArchitecture(Fault):
+    code = "release.architecture"
+
+
+class Downgrade(Fault):
+    code = "release.downgrade"
+
+
+class FailedValidation(Fault):
+    code = "release.validation"
+
+
+class FailedTrial(Fault):
+    """It was switched in, did worse than what it replaced, and was switched out again."""
+
+    code = "release.rolled_back"
+
+
+class NoRoom(RobotFault):
+    code = "release.no_room"
+
+
+class NotSafe(RobotFault):
+    code = "release.not_safe"
+
+
+class Busy(RobotFault):
+    code = "release.busy"
+
+
+class NotInstalled(RobotFault):
+    code = "release.not_installed"
+
+
+class SystemdRefused(RobotFault):
+    code = "release.systemd"

@@ -1,0 +1,117 @@
+"""Asks a release, with its own onnxruntime, about this robot's own slots. Nothing moves."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from duckboard import paths
+from duckboard.errors import Fault
+from duckboard.protocol.wire import Json
+from duckboard.release.errors import FailedValidation
+from duckboard.release.slots import lost_slots, slot_errors
+
+_PATIENCE_S = 600
+
+
+def validate_release(root: paths.Root, new: Path, old: Path) -> None:
+    """A fault that `old` finds too is the robot's, and does not count against `new`."""
+    after = _check(root, new)
+    if not after["ok"]:
+        _refuse_if_worse(f"release {new.name}", _check_or_nothing(root, old), after, may_drop=False)
+
+
+def validate_policy_set(root: paths.Root, release: Path, folder: Path) -> None:
+    """`folder` is the robot's own path of the set."""
+    subject = f"policy set {folder.name}"
+    after = _check(root, release, "--policy-dir", str(folder))
+    if after["verdict"] == "unhealthy":
+        raise _failure(subject, _problems(after))
+    if not after["ok"]:
+        _refuse_if_worse(subject, _check_or_nothing(root, release), after, may_drop=True)
+
+
+def validate_for_take_over(root: paths.Root, release: Path) -> None:
+    report = _check(root, release)
+    if not report["ok"]:
+        raise _failure(f"release {release.name}", _problems(report))
+
+
+def gate_every_file(folder: Path) -> list[Path]:
+    """Open and run each policy in `folder`, used by a slot or not. Returns the set's files."""
+    from duckboard.policy.gate import Gate
+    from duckboard.policy.manifest import read_manifest
+
+    manifest = read_manifest(folder)
+    policies = {path for path in folder.iterdir() if path.suffix.lower() == ".onnx"}
+    policies |= {folder / entry.file for entry in manifest.entries} if manifest else set()
+    if not policies:
+        raise FailedValidation(
+            "holds no policy",
+            expected="the .onnx files of a set, and its manifest.json",
+            found="no .onnx file",
+            fix="give the folder that holds the policies",
+            path=folder,
+        )
+    files = policies | ({folder / "manifest.json"} if manifest else set())
+    with Gate() as gate:
+        for policy in sorted(policies):
+            files |= {folder / name for name in gate.validate(policy, run=True).side_files}
+    return sorted(files)
+
+
+def _refuse_if_worse(subject: str, before: Json, after: Json, *, may_drop: bool) -> None:
+    if lost := lost_slots(before, after, may_drop=may_drop):
+        raise _failure(subject, "; ".join(lost))
+    if after["verdict"] == "unhealthy" and before.get("verdict") != "unhealthy":
+        raise _failure(subject, _problems(after))
+
+
+def _check_or_nothing(root: paths.Root, release: Path) -> Json:
+    try:
+        return _check(root, release)
+    except Fault:
+        return {}  # A release too broken to answer is the very one that must be replaceable.
+
+
+def _check(root: paths.Root, release: Path, *options: str) -> Json:
+    subject = f"release {release.name}"
+    inside = ["--root", str(root.folder)] if root.folder else []
+    try:
+        done = subprocess.run(
+            [release / "bin" / "duckboard", "check", "--run", "--json", *inside, *options],
+            input="",
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_PATIENCE_S,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise _failure(subject, f"it does not run: {error}") from None
+    try:
+        report = json.loads(done.stdout)
+    except ValueError:
+        report = None
+    match report:
+        case {"ok": bool(), "verdict": str()} if done.returncode in (0, 1):
+            return dict(report)
+        case {"ok": False}:
+            raise _failure(subject, _problems(report))
+    last_words = done.stderr.strip().rpartition("\n")[2]
+    raise _failure(subject, f"its `check` ended with status {done.returncode}: {last_words}")
+
+
+def _problems(report: Json) -> str:
+    match report:
+        case {"error": {"message": message, "path": path}}:
+            return f"{path}: {message}" if path else str(message)
+    found = slot_errors(report) or report.get("warnings") or [report.get("verdict")]
+    return "; ".join(map(str, found))
+
+
+def _failure(subject: str, problems: str) -> FailedValidation:
+    return FailedValidation(
+        f"{subject} fails on this robot: {problems}",
+        expected="that this robot's slots load",
+        found=problems,
+        fix="nothing was switched; mend what is named, or use another build",
+    )
