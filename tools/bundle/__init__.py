@@ -1,0 +1,1 @@
+"""The relocatable archive: Debian's Python, pinned wheels and duckboard, cross-built."""
