@@ -1,12 +1,15 @@
 """From the text of `--body` to a body."""
 
 from duckboard.bodies.body import Body
+from duckboard.bodies.bus import BusBody
 from duckboard.bodies.fake import FakeBody
 from duckboard.bodies.sim import SimBody
 
 
 def make_body(spec: str, *, port: str, fast_sync_read: bool, board: str) -> Body:
     """Opens nothing. Raises ValueError for a spec that names no body."""
+    if spec == "bus":
+        return BusBody(port, fast_sync_read=fast_sync_read, board=board)
     if spec == "fake":
         return FakeBody()
     kind, _, address = spec.partition(":")

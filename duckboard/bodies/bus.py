@@ -1,0 +1,158 @@
+"""The real robot: 15 servos and the IMU board on one Dynamixel bus."""
+
+import math
+import struct
+
+import numpy as np
+
+from duckboard import robot
+from duckboard.bodies import xl330
+from duckboard.bodies.body import BodyFault, Floats, Sample, Vitals, WrongSetting
+from duckboard.bodies.imu import BLOCK, Imu
+from duckboard.bodies.survey import Survey, roll_call
+from duckboard.bodies.wire import CHECK_CABLES, TIMEOUT_S, PortFault, ReplyFault, Wire
+
+LOST_TORQUE = "lost torque"
+
+_SERVOS = list(robot.SERVO_IDS)
+_DEVICES = [robot.IMU_ID, *_SERVOS]
+_MOTION = np.dtype([("pwm", "<i2"), ("current", "<i2"), ("velocity", "<i4"), ("position", "<i4")])
+_SUPPLY = struct.Struct("<HB")  # voltage, temperature
+_STATUS = struct.Struct("<B5xB")  # torque enable, hardware error
+_GAINS = struct.Struct("<3H")  # D, I, P
+
+_JOINT_VALUES = 3 * robot.JOINT_COUNT
+_SCALES = np.repeat([xl330.RAD_PER_COUNT, xl330.RAD_S_PER_COUNT, 1.0], robot.JOINT_COUNT)
+_ZEROS = np.repeat([math.pi, 0.0, 0.0], robot.JOINT_COUNT)
+# Goals are truncated to counts, and rounding error would put a measured angle one count lower.
+_NUDGE_RAD = np.full(robot.JOINT_COUNT, 1e-9)
+# Count 4095. A servo ignores a goal past it, and π itself is 4096.
+_HIGHEST_RAD = math.pi - xl330.RAD_PER_COUNT / 2
+
+
+class BusBody:
+    kind = "bus"
+
+    def __init__(
+        self, port: str, *, fast_sync_read: bool, board: str, timeout_s: float = TIMEOUT_S
+    ) -> None:
+        self._wire = Wire(port, fast_sync_read=fast_sync_read, timeout_s=timeout_s)
+        self._imu = Imu(board)
+        self._raw = memoryview(bytearray(BLOCK.size * len(_DEVICES)))
+        motion = np.frombuffer(self._raw, _MOTION, offset=BLOCK.size)
+        self._counts = motion["position"], motion["velocity"], motion["current"]
+        self._shutdown_masks = dict.fromkeys(_SERVOS, 0)
+        self._has_read = False
+        self._torque_on = False
+        self._gain: int | None = None
+
+    def connect(self) -> tuple[WrongSetting, ...]:
+        found = self._call_roll()
+        if not found.imu:
+            self._imu.distrust()
+        if fault := found.missing_fault():
+            raise fault
+        if self._wire.fast_sync_read and (fault := found.firmware_fault()):
+            raise fault
+        for servo in found.servos.values():
+            self._shutdown_masks[servo.id] = servo.table[xl330.SHUTDOWN]
+        return found.wrong_settings
+
+    def read(self, sample: Sample) -> None:
+        try:
+            blocks = self._wire.sync_read(_DEVICES, xl330.PRESENT_PWM, BLOCK.size)
+        except ReplyFault as fault:
+            if self._wire.fast_sync_read and fault.silent and not self._has_read:
+                fault.message += "; no fast sync read has worked: try `fast_sync_read = false`"
+            raise
+        self._has_read = True
+        self._raw[:] = blocks
+        sample.positions[:], sample.velocities[:], sample.currents_ma[:] = self._counts
+        joints = sample.values[:_JOINT_VALUES]
+        joints *= _SCALES
+        joints -= _ZEROS
+        np.absolute(sample.currents_ma, sample.currents_ma)
+        imu = self._imu
+        sample.values[_JOINT_VALUES:] = imu.decode(blocks[: BLOCK.size])
+        sample.has_currents = True
+        sample.imu_ready = imu.ready
+        sample.imu_frozen = imu.frozen
+        sample.stale_blocks = imu.stale_blocks
+        sample.consecutive_stale_blocks = imu.consecutive_stale_blocks
+
+    def read_vitals(self) -> Vitals:
+        supplies = self._read_each(xl330.INPUT_VOLTAGE, _SUPPLY).values()
+        counts = [count for count, _ in supplies if count]
+        volts = sum(counts) / len(counts) * xl330.VOLTS_PER_COUNT if counts else None
+        troubles = {}
+        for servo_id, (torque, status) in self._read_each(xl330.TORQUE_ENABLE, _STATUS).items():
+            if status and (errors := xl330.name_errors(status, self._shutdown_masks[servo_id])):
+                troubles[servo_id] = errors
+            elif self._torque_on and not torque:  # as after a brown-out or a loose cable
+                troubles[servo_id] = (LOST_TORQUE,)
+        return Vitals(volts, tuple(float(celsius) for _, celsius in supplies), troubles)
+
+    def write(self, targets: Floats) -> None:
+        angles = (targets + _NUDGE_RAD).tolist()
+        # One cheap test passes nearly every pose, and no pose with a NaN.
+        if not math.hypot(*angles) < _HIGHEST_RAD:
+            angles = _within_travel(angles)
+        self._wire.write_goals(angles)
+
+    def set_gain(self, gain: int) -> None:
+        self._gain = gain = min(max(int(gain), 0), xl330.MAX_GAIN)
+        self._wire.write_all(xl330.POSITION_D_GAIN, _GAINS.pack(0, 0, gain))
+        stored = self._read_each(xl330.POSITION_D_GAIN, _GAINS)
+        if deaf := [servo_id for servo_id, gains in stored.items() if gains != (0, 0, gain)]:
+            raise _not_taken(f"gain {gain}", ", ".join(map(robot.device_name, deaf)), CHECK_CABLES)
+
+    def set_torque(self, on: bool) -> None:
+        if on and self._gain is not None:
+            # A servo that has restarted is back at the factory's gain, twice the usual one.
+            self._wire.write_all(xl330.POSITION_D_GAIN, _GAINS.pack(0, 0, self._gain))
+        self._wire.write_all(xl330.TORQUE_ENABLE, bytes([on]))
+        self._torque_on = on
+        names, fix = [], CHECK_CABLES
+        for servo_id, (torque, status) in self._read_each(xl330.TORQUE_ENABLE, _STATUS).items():
+            if bool(torque) != on:
+                names.append(robot.device_name(servo_id))
+                if errors := xl330.name_errors(status, self._shutdown_masks[servo_id]):
+                    names[-1] += f" with {' and '.join(errors)} latched"
+                    fix = "stop the agent and run `duckboard servo reboot`"
+        if names:
+            raise _not_taken(f"torque {'on' if on else 'off'}", ", ".join(names), fix)
+
+    def close(self) -> None:
+        self._wire.close()
+
+    def _call_roll(self) -> Survey:
+        try:
+            return roll_call(self._wire)
+        except PortFault:
+            self._imu.distrust()
+        self._wire.open()
+        return roll_call(self._wire)
+
+    def _read_each(self, address: int, layout: struct.Struct) -> dict[int, tuple[int, ...]]:
+        blocks = self._wire.sync_read(_SERVOS, address, layout.size)
+        return dict(zip(_SERVOS, layout.iter_unpack(blocks), strict=True))
+
+
+def _within_travel(angles: list[float]) -> list[float]:
+    if not all(map(math.isfinite, angles)):
+        raise BodyFault(
+            "refused to write a target that is not finite",
+            expected="15 finite angles",
+            found=str(angles),
+            fix="report this as a bug: the controller should have held the pose",
+        )
+    return [min(max(angle, -math.pi), _HIGHEST_RAD) for angle in angles]
+
+
+def _not_taken(what: str, servos: str, fix: str) -> BodyFault:
+    return BodyFault(
+        f"{what} was not taken by {servos}",
+        expected=f"{what} in every servo",
+        found=f"another value in {servos}",
+        fix=fix,
+    )

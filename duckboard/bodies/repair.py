@@ -1,0 +1,132 @@
+"""Changes to servos: planned from a survey, so that they can be shown before they are made."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from duckboard import robot
+from duckboard.bodies import xl330
+from duckboard.bodies.body import BodyFault
+from duckboard.bodies.survey import Survey
+from duckboard.bodies.wire import CHECK_CABLES, ReplyFault, Wire, read_servo
+from duckboard.bodies.xl330 import Servo, Setting
+
+# A servo acknowledges a write before its EEPROM has it, and a reboot before it has begun.
+EEPROM_SETTLE_S = 0.02
+REBOOT_SETTLE_S = 0.1
+REBOOT_PATIENCE_S = 3
+
+
+@dataclass(frozen=True)
+class Repair:
+    """Give `servo` these settings and this id, then reboot it."""
+
+    servo: Servo
+    final_id: int
+    settings: tuple[Setting, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return robot.device_name(self.final_id)
+
+    def steps(self) -> Iterator[str]:
+        for setting in self.settings:
+            yield f"{setting.name}: {setting.decode(self.servo.table)} -> {setting.value}"
+        if self.final_id != self.servo.id:
+            yield f"id: {self.servo.id} -> {self.final_id}"
+        errors = " and ".join(self.servo.hardware_errors)
+        yield f"reboot, to clear {errors}" if errors else "reboot"
+
+
+def plan_fix(found: Survey) -> list[Repair]:
+    return [
+        Repair(servo, servo.id, changes)
+        for servo in found.servos.values()
+        if (changes := servo.changes_to_be(servo.id))
+    ]
+
+
+def plan_reboot(found: Survey, servo_ids: tuple[int, ...]) -> list[Repair]:
+    """The servos named, or else each one with a latched error."""
+    if set(servo_ids) - set(found.servos) and (fault := found.missing_fault()):
+        raise fault
+    return [
+        Repair(servo, servo.id)
+        for servo in found.servos.values()
+        if (servo.id in servo_ids if servo_ids else servo.hardware_errors)
+    ]
+
+
+def plan_adoption(found: Survey, servo_id: int) -> list[Repair]:
+    name = robot.device_name(servo_id)
+    if servo_id in found.servos or servo_id in found.garbled:
+        raise BodyFault(
+            f"{name} is already on the bus",
+            expected=f"no servo with id {servo_id}, since two would garble each other",
+            found=f"a reply from id {servo_id}",
+            fix="check the joint's name, or unplug the old servo; to mend it, use `servo fix`",
+        )
+    if found.fresh is None:
+        raise BodyFault(
+            f"there is no factory-fresh servo to make {name}",
+            expected=f"one servo with id {xl330.FACTORY_ID}, at {xl330.FACTORY_BAUD:,} baud",
+            found="no valid reply from that id",
+            fix="check its cable and the power; connect new servos one at a time",
+        )
+    return [Repair(found.fresh, servo_id, found.fresh.changes_to_be(servo_id))]
+
+
+def carry_out(wire: Wire, repair: Repair) -> None:
+    """The id goes last, so the same command can finish a repair that was cut short."""
+    servo, baud = repair.servo, repair.servo.baud
+    wire.set_baud(baud)
+    if repair.settings or repair.final_id != servo.id:
+        _store(wire, servo.id, xl330.TORQUE_ENABLE, b"\0")  # the EEPROM is locked under torque
+    for setting in repair.settings:
+        _store(wire, servo.id, setting.address, setting.encode())
+        if setting.address == xl330.BAUD_RATE:
+            wire.set_baud(baud := xl330.BAUD)
+    if repair.final_id != servo.id:
+        _store(wire, servo.id, xl330.ID, bytes([repair.final_id]))
+    _reboot(wire, repair.final_id)
+    _verify(repair, read_servo(wire, repair.final_id, baud))
+
+
+def _store(wire: Wire, servo_id: int, address: int, data: bytes) -> None:
+    with contextlib.suppress(ReplyFault):  # reading it back decides, not the acknowledgement
+        wire.write(servo_id, address, data)
+    time.sleep(EEPROM_SETTLE_S)
+
+
+def _reboot(wire: Wire, servo_id: int) -> None:
+    wire.reboot(servo_id)
+    time.sleep(REBOOT_SETTLE_S)
+    deadline = time.monotonic() + REBOOT_PATIENCE_S
+    while not wire.ping(servo_id):
+        if time.monotonic() > deadline:
+            raise BodyFault(
+                f"{robot.device_name(servo_id)} did not come back from its reboot",
+                expected=f"an answer within {REBOOT_PATIENCE_S} s",
+                found="none",
+                fix=f"{CHECK_CABLES}, then run the command again",
+                missing=(servo_id,),
+            )
+
+
+def _verify(repair: Repair, servo: Servo) -> None:
+    for setting in repair.settings:
+        if (stored := setting.decode(servo.table)) != setting.value:
+            raise BodyFault(
+                f"{repair.name} did not keep its {setting.name}",
+                expected=str(setting.value),
+                found=str(stored),
+                fix="run `duckboard servo fix`; if it fails again, replace the servo",
+            )
+    if errors := " and ".join(servo.hardware_errors):
+        raise BodyFault(
+            f"{repair.name} still reports {errors} after its reboot",
+            expected="no hardware error",
+            found=errors,
+            fix="let it cool and free the joint; for input voltage, run `duckboard servo fix`",
+        )

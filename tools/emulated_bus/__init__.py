@@ -1,0 +1,1 @@
+"""A Microduck's servo bus on a pseudo-terminal. It shares no protocol code with the agent."""
