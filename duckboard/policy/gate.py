@@ -69,7 +69,7 @@ class Gate:
         request = Request(path, run, root, self.judge_for)
         with self._turn:
             answer = self._ask(request, self._timeout_s * _FILE_SHARE)
-            if isinstance(answer, Death | OpenFault):
+            if isinstance(answer, Death | HarmfulPolicy | OpenFault):
                 self._require_working_runtime(run)
         if isinstance(answer, Death):
             raise HarmfulPolicy(

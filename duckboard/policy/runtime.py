@@ -7,7 +7,7 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any
 
-from duckboard.policy.errors import BrokenRuntime, MissingRuntime, OpenFault
+from duckboard.policy.errors import BrokenRuntime, HarmfulPolicy, MissingRuntime, OpenFault
 from duckboard.policy.model import Model
 from duckboard.policy.versions import FLOOR, INSTALL, require_floor, spell
 
@@ -95,6 +95,14 @@ def open_session(model: Model, tuning: Tuning = PRODUCTION) -> Session:
             read_config_from_model=False,
         )
     except Exception as error:  # noqa: BLE001  (its exceptions share no narrower base)
+        if isinstance(error, MemoryError) or "bad_alloc" in str(error):
+            raise HarmfulPolicy(
+                "onnxruntime ran out of memory on this file",
+                expected="a model that opens in a small part of the board's 1 GB",
+                found=one_line(error),
+                fix="do not load this file: export it again, without huge tensors",
+                path=model.path,
+            ) from None
         raise OpenFault(
             f"onnxruntime {onnxruntime.__version__} will not open it: {one_line(error)}",
             expected="a valid graph of operators that onnxruntime runs on a CPU",

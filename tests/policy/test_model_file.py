@@ -1,0 +1,110 @@
+import gzip
+import hashlib
+import os
+import pickle
+from pathlib import Path
+
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from duckboard.files import MIB
+from duckboard.policy.errors import (
+    MissingPolicy,
+    NotAModel,
+    OversizedPolicy,
+    PolicyFault,
+    UnreadablePolicy,
+)
+from duckboard.policy.model import parse_model, read_model
+from duckboard.policy.protobuf import encode
+from duckboard.policy.synthetic import synthetic_model, write_synthetic
+from tests.support import models
+
+GOOD = synthetic_model(recurrent=True, hidden=(1,))
+NOWHERE = Path("/nonexistent/walk.onnx")
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 793007\n"
+
+
+def test_the_header_agrees_with_the_onnx_package(model):
+    models.linear(model, ir_version=9, opsets={"ai.onnx": 19, "ai.onnx.ml": 3}, metadata={"é": "1"})
+    read = read_model(model)
+    assert (read.header.ir_version, read.header.opsets) == (9, {"ai.onnx": 19, "ai.onnx.ml": 3})
+    assert (read.header.metadata, read.header.operators) == ({"é": "1"}, {"MatMul"})
+    assert read.digest == hashlib.sha256(model.read_bytes()).hexdigest()
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_synthetic_policies_are_valid_onnx_and_follow_their_seed(model, recurrent):
+    write_synthetic(model, recurrent=recurrent, hidden=(8, 4))
+    onnx.checker.check_model(model, full_check=True)
+    assert model.read_bytes() == synthetic_model(0, recurrent=recurrent, hidden=(8, 4))
+    assert model.read_bytes() != synthetic_model(1, recurrent=recurrent, hidden=(8, 4))
+
+
+IMPOSTORS = [
+    (POINTER, "a Git LFS pointer", "git lfs pull"),
+    (b"\xef\xbb\xbf" + POINTER.replace(b"\n", b"\r\n"), "a Git LFS pointer", "git lfs pull"),
+    (b"\n\n<!DOCTYPE html>\n<html>", "a saved web page", "/raw/"),
+    (b"../v2/walk.onnx\r\n", "text that names another file (../v2/walk.onnx)", "symbolic link"),
+    (GOOD[:1000], "a cut-off copy", "again"),
+    (GOOD[:13], "a cut-off copy", "again"),
+    (GOOD[:1000].ljust(len(GOOD), b"\0"), "a damaged copy", "again"),
+    (b"", "an empty file", "free space"),
+    (bytes(4096), "starts with zeros", "again"),
+    (b"PK\x03\x04" + bytes(26) + b"model_999/data.pkl", "a PyTorch checkpoint", "export"),
+    (b"PK\x03\x04" + bytes(26) + b"walk.onnx", "a zip archive", "unpack"),
+    (gzip.compress(GOOD), "a gzip archive", "unpack"),
+    (pickle.dumps({"weights": 1}), "a Python pickle", "export"),
+    (b"\x14\0\0\0ORTM", ".ort format", ".onnx file"),
+    (b'{"error": "Unauthorized"}', "Unauthorized", ".onnx file"),
+    (b"Entry not found", "text ('Entry not found')", ".onnx file"),
+    (b"\x07\x01\x02\x03", "unknown kind (it starts 07 01 02 03)", ".onnx file"),
+]
+
+
+@pytest.mark.parametrize(("content", "what", "fix"), IMPOSTORS, ids=[row[1] for row in IMPOSTORS])
+def test_a_file_that_is_no_model_is_named_for_what_it_is(content, what, fix):
+    with pytest.raises(NotAModel) as caught:
+        parse_model(content, NOWHERE)
+    assert what in caught.value.message
+    assert fix in caught.value.fix
+
+
+def test_only_regular_files_are_read(tmp_path):
+    os.mkfifo(tmp_path / "pipe.onnx")
+    for path in (tmp_path / "pipe.onnx", Path("/dev/zero"), tmp_path):
+        with pytest.raises(UnreadablePolicy, match="not a regular file"):
+            read_model(path)
+    with pytest.raises(MissingPolicy):
+        read_model(tmp_path / "absent.onnx")
+
+
+def test_a_model_over_64_mib_is_refused(tmp_path):
+    with (tmp_path / "big.onnx").open("wb") as file:
+        file.truncate(64 * MIB + 1)
+    with pytest.raises(OversizedPolicy, match="64 MiB"):
+        read_model(tmp_path / "big.onnx")
+
+
+def test_a_flood_of_fields_is_cut_short():
+    with pytest.raises(OversizedPolicy, match="200,000 protobuf fields"):
+        parse_model(b"\x08\x06" * (32 * MIB), NOWHERE)
+
+
+def test_endless_nesting_is_cut_short():
+    graph = b""
+    for _ in range(500):
+        graph = encode((1, encode((5, encode((6, graph))))))
+    with pytest.raises(OversizedPolicy, match="nested"):
+        parse_model(encode((1, 6), (7, graph)), NOWHERE)
+
+
+@given(st.integers(0, len(GOOD)), st.integers(0, 8), st.binary(max_size=12))
+def test_damage_gives_a_policy_fault_or_a_header_and_nothing_else(at, dropped, inserted):
+    damaged = GOOD[:at] + inserted + GOOD[at + dropped :]
+    try:
+        assert parse_model(damaged, NOWHERE).header.opsets
+    except PolicyFault:
+        assert damaged != GOOD
