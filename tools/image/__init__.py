@@ -1,0 +1,1 @@
+"""The two bundles as one OCI archive."""
