@@ -9,6 +9,7 @@ import struct
 import threading
 import tty
 from collections.abc import Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Self
 
@@ -27,15 +28,14 @@ _TERMIOS2 = struct.Struct("40xI")
 class EmulatedBus:
     """Serves `link`, a symlink that outlives each pseudo-terminal as a udev name does.
 
-    `body` is what the servos move and sense. If it fails, the bus falls silent and `failure` says
-    why.
+    `body` is what the servos move and sense. If it fails, the bus falls silent.
     """
 
     def __init__(self, link: Path, body: Body | None = None, board: str = "zero3") -> None:
         self.link = link
         self.duck = Duck(body or FakeBody(), board)
         self.responder = Responder(self.duck)
-        self.failure: BodyFault | None = None
+        self._failure: Future[BodyFault] = Future()
         self._lock = threading.RLock()
         self._received = bytearray()
         self._master: int | None = None
@@ -55,6 +55,9 @@ class EmulatedBus:
         with self._lock:
             self._pump()
             yield self.duck
+
+    def wait_for_failure(self) -> BodyFault:
+        return self._failure.result()
 
     def unplug(self, device_id: int) -> None:
         with self.settled() as duck:
@@ -141,8 +144,9 @@ class EmulatedBus:
         (baud,) = _TERMIOS2.unpack(fcntl.ioctl(self._master, _TCGETS2, bytes(_TERMIOS2.size)))
         for request in packets.take_requests(self._received):
             try:
-                reply = b"" if self.failure else self.responder.answer(request, baud)
+                reply = b"" if self._failure.done() else self.responder.answer(request, baud)
             except BodyFault as fault:
-                self.failure, reply = fault, b""
+                self._failure.set_result(fault)
+                return
             with contextlib.suppress(BlockingIOError):  # as on a wire, what nobody reads is lost
                 os.write(self._master, reply)

@@ -1,0 +1,65 @@
+"""The emulated bus, and a body on it that a busy machine does not time out."""
+
+import contextlib
+import subprocess
+import sys
+
+from duckboard.bodies.body import BodyFault
+from duckboard.bodies.bus import BusBody
+from tools.emulated_bus.bus import EmulatedBus
+from tools.emulated_bus.devices import REGISTERS
+
+# For tests in which everything answers, so that it is never waited out.
+ENDLESS_TIMEOUT_S = 30
+# For tests that wait out silence. The machine can still stall for longer: use `eventually`.
+SHORT_TIMEOUT_S = 0.25
+
+
+@contextlib.contextmanager
+def body_on(bus: EmulatedBus, *, fast=True, board="zero3", timeout_s=ENDLESS_TIMEOUT_S):
+    body = BusBody(str(bus.link), fast_sync_read=fast, board=board, timeout_s=timeout_s)
+    with contextlib.closing(body):
+        yield body
+
+
+def eventually(action, attempts=10):
+    """The result of `action`, tried again after a BodyFault as the agent would."""
+    for _ in range(attempts - 1):
+        with contextlib.suppress(BodyFault):
+            return action()
+    return action()
+
+
+def config_for(bus, extra=""):
+    """A config for the bus's port. `extra` continues the [bus] section."""
+    path = bus.link.with_suffix(".toml")
+    path.write_text(f'[bus]\nport = "{bus.link}"\n{extra}')
+    return path
+
+
+def registers(bus, name):
+    """That register of each servo, in joint order."""
+    with bus.settled() as duck:
+        return [servo[name] for servo in duck.servos.values()]
+
+
+def written(bus, name=None):
+    """Every write so far, or those to one register."""
+    with bus.settled():
+        writes = list(bus.responder.writes)
+    return [write for write in writes if name is None or write.address == REGISTERS[name].address]
+
+
+@contextlib.contextmanager
+def held_open(port):
+    """Another program that has the port open and takes no lock, as a getty or an old robotd."""
+    code = (
+        "import os, sys; os.open(sys.argv[1], os.O_RDWR | os.O_NOCTTY); print(flush=True); input()"
+    )
+    command = [sys.executable, "-S", "-c", code, str(port)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline()
+            yield process
+        finally:
+            process.kill()
