@@ -4,6 +4,7 @@ import contextlib
 import os
 import platform
 import threading
+import time
 from pathlib import Path
 from typing import Self
 
@@ -22,6 +23,8 @@ __all__ = ["DEFAULT_TIMEOUT_S", "Gate", "Verdict"]
 
 DEFAULT_TIMEOUT_S = 10
 _FILE_SHARE = 0.8  # of the timeout; the rest is for finding out whom to blame
+_BUILT_IN_PATIENCE_S = 20
+_BUILT_IN_TIMES = 4  # a real policy is examined within this many times the built-in model's time
 _CPU_LISTS = (Path("/sys/devices/system/cpu/possible"), Path("/sys/devices/system/cpu/present"))
 
 
@@ -67,15 +70,17 @@ class Gate:
     def validate(self, path: Path, *, run: bool = False, root: Root = LIVE) -> Verdict:
         """Every step of the gate. `run` adds the warm-up; without it nothing is computed."""
         request = Request(path, run, root, self.judge_for)
+        patience_s = self._timeout_s * _FILE_SHARE
         with self._turn:
-            answer = self._ask(request, self._timeout_s * _FILE_SHARE)
+            answer = self._ask(request, patience_s)
             if isinstance(answer, Death | HarmfulPolicy | OpenFault):
-                self._require_working_runtime(run)
+                fair_s = _BUILT_IN_TIMES * self._time_built_in_model(run)
+                if isinstance(answer, Death) and answer.timed_out and fair_s > patience_s:
+                    answer = self._ask(request, fair_s)  # the machine was slow, not the file
         if isinstance(answer, Death):
             raise HarmfulPolicy(
                 f"onnxruntime {answer.how} on this file, though it handles a known good one",
-                expected=f"an answer within {self._timeout_s * _FILE_SHARE:.3g} s "
-                f"and {MEMORY_LIMIT // MIB} MiB",
+                expected=f"an answer within {patience_s:.3g} s and {MEMORY_LIMIT // MIB} MiB",
                 found=f"onnxruntime {self._version} {answer}",
                 fix="do not load this file: export it again, without loops or huge tensors",
                 path=path,
@@ -96,8 +101,11 @@ class Gate:
             answer = self._ready_helper().ask(job)  # only workers meet the file, so it is innocent
         return answer
 
-    def _require_working_runtime(self, run: bool) -> None:
-        answer = self._ask(Request(None, run), max(self._timeout_s, DEFAULT_TIMEOUT_S))
+    def _time_built_in_model(self, run: bool) -> float:
+        """If a model that is known to be good fails too, the runtime is to blame."""
+        self._ready_helper()
+        start = time.monotonic()
+        answer = self._ask(Request(None, run), max(self._timeout_s, _BUILT_IN_PATIENCE_S))
         if not isinstance(answer, Verdict):
             how = answer.how if isinstance(answer, Death) else "fails"
             raise BrokenRuntime(
@@ -106,6 +114,7 @@ class Gate:
                 found=str(answer),
                 fix=f"check the free memory and the load; then {INSTALL}",
             )
+        return time.monotonic() - start
 
     def _ready_helper(self) -> Helper:
         if self.judge_for:

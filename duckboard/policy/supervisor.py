@@ -37,6 +37,7 @@ class Death:
 
     how: str
     last_words: str = ""
+    timed_out: bool = False
 
     def __str__(self) -> str:
         return f"{self.how}; it last said: {self.last_words}" if self.last_words else self.how
@@ -111,9 +112,11 @@ class Helper:
                 message = self._messages.get(timeout=_WATCH_PERIOD_S)
             except queue.Empty:
                 if time.monotonic() > deadline:
-                    return self._cut_short(f"gave no answer in {job.timeout_s:.3g} s")
+                    self._cut_short()
+                    return Death(f"gave no answer in {job.timeout_s:.3g} s", timed_out=True)
                 if worker_id and _resident(worker_id) > ceiling:
-                    return self._cut_short(f"took over {MEMORY_LIMIT // MIB} MiB of memory")
+                    self._cut_short()
+                    return Death(f"took over {MEMORY_LIMIT // MIB} MiB of memory")
                 continue
             if message is _ENDED:
                 return self._own_death()
@@ -126,7 +129,7 @@ class Helper:
             assert isinstance(message, Verdict | Fault | int)
             return self._death(message) if isinstance(message, int) else message
 
-    def _cut_short(self, how: str) -> Death:
+    def _cut_short(self) -> None:
         """Kill the worker. The helper stays, if it then reports that worker's end."""
         reported = False
         if self._kill_worker():
@@ -134,7 +137,6 @@ class Helper:
                 reported = self._messages.get(timeout=5) is not _ENDED
         if not reported:
             self.stop()
-        return Death(how)
 
     def _kill_worker(self) -> bool:
         worker, self._worker = self._worker, None

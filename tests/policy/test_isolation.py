@@ -38,12 +38,18 @@ def good(tmp_path):
 def test_a_hang_costs_only_the_throwaway_child(model):
     with Gate(timeout_s=0.5) as gate:
         helper = helper_of(gate)
-        with pytest.raises(HarmfulPolicy, match=r"no answer in 0\.4 s"):
+        with pytest.raises(HarmfulPolicy, match="no answer in"):
             gate.validate(models.hangs_when_opened(model))
-        with pytest.raises(HarmfulPolicy, match=r"no answer in 0\.4 s"):
+        with pytest.raises(HarmfulPolicy, match="no answer in"):
             gate.validate(models.looping(model, FOREVER), run=True)
         assert helper_of(gate) == helper
         assert helper.children() == []
+
+
+def test_a_machine_that_is_slow_on_every_model_blames_no_file(good, at_startup):
+    at_startup("import os, time; os.register_at_fork(after_in_child=lambda: time.sleep(0.5))")
+    with Gate(timeout_s=0.2) as gate:
+        assert gate.validate(good).path == good
 
 
 def test_a_plain_check_runs_no_inference(gate, model):
