@@ -8,6 +8,9 @@ from hypothesis import HealthCheck, settings
 
 import duckboard  # noqa: F401  (turns onnxruntime's telemetry off before any test imports it)
 
+# No test may power off the machine, even at an emulated empty battery.
+os.environ["DUCKBOARD_POWEROFF_COMMAND"] = "true"
+
 settings.register_profile(
     "seeded",
     derandomize=True,
