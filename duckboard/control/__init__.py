@@ -1,0 +1,1 @@
+"""From sensors and commands to joint targets, with no I/O."""

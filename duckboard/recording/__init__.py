@@ -1,0 +1,1 @@
+"""The flight recorder: its ring, and its files."""
