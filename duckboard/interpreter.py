@@ -1,6 +1,7 @@
 """How to start another Python like this one, and whether this one is a bundle's."""
 
 import functools
+import json
 import os
 import sys
 from pathlib import Path
@@ -31,3 +32,9 @@ def bundled_python(root: Path) -> list[str]:
         *(f"{root}/lib/ld.so", "--inhibit-cache", "--library-path", "$ORIGIN/../lib"),
         *("--argv0", f"{root}/bin/python", f"{root}/libexec/python", "-I", "-B", "-X", "utf8"),
     ]
+
+
+def bundle_revision() -> str | None:
+    """The commit that this release was built from."""
+    root = bundle_root()
+    return json.loads((root / "bundle.json").read_bytes()).get("revision") if root else None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
-from duckboard.errors import RobotFault
+from duckboard.errors import Blame, RobotFault
 from duckboard.files import MIB
 from duckboard.protocol import wire
 from duckboard.protocol.wire import Json
@@ -32,6 +32,23 @@ class UnknownMethod(CallFailed):
 
 class Refused(RobotFault):
     code = "daemon.refused"
+
+
+class FileRefused(Refused):
+    blame = Blame.FILE
+
+
+class ConfigRefused(Refused):
+    blame = Blame.CONFIG
+
+
+class InstallationRefused(Refused):
+    blame = Blame.INSTALLATION
+
+
+_REFUSAL_OF_BLAME: dict[str, type[Refused]] = {
+    kind.blame: kind for kind in (FileRefused, ConfigRefused, InstallationRefused)
+}
 
 
 class Client:
@@ -83,11 +100,14 @@ class Client:
         intent = self.call(method, **params)
         reason: str | None = intent.get("reason")
         if not intent.get("accepted"):
-            raise Refused(
+            # Our agent sends the whole fault; robotd, only the reason.
+            fault = intent.get("fault") or {}
+            kind = _REFUSAL_OF_BLAME.get(fault.get("blame", ""), Refused)
+            raise kind(
                 f"refused: {reason}",
-                expected=f"that the robot accepts {method}",
-                found=str(reason),
-                fix="mend what the reason names; `duckboard status` shows the robot's state",
+                expected=fault.get("expected", f"that the robot accepts {method}"),
+                found=fault.get("found", str(reason)),
+                fix=fault.get("fix", "see `duckboard status` for the robot's state"),
             )
         return reason
 

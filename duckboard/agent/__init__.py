@@ -1,0 +1,1 @@
+"""The daemon: the tick, the loader, the socket, health and systemd notification."""

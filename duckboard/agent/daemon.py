@@ -1,0 +1,147 @@
+"""Puts the agent together, starts its threads, and stops it without touching torque."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from duckboard import __version__
+from duckboard.agent import housekeeping
+from duckboard.agent.loader import Loader
+from duckboard.agent.motion_methods import MotionMethods
+from duckboard.agent.opener import Opener
+from duckboard.agent.policy_methods import PolicyMethods
+from duckboard.agent.recorder import Recorder
+from duckboard.agent.routes import routes_of
+from duckboard.agent.server import Server
+from duckboard.agent.states import StateFeed
+from duckboard.agent.status_methods import StatusMethods
+from duckboard.agent.tick import Loop
+from duckboard.bodies.body import Body
+from duckboard.config.layers import Config
+from duckboard.errors import InstallationFault
+from duckboard.policy.gate import Gate
+
+log = logging.getLogger(__name__)
+TICK_PRIORITY = 50
+# The longest that the tick waits for the interpreter, each time it needs it. The default is 5 ms.
+_SWITCH_INTERVAL_S = 0.0002
+
+
+@dataclass(frozen=True)
+class Options:
+    config_file: Path | None
+    policy_dir: Path | None
+    state_dir: Path
+    allow_joint_order: bool = False
+
+
+class Agent:
+    def __init__(
+        self,
+        config: Config,
+        body: Body,
+        gate: Gate,
+        options: Options,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.loop = loop = Loop(config.settings, body, clock)
+        opener = Opener(
+            gate, real_body=loop.motors.real, allow_joint_order=options.allow_joint_order
+        )
+        self.loader = Loader(
+            loop.controller, opener, config, options.config_file, options.policy_dir
+        )
+        self.recorder = Recorder(loop, options.state_dir / "recordings")
+        self.housekeeping = housekeeping.Housekeeping(loop, self.loader, self.recorder)
+        self.loading = ThreadPoolExecutor(1, "loader")
+        self._status = StatusMethods(loop, self.loader, opener, self.recorder, options.state_dir)
+        policies = PolicyMethods(self.loader, loop.controller, self.loading)
+        self.routes = routes_of(self._status, policies, MotionMethods(loop))
+        self._body, self._gate = body, gate
+
+    def run(self, listener: socket.socket) -> None:
+        """Serve until SIGTERM or SIGINT."""
+        log.info("duckboard %s starts on the %s body", __version__, self._body.kind)
+        for warning in (*self.loader.config.warnings, *self.loader.slots.plan.warnings):
+            log.warning("%s", warning)
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        asyncio.run(self._serve(listener))
+
+    def close(self) -> None:
+        self.loading.shutdown(cancel_futures=True)
+        self.recorder.close()
+        self.housekeeping.close()
+
+    async def _serve(self, listener: socket.socket) -> None:
+        events, ending = asyncio.get_running_loop(), asyncio.Event()
+        crashes: list[BaseException] = []
+        for number in (signal.SIGTERM, signal.SIGINT):
+            events.add_signal_handler(number, ending.set)
+
+        def vital(work: Callable[[], None]) -> None:
+            """Without any of these the agent is of no use, and systemd should start another."""
+            try:
+                work()
+            except Exception as error:
+                log.exception("the agent failed")
+                crashes.append(error)
+                events.call_soon_threadsafe(ending.set)
+
+        threads = [
+            threading.Thread(target=vital, args=(work,), name=name, daemon=True)
+            for name, work in (("keeper", self.loop.motors.keep), ("tick", self._tick))
+        ]
+        for thread in threads:
+            thread.start()
+        loading: Future[None] = self.loading.submit(vital, self._load)
+        server = Server(self.routes, StateFeed(self.loop))
+        listening = await asyncio.start_unix_server(server.serve, sock=listener)
+        try:
+            while not ending.is_set():
+                self.housekeeping()
+                if loading.done() and self.loader.holds_unused():
+                    loading = self.loading.submit(vital, self.loader.forget_unused)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(ending.wait(), housekeeping.PERIOD_S)
+        finally:
+            housekeeping.notify_systemd("STOPPING=1")
+            listening.close()
+            self.loop.stopping = True
+            self.loop.motors.stop_keeping()
+            self._gate.close()
+            for thread in threads:
+                thread.join(timeout=2)
+            self._body.close()
+            self.close()
+        if crashes:
+            raise InstallationFault(
+                f"the agent failed: {crashes[0]!r}",
+                expected="an agent that runs until it is stopped",
+                found="a fault in duckboard itself, whose trace is in the log",
+                fix="start it again, and send the log to whoever supplied this release",
+            )
+        log.info("stopped; torque is as it was")
+
+    def _load(self) -> None:
+        self.loader.start()
+        # What exists now lives for good, so later collections need not walk through it.
+        gc.freeze()
+
+    def _tick(self) -> None:
+        try:
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(TICK_PRIORITY))
+            self._status.realtime = True
+        except (OSError, AttributeError) as error:
+            log.warning("the tick has no real-time priority, so a busy CPU can delay it: %s", error)
+        self.loop.run()

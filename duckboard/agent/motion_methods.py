@@ -1,0 +1,166 @@
+"""The socket methods that move the robot. Each only leaves a command for the tick."""
+
+from dataclasses import dataclass
+
+from duckboard import robot
+from duckboard.agent.routes import ACCEPTED, NoParams, accepted, method, refused
+from duckboard.agent.tick import Loop
+from duckboard.config.settings import Command
+from duckboard.control.commands import STILL, Order, Power
+from duckboard.control.controller import DRIVING
+from duckboard.control.gaze import look_at
+from duckboard.errors import Fault, RobotFault
+from duckboard.protocol import wire
+from duckboard.protocol.requests import RpcError
+from duckboard.protocol.wire import Json
+
+
+@dataclass(frozen=True)
+class Move:
+    vx: Command = 0.0
+    vy: Command = 0.0
+    vyaw: Command = 0.0
+
+
+@dataclass(frozen=True)
+class Head:
+    neck_pitch: Command = 0.0
+    head_pitch: Command = 0.0
+    head_yaw: Command = 0.0
+    head_roll: Command = 0.0
+
+
+@dataclass(frozen=True)
+class Look:
+    x: Command = 0.0
+    y: Command = 0.0
+    z: Command = 0.0
+    neck_pitch: Command = 0.0
+
+
+@dataclass(frozen=True)
+class Pose:
+    z: Command = 0.0
+    roll: Command = 0.0
+    pitch: Command = 0.0
+    active: bool = True
+
+
+@dataclass(frozen=True)
+class Mouth:
+    open: Command = 0.0
+
+
+@dataclass(frozen=True)
+class Enable:
+    on: bool | None = None
+    toggle: bool = False
+
+
+@dataclass(frozen=True)
+class Do:
+    skill: str
+
+
+class MotionMethods:
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._controller = loop.controller
+        self._commands = loop.controller.commands
+
+    @method("robot.move", on_arrival=True)
+    def move(self, twist: Move) -> Json:
+        self._commands.move = (twist.vx, twist.vy, twist.vyaw), self._loop.clock()
+        return ACCEPTED
+
+    @method("robot.stop", on_arrival=True)
+    def stop(self, _: NoParams) -> Json:
+        self._commands.move = STILL, self._loop.clock()
+        return ACCEPTED
+
+    @method("robot.head", on_arrival=True)
+    def head(self, head: Head) -> Json:
+        self._commands.head = head.neck_pitch, head.head_pitch, head.head_yaw, head.head_roll
+        return ACCEPTED
+
+    @method("robot.look", on_arrival=True)
+    def look(self, point: Look) -> Json:
+        self._commands.head, clamped = look_at(point.x, point.y, point.z, point.neck_pitch)
+        return {"head": vars(Head(*self._commands.head)), "clamped": clamped}
+
+    @method("robot.pose", on_arrival=True)
+    def pose(self, pose: Pose) -> Json:
+        self._commands.pose = (pose.z, pose.roll, pose.pitch) if pose.active else None
+        return ACCEPTED
+
+    @method("robot.mouth", on_arrival=True)
+    def mouth(self, mouth: Mouth) -> Json:
+        travel = robot.MOUTH_OPEN_RAD - robot.MOUTH_CLOSED_RAD
+        self._commands.mouth_rad = robot.MOUTH_CLOSED_RAD + travel * min(max(mouth.open, 0), 1)
+        return ACCEPTED
+
+    @method("robot.enable", on_arrival=True)
+    def enable(self, wish: Enable) -> Json:
+        if wish.on is None and not wish.toggle:
+            raise RpcError(wire.INVALID_PARAMS, "on is missing, expected true or false, or toggle")
+        if not (not self._commands.enabled if wish.toggle else wish.on):
+            self._commands.disable()
+            return accepted("disabled: holding the pose")
+        if fault := self._why_no_torque():
+            return refused(fault)
+        # Asking again changes nothing, unless a servo has dropped its torque since.
+        vitals = self._loop.motors.vitals
+        if not self._commands.enabled or (vitals and vitals.hardware_errors):
+            self._commands.order = Order(Power.ENABLED)
+        loadout = self._controller.loadout
+        if loadout and not loadout.walk:
+            return accepted(f"enabled, but it will only hold the home pose: {loadout.unavailable}")
+        return accepted("enabled: the policy drives once the robot is home")
+
+    @method("robot.init", on_arrival=True)
+    def init(self, _: NoParams) -> Json:
+        if fault := self._why_no_torque():
+            return refused(fault)
+        self._commands.order = Order(Power.HOME)
+        return ACCEPTED
+
+    @method("robot.relax", on_arrival=True)
+    def relax(self, _: NoParams) -> Json:
+        self._commands.order = Order(Power.RELAXED)
+        return ACCEPTED
+
+    @method("robot.do", on_arrival=True)
+    def do(self, wish: Do) -> Json:
+        controller, loadout = self._controller, self._controller.loadout
+        waiting = self._commands.skills.copy()
+        if not self._commands.enabled:
+            return refused("the policy is not enabled: run `duckboard enable`")
+        if not (loadout and loadout.walk):
+            return refused(loadout.unavailable if loadout else "policies are not loaded yet")
+        if reason := controller.sequencer.refusal(wish.skill, loadout):
+            return refused(reason)
+        if not controller.homed:
+            return refused("the robot has not reached its home pose yet")
+        if controller.phase is not DRIVING and not controller.frame.sample.imu_ready:
+            return refused("the policy is not driving yet: the IMU is not ready")
+        if waiting and not (wish.skill in loadout.skills and loadout.skills[wish.skill].chains):
+            return refused(f"{waiting[0]} is still running")
+        self._commands.skills.append(wish.skill)
+        return ACCEPTED
+
+    def _why_no_torque(self) -> Fault | str | None:
+        motors = self._loop.motors
+        if self._controller.battery.empty and self._loop.settings.safety.battery_empty_shutdown:
+            return "the battery is empty: charge it"
+        # A simulator may start later. Real servos must never come alive long after the request.
+        if motors.real and not motors.linked:
+            return motors.fault or "the servos have not answered yet: try again in a moment"
+        for setting in motors.wrong_settings:
+            if setting.blocks_enable:
+                return RobotFault(
+                    str(setting),
+                    expected=str(setting.expected),
+                    found=str(setting.found),
+                    fix="stop the agent, and run `duckboard servo fix`",
+                )
+        return None

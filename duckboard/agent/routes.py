@@ -1,0 +1,72 @@
+"""How a socket method is declared: its name, its params, and when it acts."""
+
+import dataclasses
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+from duckboard import schema
+from duckboard.errors import Fault
+from duckboard.protocol import wire
+from duckboard.protocol.requests import RpcError
+from duckboard.protocol.wire import Json
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+ACCEPTED: Json = {"accepted": True}
+
+
+@dataclass(frozen=True)
+class NoParams:
+    pass
+
+
+@dataclass(frozen=True)
+class Route:
+    handler: Callable[[Any], Json | Awaitable[Json]]
+    params: Any
+    on_arrival: bool
+    """Motion acts when it arrives, even behind a slow request. The rest waits for its turn."""
+
+    def parse(self, params: object) -> object:
+        unknown: dict[str, list[str]] = {}
+        try:
+            if not isinstance(params, dict | None):
+                raise schema.Mismatch("params", "an object", f"a {type(params).__name__}")
+            parsed = schema.parse(self.params, params or {}, unknown)
+        except schema.Mismatch as wrong:
+            raise RpcError(wire.INVALID_PARAMS, str(wrong)) from None
+        if unknown:
+            known = ", ".join(field.name for field in dataclasses.fields(self.params)) or "none"
+            message = f"unknown param {next(iter(unknown))!r:.80}; expected: {known}"
+            raise RpcError(wire.INVALID_PARAMS, message)
+        return parsed
+
+
+def method(name: str, *, on_arrival: bool = False) -> Callable[[Handler], Handler]:
+    """Marks a handler. The type of its one argument gives the params."""
+
+    def mark(handler: Handler) -> Handler:
+        vars(handler)["route"] = name, on_arrival
+        return handler
+
+    return mark
+
+
+def routes_of(*owners: object) -> dict[str, Route]:
+    routes = {}
+    for owner in owners:
+        for attribute, function in vars(type(owner)).items():
+            if marked := getattr(function, "route", None):
+                name, on_arrival = marked
+                params = next(iter(get_type_hints(function).values()))
+                routes[name] = Route(getattr(owner, attribute), params, on_arrival)
+    return routes
+
+
+def accepted(reason: str | None) -> Json:
+    return {"accepted": True, "reason": reason} if reason else ACCEPTED
+
+
+def refused(why: str | Fault) -> Json:
+    intent: Json = {"accepted": False, "reason": str(why)}
+    return {**intent, "fault": why.to_json()} if isinstance(why, Fault) else intent

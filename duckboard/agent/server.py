@@ -1,0 +1,112 @@
+"""Serves connections. Whatever a client does, it can delay only its own answers."""
+
+import asyncio
+import contextlib
+import inspect
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from duckboard.agent.routes import Route
+from duckboard.agent.states import StateFeed
+from duckboard.agent.status_methods import Subscribe
+from duckboard.protocol import wire
+from duckboard.protocol.requests import Id, Request, RequestReader, RpcError
+
+log = logging.getLogger(__name__)
+MAX_CONNECTIONS = 128
+_MAX_WAITING = 256  # answers; past this a connection is not read until it takes some
+_MAX_UNSENT_BYTES = 64 * 1024  # past this a subscriber loses frames
+_CHUNK_BYTES = 4096  # between two chunks, other connections get their turn
+
+Turn = bytes | tuple[Id, Route, Any]
+
+
+class Server:
+    def __init__(self, routes: Mapping[str, Route], feed: StateFeed) -> None:
+        self._routes, self._feed = routes, feed
+        self._connections = 0
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._connections += 1
+        try:
+            if self._connections > MAX_CONNECTIONS:
+                message = f"too many connections: the agent serves {MAX_CONNECTIONS} at most"
+                writer.write(RpcError(wire.TOO_MANY_CONNECTIONS, message).encode())
+            else:
+                # asyncio would log a traceback for each connection that is open at shutdown.
+                with contextlib.suppress(asyncio.CancelledError):
+                    await _Connection(self._routes, self._feed, writer).converse(reader)
+            writer.close()
+        finally:
+            self._connections -= 1
+
+
+class _Connection:
+    def __init__(
+        self, routes: Mapping[str, Route], feed: StateFeed, writer: asyncio.StreamWriter
+    ) -> None:
+        self._routes, self._feed, self._writer = routes, feed, writer
+        self._turns: asyncio.Queue[Turn | None] = asyncio.Queue(_MAX_WAITING)
+
+    async def converse(self, reader: asyncio.StreamReader) -> None:
+        try:
+            await asyncio.gather(self._listen(reader), self._answer())
+        finally:
+            self._feed.unsubscribe(self._send_state)
+
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
+        requests = RequestReader()
+        ended = False
+        while not ended:
+            try:
+                chunk = await reader.read(_CHUNK_BYTES)
+            except OSError:
+                chunk = b""
+            ended = not chunk
+            for request in requests.feed(chunk or b"\n"):
+                if turn := self._receive(request):
+                    await self._turns.put(turn)
+            if len(chunk) == _CHUNK_BYTES:
+                await asyncio.sleep(0)
+        await self._turns.put(None)
+
+    def _receive(self, request: Request | RpcError) -> Turn | None:
+        if isinstance(request, RpcError):
+            return request.encode()
+        try:
+            if not (route := self._routes.get(request.method)):
+                raise RpcError(wire.UNKNOWN_METHOD, f"unknown method {request.method!r:.80}")
+            params = route.parse(request.params)
+            if not route.on_arrival:
+                return request.id, route, params
+            result = route.handler(params)
+        except RpcError as error:
+            return None if request.id is None else error.encode(request.id)
+        return None if request.id is None else wire.encode(id=request.id, result=result)
+
+    async def _answer(self) -> None:
+        while (turn := await self._turns.get()) is not None:
+            line = turn if isinstance(turn, bytes) else await self._carry_out(*turn)
+            if line and not self._writer.is_closing():
+                self._writer.write(line)
+                with contextlib.suppress(OSError):
+                    await self._writer.drain()
+
+    async def _carry_out(self, request_id: Id, route: Route, params: object) -> bytes | None:
+        try:
+            result = route.handler(params)
+            line = wire.encode(
+                id=request_id, result=await result if inspect.isawaitable(result) else result
+            )
+        except Exception as error:
+            log.exception("a request failed")
+            line = RpcError(wire.INTERNAL_ERROR, repr(error)).encode(request_id)
+        if isinstance(params, Subscribe):
+            self._feed.subscribe(self._send_state, params.hz)
+        return None if request_id is None else line
+
+    def _send_state(self, line: bytes) -> None:
+        transport = self._writer.transport
+        if not transport.is_closing() and transport.get_write_buffer_size() < _MAX_UNSENT_BYTES:
+            transport.write(line)

@@ -1,0 +1,83 @@
+"""`robot.state`: read from the ring off the tick, and serialised once for all subscribers."""
+
+import asyncio
+import json
+from collections.abc import Callable
+
+from duckboard.agent.tick import Loop
+from duckboard.control.controller import LIMP_FALL
+from duckboard.protocol import wire
+from duckboard.protocol.wire import Json
+
+Send = Callable[[bytes], None]
+_MOST_BEHIND = 50  # ticks; older frames are of no use to a live view
+
+
+class StateFeed:
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._rates: dict[Send, int] = {}
+        self._task: asyncio.Task[None] | None = None
+
+    def subscribe(self, send: Send, hz: int | None) -> None:
+        self._rates[send] = min(hz or self._loop.hz, self._loop.hz)
+        if not self._task or self._task.done():
+            self._task = asyncio.create_task(self._publish())
+
+    def unsubscribe(self, send: Send) -> None:
+        self._rates.pop(send, None)
+
+    async def _publish(self) -> None:
+        loop, ring = self._loop, self._loop.ring
+        period, sent = 1 / loop.hz, ring.count
+        while self._rates:
+            count = ring.count
+            for tick in range(max(sent, count - _MOST_BEHIND), count):
+                due = [send for send, hz in self._rates.items() if tick * hz % loop.hz < hz]
+                line = _encode(state(loop, tick)) if due else b""
+                for send in due:
+                    send(line)
+            sent = count
+            # Wake between two ticks, so as not to hold the interpreter when one is due.
+            since_tick = loop.clock() - ring.mark(count - 1).started if count else 0
+            await asyncio.sleep(max(1.5 * period - since_tick, period / 4))
+
+
+def state(loop: Loop, tick: int) -> Json:
+    mark, numbers = loop.ring.mark(tick), loop.ring.numbers(tick)
+    move: Json = {"requested": mark.requested, "applied": mark.applied}
+    if mark.limited_by:
+        move["limited_by"] = [mark.limited_by]
+    frame = {
+        "t": mark.started - loop.started,
+        "t_ns": int(mark.started * 1e9),
+        "move": move,
+        "head": mark.head,
+        "policy": mark.label,
+        "safety": {
+            "fallen": mark.fallen,
+            "limp": mark.label == LIMP_FALL,
+            "gravity": numbers["gravity"],
+            "gain": mark.gain,
+        },
+        "loop": {"hz": loop.achieved_hz() or 0.0, "missed": loop.missed},
+        "joints": numbers["positions"],
+        "targets": numbers["targets"],
+    }
+    sample = loop.controller.frame.sample
+    if sample.imu_ready:
+        frame["imu"] = {"gyro": numbers["gyro"], "quat": numbers["quat"]}
+    if loop.settings.control.publish_velocity_and_load and loop.controller.targets.known:
+        frame["velocities"] = numbers["velocities"]
+        if sample.has_currents:
+            frame["currents_ma"] = numbers["currents_ma"]
+    return frame
+
+
+def _encode(frame: Json) -> bytes:
+    try:
+        return wire.encode(method="robot.state", params=frame)
+    except ValueError:
+        # JSON has no NaN. Like robotd, send null for a sensor that gave one.
+        nulled = json.loads(json.dumps(frame), parse_constant=lambda _: None)
+        return wire.encode(method="robot.state", params=nulled)

@@ -1,0 +1,65 @@
+from pathlib import Path
+
+import click
+
+from duckboard import paths
+from duckboard.cli.options import PATH, config_option, policy_dir_option, socket_option
+
+
+@click.command()
+@config_option
+@socket_option
+@policy_dir_option
+@click.option(
+    "--state-dir",
+    type=PATH,
+    default=paths.STATE_DIR,
+    show_default=True,
+    help="Where recordings and loaded policies are kept.",
+)
+@click.option(
+    "--body",
+    "body_spec",
+    default="bus",
+    envvar="DUCKBOARD_BODY",
+    show_default=True,
+    show_envvar=True,
+    help="bus, fake or sim:HOST:PORT.",
+)
+@click.option("--socket-group", default="robot", show_default=True, help="Who may use the socket.")
+@click.option(
+    "--allow-joint-order",
+    is_flag=True,
+    envvar="DUCKBOARD_ALLOW_JOINT_ORDER",
+    show_envvar=True,
+    help="On the bus, run a policy whose metadata gives another joint order.",
+)
+def command(
+    config_file: Path | None,
+    socket_path: Path,
+    policy_dir: Path | None,
+    state_dir: Path,
+    body_spec: str,
+    socket_group: str,
+    allow_joint_order: bool,
+) -> None:
+    """Run the policies at 50 Hz, in robotd's place."""
+    from duckboard.agent.daemon import Agent, Options
+    from duckboard.agent.listener import claim_socket
+    from duckboard.agent.logs import queued_logging
+    from duckboard.bodies.choose import make_body
+    from duckboard.config.layers import read_config
+    from duckboard.policy.gate import Gate
+
+    config_file = config_file and config_file.absolute()
+    config = read_config(config_file)
+    bus, board = config.settings.bus, config.settings.board.version
+    if body_spec == "bus":
+        config.require_stock_bus()
+    try:
+        body = make_body(body_spec, port=bus.port, fast_sync_read=bus.fast_sync_read, board=board)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--body") from None
+    options = Options(config_file, policy_dir, state_dir.absolute(), allow_joint_order)
+    with queued_logging(), claim_socket(socket_path, socket_group) as listener, Gate() as gate:
+        Agent(config, body, gate, options).run(listener)

@@ -1,0 +1,42 @@
+"""Keeps a copy of a policy under its digest, so that an override outlives `/tmp`."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from duckboard.errors import Fault
+from duckboard.files import MIB, read_regular, write_atomically
+from duckboard.policy.errors import ChangedPolicy
+from duckboard.policy.manifest import MANIFEST_NAME, read_manifest
+from duckboard.policy.model import read_model
+
+_LARGEST_FILE = 64 * MIB
+
+
+@contextlib.contextmanager
+def stored_copy(path: Path, state_dir: Path) -> Iterator[Path]:
+    """The copy's path. If the block fails, a copy that was not there before is removed."""
+    model = read_model(path)
+    names = [path.name, *model.side_files]
+    if manifest := read_manifest(path.parent):
+        manifest.check(path.name)
+        names.append(MANIFEST_NAME)
+    folder = state_dir / "store" / model.digest
+    is_new = not folder.exists()
+    try:
+        for name in names:
+            write_atomically(folder / name, read_regular(path.parent / name, _LARGEST_FILE))
+        if (copied := read_model(folder / path.name).digest) != model.digest:
+            raise ChangedPolicy(
+                "changed while it was copied",
+                expected=f"digest {model.digest}",
+                found=f"digest {copied}",
+                fix="wait until the export has finished, then load it again",
+                path=path,
+            )
+        yield folder / path.name
+    except (Fault, OSError):
+        if is_new:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise

@@ -1,0 +1,88 @@
+"""A real agent process, on a real socket."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from duckboard.protocol.client import Client, DaemonUnreachable
+from tests.support.commands import DUCKBOARD, duckboard
+from tests.support.policy_sets import write_set
+from tests.support.waiting import wait_for
+
+# How fast a shared or emulated machine ticks says nothing, so it must not decide health.
+ANY_SPEED = "\n[update_gate]\nmin_achieved_hz = 0\nstall_periods = 100000\n"
+PATIENCE_S = 240
+
+
+class RunningAgent:
+    def __init__(self, process, folder, socket_path):
+        self.process, self.socket = process, socket_path
+        self.config, self.policy_dir = folder / "robotd.toml", folder / "set"
+        self.state_dir, self.log_file = folder / "state", folder / "agent.log"
+        self.client = self.wait_for(self._connect)
+        self.call, self.ask, self.notify = self.client.call, self.client.ask, self.client.notify
+
+    def _connect(self):
+        with contextlib.suppress(DaemonUnreachable):
+            return Client(self.socket, PATIENCE_S)
+
+    def log(self):
+        return self.log_file.read_text(errors="replace")
+
+    def wait_for(self, condition):
+        def alive_and_true():
+            assert self.process.poll() is None, f"the agent ended\n{self.log()}"
+            return condition()
+
+        return wait_for(alive_and_true, PATIENCE_S, self.log)
+
+    def settle(self):
+        """Wait until every accepted change runs, and return the slots by name."""
+        self.wait_for(lambda: not self.call("robot.policies")["pending"])
+        return {slot["slot"]: slot for slot in self.call("robot.policies")["slots"]}
+
+    def label(self):
+        return self.call("duckboard.status")["policy"]
+
+    def enable(self):
+        self.ask("robot.enable", on=True)
+        self.wait_for(lambda: self.label() not in ("held", "homing"))
+
+    def cli(self, *args, **options):
+        return duckboard(*args, "--socket", self.socket, **options)
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(PATIENCE_S)
+
+
+@contextlib.contextmanager
+def running_agent(
+    folder, config="", *, body="fake", args=(), env=None, command=DUCKBOARD, settle=True
+):
+    """`config` is robotd.toml's text; None keeps the file. `folder/set` is filled if absent."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "set").exists():
+        write_set(folder / "set")
+    if config is not None:
+        (folder / "robotd.toml").write_text(config + ANY_SPEED * ("[update_gate]" not in config))
+    socket_path = Path(tempfile.mkdtemp(prefix="duck")) / "robot.sock"
+    options = {"config": "robotd.toml", "policy-dir": "set", "state-dir": "state"}
+    words = [*command, "agent", f"--body={body}", f"--socket={socket_path}", *args]
+    words += [f"--{option}={folder / name}" for option, name in options.items()]
+    with (folder / "agent.log").open("ab") as log:
+        process = subprocess.Popen(words, stderr=log, env={**os.environ, **(env or {})})
+    try:
+        agent = RunningAgent(process, folder, socket_path)
+        with agent.client:
+            if settle:
+                agent.settle()
+            yield agent
+        assert "Traceback" not in agent.log(), agent.log()
+    finally:
+        process.kill()
+        process.wait()
+        shutil.rmtree(socket_path.parent)

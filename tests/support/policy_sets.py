@@ -1,0 +1,26 @@
+"""A whole default policy set, of small synthetic networks."""
+
+from duckboard.policy.synthetic import write_synthetic
+
+DEFAULT_FILES = {
+    "walk": "velstand.onnx",
+    "sitstand": "alpha_sitstand.onnx",
+    "ground_pick": "alpha_ground_pick.onnx",
+    "kick_left": "ball_kick_left.onnx",
+    "kick_right": "ball_kick_right.onnx",
+    "roulade": "roulade.onnx",
+}
+
+
+def write_set(folder, **options):
+    """Unmarked, so that the bus body takes them too. Files that exist are kept."""
+    for seed, name in enumerate([*DEFAULT_FILES.values(), "roller.onnx", "roller_crouch.onnx"]):
+        if not (folder / name).exists():
+            write_synthetic(folder / name, seed=100 + seed, **{"marked": False, **options})
+    return folder
+
+
+def only_walk(path):
+    """The config of a robot that has this one policy."""
+    others = "".join(f'{slot} = "none"\n' for slot in DEFAULT_FILES if slot != "walk")
+    return f'[policy]\nwalk = "{path}"\n{others}'

@@ -1,0 +1,89 @@
+"""The whole agent in this process, with no threads or socket, ticked by hand on a fake clock."""
+
+import asyncio
+import atexit
+import functools
+import inspect
+import json
+import math
+
+from duckboard.agent.daemon import Agent, Options
+from duckboard.agent.motors import RETRY_S
+from duckboard.agent.states import state
+from duckboard.bodies.fake import FakeBody
+from duckboard.config.layers import read_config
+from duckboard.policy.gate import Gate
+from tests.support.policy_sets import write_set
+
+
+@functools.cache
+def shared_gate():
+    gate = Gate(timeout_s=60)
+    atexit.register(gate.close)
+    return gate
+
+
+class Rig:
+    def __init__(self, folder, config="", *, body=None, allow_joint_order=False, layered=False):
+        """`config` is robotd.toml's text; None keeps the file. `folder/set` is filled if absent."""
+        self.folder, self.config = folder, folder / "robotd.toml"
+        if not (folder / "set").exists():
+            write_set(folder / "set")
+        if config is not None:
+            self.config.write_text(config)
+        self.now = 1000.0
+        self.body = body or FakeBody()
+        file = None if layered else self.config
+        options = Options(file, folder / "set", folder / "state", allow_joint_order)
+        self.agent = Agent(read_config(file), self.body, shared_gate(), options, lambda: self.now)
+        self.loop, self.controller = self.agent.loop, self.agent.loop.controller
+        self._asked_body_at = -math.inf
+        self.agent.loader.start()
+        self.tick()
+
+    def tick(self, count=1, **twist):
+        """Each tick's `robot.state`. A twist is sent before each, as a client would."""
+        states = []
+        for _ in range(count):
+            self.now += 1 / self.loop.hz
+            motors = self.loop.motors
+            due = not motors.fault or self.now - self._asked_body_at >= RETRY_S
+            if not motors.linked and due:
+                self._asked_body_at = self.now
+                motors.reconnect()
+            if twist:
+                self.call("robot.move", **twist)
+            self.loop.tick(self.now)
+            states.append(state(self.loop, self.loop.ring.count - 1))
+        return states
+
+    def labels(self, count, **twist):
+        return [frame["policy"] for frame in self.tick(count, **twist)]
+
+    def call(self, method, **params):
+        """A change of policies has been offered to the tick by the time this returns."""
+        route = self.agent.routes[method]
+        result = route.handler(route.parse(params))
+        if inspect.isawaitable(result):
+            result = asyncio.run(result)
+            self.agent.loading.submit(int).result()
+        return json.loads(json.dumps(result, allow_nan=False))
+
+    def slots(self):
+        return {slot["slot"]: slot for slot in self.call("robot.policies")["slots"]}
+
+    def health(self):
+        return self.call("robot.health")
+
+    def enable(self):
+        """Tick until the policy has made its first step."""
+        answer = self.call("robot.enable", on=True)
+        assert answer["accepted"], answer
+        for _ in range(500):
+            if self.labels(1)[0] not in ("held", "homing"):
+                return
+        raise AssertionError(f"the policy never drove: {self.health()}")
+
+    @property
+    def observation(self):
+        return self.controller.frame.observation.tolist()
