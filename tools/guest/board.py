@@ -9,7 +9,7 @@ _KERNEL_ARGUMENTS = (
     *("console=ttyAMA0", "quiet", "panic=-1", "systemd.show_status=no"),
     # Defences and self-tests that only cost an emulated processor time.
     *("mitigations=off", "nokaslr", "cryptomgr.notests", "init_on_alloc=0", "audit=0"),
-    *("nowatchdog", "lsm=capability", "ima_hash=sha256"),
+    *("nowatchdog", "lsm=capability"),
     # The host may be slow or busy.
     *("systemd.default_device_timeout_sec=600", "systemd.default_timeout_start_sec=600"),
 )
@@ -35,6 +35,12 @@ def board_command(disk: Path, logs: Path, *kernel_arguments: str) -> list[str]:
         # The third port of this card is /dev/ttyS2, as on the board.
         *("-chardev", log_file("servos", logs), "-device", "pci-serial-4x,chardev3=servos"),
     ]
+
+
+def console_command(disk: Path) -> list[str]:
+    """For a person: a root shell on this terminal, where Ctrl-C reaches the guest."""
+    board = board_command(disk, disk.parent, "duckboard.shell")
+    return [*board, "-chardev", "null,id=channel", "-serial", "mon:stdio"]
 
 
 def log_file(name: str, logs: Path) -> str:

@@ -1,0 +1,111 @@
+"""What makes the card this robot's: the release, the policy set, the config and the body."""
+
+import io
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import tomlkit
+
+from duckboard import paths
+from duckboard.config.layers import parse_layer, read_layer
+from duckboard.errors import ConfigFault
+from duckboard.files import MIB, read_regular
+from duckboard.policy.manifest import MANIFEST_NAME, read_manifest
+from duckboard.policy.model import read_model
+from duckboard.release.contents import Kind, contents_if_any
+from duckboard.release.group import STORE, ensure_group
+from duckboard.release.installer import lay_release
+from duckboard.release.payload import bad_archive, from_archive
+from duckboard.release.policy_sets import lay_policy_set, staged_set
+from duckboard.release.shelf import Shelf
+from duckboard.release.units import ROBOTD, Units
+from tools.bake.errors import WouldNotWalk
+from tools.bake.stage import Stage
+from tools.bake.volume import Node
+
+_LARGEST_SET = 256 * MIB
+_AGENT_ENV = paths.STATE_DIR / "agent.env"
+_BODY_LINE = re.compile(r"^\s*DUCKBOARD_BODY\s*=\s*(.*?)\s*$", re.MULTILINE)
+# All that the installer looks at. It works on a plain folder, so these are copied in beforehand.
+_INSTALLERS_FILES = (
+    *("/etc/group", "/etc/gshadow", "/usr/local/bin/duckboard"),
+    *(f"{prefix}/lib/systemd/system/{ROBOTD}" for prefix in ("", "/usr", "/usr/local")),
+)
+
+
+def add_release(stage: Stage, bundle: Path, key_files: Iterable[Path]) -> list[str]:
+    """Returns notes."""
+    stage.fetch_tree(Path("/etc/systemd"))
+    stage.fetch_tree(paths.STATE_DIR)
+    for file in _INSTALLERS_FILES:
+        stage.fetch(Path(file))
+    lay_release(stage.folder, bundle, key_files)
+    store = stage.fetch(STORE)
+    stage.choose(store, Node(stage.copy_of(store).stat().st_mode, 0, ensure_group(stage.root) or 0))
+    if Units(stage.root).robotd_is_masked:
+        return [f"masked {ROBOTD}; on the robot, `duckboard service hand-back` restores it"]
+    return []
+
+
+def add_policies(stage: Stage, source: Path) -> None:
+    """`source` is a folder, or an archive from `pack`."""
+    if source.is_dir():
+        packed = contents_if_any(Kind.POLICIES, source)
+        with staged_set(source, _files_of_set(source), "0") as staged:
+            lay_policy_set(stage.folder, staged, packed.version if packed else "0")
+        return
+    payload = from_archive(io.BytesIO(read_regular(source, _LARGEST_SET)), source)
+    if payload.contents.kind is not Kind.POLICIES:
+        raise bad_archive(source, "it is a release, and --policies takes a policy set")
+    shelf = Shelf.of(Kind.POLICIES, stage.root)
+    shelf.point("current", shelf.add(payload))
+
+
+def set_config(stage: Stage, config: Path | None, board: str) -> None:
+    """The upper file becomes `config`, or stays the image's own, and names the board."""
+    if config:
+        content = read_regular(config, MIB)
+    else:
+        content = read_layer(paths.UPPER_CONFIG, stage.root) or b""
+    named = parse_layer(content, config or paths.UPPER_CONFIG).get("board", {}).get("version")
+    if config and named not in (None, board):
+        raise ConfigFault(
+            f"is for the board {named}, and --board is {board}",
+            expected=f'board.version = "{board}", or no such key',
+            found=f'"{named}"',
+            fix="correct the one that is wrong: the wrong board turns the IMU by 90 degrees",
+            path=config,
+        )
+    document = tomlkit.parse(content.decode("utf-8-sig").replace("\r\n", "\n"))
+    document.setdefault("board", tomlkit.table())["version"] = board
+    stage.write_text(paths.UPPER_CONFIG, tomlkit.dumps(document))
+
+
+def set_body(stage: Stage, body: str | None) -> str:
+    """Returns the body that the card will have: without `body`, what its agent.env says."""
+    settings = stage.read_text(_AGENT_ENV) or ""
+    if body is None:
+        return str(["bus", *_BODY_LINE.findall(settings)][-1].strip("\"'") or "bus")
+    others = _BODY_LINE.sub("", settings).strip()
+    stage.write_text(_AGENT_ENV, f"{others}\nDUCKBOARD_BODY={body}\n".lstrip())
+    return body
+
+
+def _files_of_set(folder: Path) -> list[Path]:
+    """The models and what they need. A training run's folder holds much else."""
+    manifest = read_manifest(folder)
+    models = {path for path in folder.iterdir() if path.suffix.lower() == ".onnx"}
+    models |= {folder / entry.file for entry in manifest.entries} if manifest else set()
+    if not models:
+        raise WouldNotWalk(
+            "holds no policy",
+            expected="the .onnx files of a set, and its manifest.json",
+            found="no .onnx file",
+            fix="give --policies the folder that holds the policies",
+            path=folder,
+        )
+    side_files = {
+        folder / name for model in sorted(models) for name in read_model(model).side_files
+    }
+    return sorted(models | side_files | ({folder / MANIFEST_NAME} if manifest else set()))

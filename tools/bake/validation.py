@@ -1,0 +1,95 @@
+"""The card's own startup validation, run beforehand by the bundle on an emulated Cortex-A55."""
+
+import contextlib
+import json
+import subprocess
+from pathlib import Path
+
+from duckboard import paths
+from duckboard.config.layers import Config
+from duckboard.config.slots import plan_slots
+from duckboard.errors import InstallationFault
+from duckboard.policy.errors import PolicyFault
+from duckboard.policy.manifest import read_manifest
+from duckboard.policy.model import Model, read_model
+from duckboard.policy.synthetic import SYNTHETIC_KEY
+from duckboard.protocol.wire import Json
+from duckboard.release.slots import slot_errors
+from tools.bake.errors import WouldNotWalk
+from tools.bake.stage import Stage
+from tools.emulation.user_mode import emulator_command
+
+_TIMEOUT_S = 120  # for each file, on an emulator that may share a busy machine
+
+
+def validate(stage: Stage, bundle: Path, config: Config, body: str) -> Json:
+    """Returns `check`'s report, in which every slot is good."""
+    models = _fetch_models(stage, config)
+    report = _check(stage, bundle)
+    if not report["ok"]:
+        raise _refusal(slot_errors(report))
+    loaded = {each["digest"]: each["path"] for each in (*report["slots"], *report["skills"])}
+    for model in models:
+        if body == "bus" and model.digest in loaded and SYNTHETIC_KEY in model.header.metadata:
+            raise WouldNotWalk(
+                "is a synthetic policy, which may never drive real servos",
+                expected="a trained policy",
+                found="random weights",
+                fix="bake trained policies, or give --body fake",
+                path=model.path,
+            )
+    # As on a robot, a set is installed only if all of it is good, used by a slot or not.
+    ours = sorted(stage.root.locate(paths.CURRENT_POLICY_SET).glob("*.[oO][nN][nN][xX]"))
+    unused = {str(paths.CURRENT_POLICY_SET / file.name) for file in ours}
+    unused -= {str(model.path) for model in models if model.digest in loaded}
+    if unused:
+        files = _check(stage, bundle, *sorted(unused))["files"]
+        if errors := [f"{f['path']}: {f['error']['message']}" for f in files if not f["ok"]]:
+            raise _refusal(errors)
+    return report
+
+
+def _fetch_models(stage: Stage, config: Config) -> list[Model]:
+    """Reading through the stage's root copies from the card every file that `check` will open."""
+    plan = plan_slots(config.settings.policy, None, stage.root)
+    models = []
+    for path in {choice.path for choices in plan.choices.values() for choice in choices}:
+        if path:
+            with contextlib.suppress(PolicyFault):  # `check` names it, if it matters
+                read_manifest(path.parent, stage.root)
+            with contextlib.suppress(PolicyFault):
+                models.append(read_model(path, stage.root))
+    return models
+
+
+def _check(stage: Stage, bundle: Path, *files: str) -> Json:
+    options = ("--run", "--json", "--timeout", str(_TIMEOUT_S), "--root", str(stage.folder))
+    done = subprocess.run(
+        [*emulator_command(bundle), "check", *options, *files],
+        input="",
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    said = done.stderr.strip().rpartition("\n")[2]
+    with contextlib.suppress(ValueError):
+        report: Json = json.loads(done.stdout)
+        if "error" not in report:
+            return report
+        said = report["error"]["message"]
+    raise InstallationFault(
+        f"the bundle's own `check` ended with status {done.returncode}: {said}",
+        expected="a verdict on the policies",
+        found=said,
+        fix="build the bundle again; `python -m tools emulate BUNDLE -- demo` tries it alone",
+    )
+
+
+def _refusal(errors: list[str]) -> WouldNotWalk:
+    more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
+    return WouldNotWalk(
+        f"the card would not walk: {errors[0]}{more}",
+        expected="that every slot loads, by the paths that it will have on the card",
+        found="; ".join(errors),
+        fix='give good files with --policies; in --config, name them or set a slot to "none"',
+    )

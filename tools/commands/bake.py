@@ -1,0 +1,68 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from duckboard.cli.options import PATH
+from duckboard.cli.output import echo
+from duckboard.cli.slots import echo_slots
+from duckboard.text import printable
+from tools.bake.recipe import SPARE_MIB, Recipe, bake
+from tools.bake.termination import exit_on_termination
+
+
+def _body(_ctx: click.Context, _parameter: click.Parameter, body: str | None) -> str | None:
+    from duckboard.bodies.choose import make_body
+
+    if body is None:
+        return None
+    try:
+        make_body(body, port="", fast_sync_read=True, board="beta")
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    return printable(body)
+
+
+@click.command()
+@click.argument("image", type=PATH)
+@click.argument("bundle", type=PATH)
+@click.option("--out", type=PATH, required=True, help="The new image: NAME.img or NAME.img.xz.")
+@click.option(
+    "--board",
+    type=click.Choice(["zero3", "beta"], case_sensitive=False),
+    required=True,
+    help="A Radxa Zero 3W, or the factory's board. The wrong one turns the IMU by 90 degrees.",
+)
+@click.option("--policies", type=PATH, help="A folder of policies, or an archive from `pack`.")
+@click.option("--config", type=PATH, help="Becomes /var/lib/robot/robotd.toml.")
+@click.option(
+    "--overlay",
+    type=click.Path(path_type=Path, exists=True, file_okay=False),
+    help="Your own files, laid out like the robot's root.",
+)
+@click.option("--trust", type=PATH, multiple=True, metavar="KEY.pub", help="A key for updates.")
+@click.option("--body", callback=_body, help="bus (the default), fake or sim:HOST:PORT.")
+@click.option(
+    "--spare",
+    "spare_mib",
+    type=click.IntRange(0, 65_536),
+    default=SPARE_MIB,
+    show_default=True,
+    metavar="MIB",
+    help="Leave this much free in /var/lib/robot.",
+)
+@click.option("--root-partition", type=click.IntRange(1), help="Where the image has two roots.")
+@click.option("--force", is_flag=True, help="Replace the output if it exists.")
+def command(out: Path, force: bool, **recipe: Any) -> None:
+    """Make a vendor's IMAGE (.img or .img.xz) and an ARM64 BUNDLE into a card that walks.
+
+    The input is never changed. Needs no root and mounts nothing.
+    """
+    exit_on_termination()
+    report = bake(Recipe(**recipe), out, replace=force)
+    for note in report.notes:
+        echo(note)
+    echo_slots(report.slots)
+    for warning in report.warnings:
+        echo(f"warning: {warning}")
+    echo(f"wrote {out} and {out.name}.sha256")
