@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
+import tomlkit.items
 from tomlkit.exceptions import TOMLKitError
 
 from duckboard.config.layers import Table, parse_layer, read_layer
@@ -38,7 +39,7 @@ def set_slots(path: Path, slots: Mapping[str, str | None]) -> Edit:
                 if comment and hasattr(policy, "add"):
                     policy.add(tomlkit.comment(comment.removeprefix("#").strip()))
 
-    return _edit(path, change)
+    return _edit(path, slots, change)
 
 
 def undo_slots(edit: Edit, slots: Sequence[str]) -> None:
@@ -56,32 +57,28 @@ def set_skills(path: Path, skills: Sequence[Table]) -> Edit:
     """Make `[[policy.skill]]` these entries. Those that stay keep their comments."""
 
     def change(policy: Any) -> None:
-        if not skills:
-            # An empty array, since no array at all would show the base file's skills again.
-            policy.pop("skill", None)
-            policy["skill"] = []
-            return
-        if not policy.get("skill"):
-            policy.pop("skill", None)
-            policy["skill"] = list(skills)
-            return
-        written = policy["skill"]
-        for index, skill in enumerate(skills):
-            while index < len(written) and written[index]["name"] != skill["name"]:
-                del written[index]
-            if index == len(written):
-                written.append(skill)
-            written[index].update({k: v for k, v in skill.items() if written[index].get(k) != v})
-        while len(written) > len(skills):
-            del written[len(skills)]
+        # Taken out and put back, since tomlkit cannot add to entries that other sections divide.
+        written = {entry["name"]: entry for entry in policy.get("skill", ())}
+        if "skill" in policy:
+            del policy["skill"]
+        entries = tomlkit.aot()
+        for skill in skills:
+            entry = written.get(skill["name"])
+            entry = entry if isinstance(entry, tomlkit.items.Table) else tomlkit.table()
+            entry.update({key: value for key, value in skill.items() if entry.get(key) != value})
+            entries.append(entry)
+        # Even an empty array is written: without one, the base file's skills would show again.
+        policy["skill"] = entries if skills else []
 
-    return _edit(path, change)
+    return _edit(path, {"skill": list(skills)}, change)
 
 
-def _edit(path: Path, change: Callable[[Any], None]) -> Edit:
+def _edit(path: Path, keys: Mapping[str, object], change: Callable[[Any], None]) -> Edit:
+    """`change` edits the document; the result must differ by `keys` and by nothing else."""
     before = read_layer(path) or b""
-    original, wanted = parse_layer(before, path), parse_layer(before, path)
-    change(wanted.setdefault("policy", {}))
+    original = parse_layer(before, path)
+    policy = {**original.get("policy", {}), **keys}
+    wanted = {**original, "policy": {k: v for k, v in policy.items() if v is not None}}
     if wanted["policy"] == original.get("policy", {}):
         return Edit(path, before, before)
     text = before.decode("utf-8-sig")

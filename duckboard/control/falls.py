@@ -24,7 +24,8 @@ class Falls:
         self._down_ticks = self._down_ticks + 1 if z > safety.fall_gravity_z else 0
         self.fallen = self._down_ticks >= self._fallen_after
         tipping = False
-        if safety.limp_fall and z > safety.limp_fall_tilt_z:
+        # A robot that lies down rocks as it gets up, and must not go limp again for that.
+        if safety.limp_fall and not self.fallen and z > safety.limp_fall_tilt_z:
             roll_rate, pitch_rate, _ = sample.gyro.tolist()
             rise = pitch_rate * x - roll_rate * y  # z of -(gyro x gravity)
             ahead = z + rise * safety.limp_fall_lookahead_ms / 1000

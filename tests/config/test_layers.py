@@ -1,0 +1,105 @@
+import os
+
+import pytest
+
+from duckboard import paths
+from duckboard.config.layers import read_config
+from duckboard.errors import ConfigFault
+from duckboard.files import MIB
+from duckboard.paths import Root
+
+
+def layered(tmp_path, base=None, upper=None):
+    root = Root(tmp_path)
+    for path, text in ((paths.BASE_CONFIG, base), (paths.UPPER_CONFIG, upper)):
+        if text is not None:
+            root.locate(path).parent.mkdir(parents=True)
+            root.locate(path).write_text(text)
+    return read_config(None, root)
+
+
+def named(tmp_path, content):
+    (tmp_path / "robotd.toml").write_bytes(
+        content.encode() if isinstance(content, str) else content
+    )
+    return read_config(tmp_path / "robotd.toml")
+
+
+def test_with_no_file_every_key_has_its_default(tmp_path):
+    config = layered(tmp_path)
+    assert (config.settings.control.hz, config.settings.policy.gain) == (50, 200)
+    assert (config.warnings, config.write_path) == ((), paths.UPPER_CONFIG)
+
+
+def test_tables_merge_by_key_and_arrays_replace_whole(tmp_path):
+    base = '[policy]\ngain = 100\nmode = "roller"\n[[policy.skill]]\nname = "a"\n'
+    config = layered(tmp_path, base, '[policy]\ngain = 150\n[[policy.skill]]\nname = "b"\n')
+    policy = config.settings.policy
+    assert (policy.gain, policy.mode, [s.name for s in policy.skill]) == (150, "roller", ["b"])
+    assert config.sources["policy.gain"] == paths.UPPER_CONFIG
+    assert config.sources["policy.mode"] == paths.BASE_CONFIG
+    assert config.beneath.policy.gain == 100
+
+
+def test_an_invalid_base_stops_startup(tmp_path):
+    with pytest.raises(ConfigFault, match=r"/etc/robot/robotd.toml: is not valid TOML.*line 1"):
+        layered(tmp_path, "[policy\n", "")
+
+
+def test_an_invalid_upper_file_is_ignored_whole_and_reported(tmp_path):
+    config = layered(tmp_path, "[policy]\ngain = 100", "[policy]\ngain = 150\nenabled = 1")
+    assert config.settings.policy.gain == 100
+    assert "policy.enabled is 1, expected true or false" in str(config.upper_fault)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[control]\nhz = 0", "control.hz is 0, expected an integer from 1 to 1000"),
+        ("[policy]\ngain = true", "policy.gain is true, expected an integer"),
+        ("[policy]\naction_scale = nan", "policy.action_scale is NaN, expected a number"),
+        ('[policy]\nmode = "run"', 'expected "walk" or "roller"'),
+        ("policy = 3", "policy is 3, expected a table"),
+        ("[[policy.skill]]\nduration = 1", r"policy.skill\[0\].name is missing"),
+        ('[[policy.skill]]\nname = "a"\ncommand = [1, 2]', "expected an array of 3 numbers"),
+        ('[[policy.skill]]\nname = "a"\n' * 257, "257 entries, expected at most 256"),
+        ("a = " + "[" * 5000, "is not valid TOML"),
+        ("[policy]".encode("utf-16"), "is not UTF-8 text"),
+        (b"#" * (MIB + 1), "over the limit of 1 MiB"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, message):
+    with pytest.raises(ConfigFault, match=message):
+        named(tmp_path, text)
+
+
+def test_a_pipe_is_not_read(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ConfigFault, match="not a regular file"):
+        read_config(tmp_path / "pipe")
+
+
+def test_a_byte_order_mark_crlf_and_letter_case_change_nothing(tmp_path):
+    clean = named(tmp_path, '[board]\nversion = "beta"\n[policy]\nmode = "roller"\n')
+    saved = named(tmp_path, '\ufeff[board]\r\nversion = "Beta"\r\n\r\n[policy]\r\nmode = "ROLLER"')
+    assert saved.settings == clean.settings
+    assert saved.warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("[Policy]\ngain = 1", "section [Policy] is ignored; did you mean [policy]?"),
+        ('[policy]\nWalk = "x"', "unknown key policy.Walk is ignored; did you mean walk?"),
+        ('walk = "x"', "walk stands outside any section"),
+    ],
+)
+def test_a_key_that_would_be_silently_lost_is_named(tmp_path, text, warning):
+    (only,) = named(tmp_path, text).warnings
+    assert warning in only
+
+
+def test_a_feetech_port_marks_other_servos(tmp_path):
+    with pytest.raises(ConfigFault, match=r"bus\.port marks a robot with other servos"):
+        named(tmp_path, '[bus]\nport = "feetech:/dev/ttyS2"').require_stock_bus()

@@ -1,0 +1,53 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from duckboard.policy.manifest import ManifestFault, parse_manifest
+
+
+def manifest(**fields):
+    return parse_manifest(json.dumps(fields).encode(), Path("manifest.json"))
+
+
+@pytest.mark.parametrize(
+    ("claim", "message"),
+    [
+        ({"obs_len": 51}, "obs_len is 51, expected 61"),
+        ({"action_len": 15}, "action_len is 15, expected 14"),
+        ({"model_api": 3}, "model_api is 3, expected at most 2"),
+        ({"robot": {"model": "go2"}}, 'robot.model is "go2", expected microduck'),
+    ],
+)
+def test_a_wrong_claim_in_an_entry_refuses_that_file_alone(claim, message):
+    listed = manifest(policies=[{"file": "bad.onnx", **claim}, {"file": "good.onnx"}])
+    listed.check("good.onnx")
+    with pytest.raises(ManifestFault, match=message):
+        listed.check("bad.onnx")
+    with pytest.raises(ManifestFault, match=message):
+        manifest(**claim).check("policy.onnx")
+
+
+def test_null_unknown_and_unusable_fields_refuse_nothing():
+    single = manifest(obs_len=None, robot=None, extra=[1], duration_s="1,5", command="x")
+    single.check("policy.onnx")
+    assert single.entries[0].duration_s is None
+    (warning,) = single.warnings
+    assert "ignored duration_s '1,5'" in warning
+
+
+@pytest.mark.parametrize("file", ["../a.onnx", "/a.onnx", "a\\b.onnx", "..", "", None, 3, "a\0"])
+def test_an_entry_whose_file_is_no_plain_name_is_skipped(file):
+    listed = manifest(policies=[{"file": file}])
+    assert (listed.entries, len(listed.warnings)) == ((), 1)
+
+
+def test_a_byte_order_mark_changes_nothing():
+    saved = parse_manifest(b'\xef\xbb\xbf{\r\n"name": "bow"}', Path("manifest.json"))
+    assert saved == manifest(name="bow")
+
+
+@pytest.mark.parametrize("content", [b"", b"[]", b'{"policies": 3}', b"[" * 9999, b"\xff"], ids=len)
+def test_what_is_no_manifest_is_refused(content):
+    with pytest.raises(ManifestFault, match="not a valid manifest"):
+        parse_manifest(content, Path("manifest.json"))
