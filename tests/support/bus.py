@@ -4,10 +4,14 @@ import contextlib
 import subprocess
 import sys
 
+import numpy as np
+
 from duckboard.bodies.body import BodyFault
 from duckboard.bodies.bus import BusBody
+from duckboard.bodies.sim import SimBody
 from tools.emulated_bus.bus import EmulatedBus
 from tools.emulated_bus.devices import REGISTERS
+from tools.emulated_bus.packets import Instruction
 
 # For tests in which everything answers, so that it is never waited out.
 ENDLESS_TIMEOUT_S = 30
@@ -30,10 +34,20 @@ def eventually(action, attempts=10):
     return action()
 
 
+@contextlib.contextmanager
+def bus_with_simulator(link, sim):
+    with EmulatedBus(link, SimBody("127.0.0.1", sim.port, ENDLESS_TIMEOUT_S)) as bus:
+        yield bus
+
+
+def bus_section(bus):
+    return f'[bus]\nport = "{bus.link}"\n'
+
+
 def config_for(bus, extra=""):
-    """A config for the bus's port. `extra` continues the [bus] section."""
+    """A config file for the bus's port. `extra` continues the [bus] section."""
     path = bus.link.with_suffix(".toml")
-    path.write_text(f'[bus]\nport = "{bus.link}"\n{extra}')
+    path.write_text(bus_section(bus) + extra)
     return path
 
 
@@ -48,6 +62,19 @@ def written(bus, name=None):
     with bus.settled():
         writes = list(bus.responder.writes)
     return [write for write in writes if name is None or write.address == REGISTERS[name].address]
+
+
+def goals(bus):
+    """The goal counts of each sync write so far, a row of 15 for each."""
+    with bus.settled():
+        requests = list(bus.responder.requests)
+    rows = [
+        np.frombuffer(request.params, [("id", "u1"), ("goal", "<i4")], offset=4)["goal"]
+        for request in requests
+        if request.instruction == Instruction.SYNC_WRITE
+        and request.params[0] == REGISTERS["goal"].address
+    ]
+    return np.reshape(rows, (-1, 15))
 
 
 @contextlib.contextmanager

@@ -1,0 +1,104 @@
+"""How the agent starts and ends on the bus."""
+
+import numpy as np
+import pytest
+
+from duckboard import robot
+from duckboard.policy.training import JOINT_ORDER
+from tests.support import models
+from tests.support.agent import running_agent
+from tests.support.bus import (
+    SHORT_TIMEOUT_S,
+    body_on,
+    bus_section,
+    config_for,
+    goals,
+    registers,
+    written,
+)
+from tests.support.commands import duckboard
+from tests.support.rig import Rig
+from tools.emulated_bus.bus import EmulatedBus
+
+CROUCH = np.linspace(-1, 1, robot.JOINT_COUNT)
+
+
+@pytest.fixture
+def bus(tmp_path):
+    with EmulatedBus(tmp_path / "bus") as bus:
+        bus.duck.body.sample.positions[:] = CROUCH
+        bus.duck.sense()
+        yield bus
+
+
+def test_a_real_agent_holds_the_pose_it_finds_and_never_touches_torque(tmp_path, bus):
+    for index, servo_id in enumerate(robot.SERVO_IDS):
+        bus.set_register(servo_id, "torque", index % 2)
+    pose, torque = registers(bus, "position"), registers(bus, "torque")
+    with running_agent(tmp_path, bus_section(bus), body="bus") as agent:
+        agent.wait_for(lambda: len(goals(bus)) > 20)
+        refused = duckboard("servo", "reboot", "mouth", "--yes", "--config", agent.config)
+        assert (refused.returncode, f"(pid {agent.process.pid})" in refused.stderr) == (1, True)
+        assert agent.stop() == 0
+    assert (goals(bus) == pose).all()
+    assert written(bus, "torque") == []
+    assert registers(bus, "torque") == torque
+
+
+def test_enable_writes_the_measured_pose_before_it_turns_torque_on(tmp_path, bus):
+    with body_on(bus) as body:
+        rig = Rig(tmp_path, body=body)
+        rig.tick(30)
+        bus.duck.body.sample.positions[0] = 1.5  # a hand moves a limp joint
+        rig.call("robot.enable", on=True)
+        rig.tick()
+    writes = written(bus)
+    first_torque = writes.index(written(bus, "torque")[0])
+    last_goal = [w for w in writes[:first_torque] if (w.device_id, w.address) == (20, 116)][-1]
+    assert int.from_bytes(last_goal.data, "little") == pytest.approx(3026, abs=12)
+
+
+def test_startup_serves_health_and_writes_nothing_until_every_servo_answers(tmp_path, bus):
+    bus.unplug(34)
+    with body_on(bus, timeout_s=SHORT_TIMEOUT_S) as body:
+        rig = Rig(tmp_path, body=body)
+        assert set(rig.labels(60)) == {"held"}
+        health = rig.health()
+        assert (health["degraded"], "servo 34 (mouth)" in health["reason"]) == (True, True)
+        assert (health["bus"]["startup_failures"], health["control_loop"]["ticks"]) == (2, 61)
+        assert written(bus) == []
+        bus.plug(34)
+        rig.tick(150)
+        assert rig.health()["healthy"]
+    assert (goals(bus) == registers(bus, "position")).all()
+
+
+def test_old_firmware_is_degraded_and_names_the_key(tmp_path, bus):
+    bus.set_register(10, "firmware", 45)
+    with body_on(bus) as body:
+        health = Rig(tmp_path, body=body).health()
+    assert (health["degraded"], "fast_sync_read = false" in health["reason"]) == (True, True)
+    with body_on(bus, fast=False) as body:
+        assert Rig(tmp_path, body=body).health()["healthy"]
+
+
+def test_a_config_for_other_servos_ends_the_agent_before_the_port_is_opened(
+    tmp_path, bus, socket_path
+):
+    config = config_for(bus, 'protocol = "feetech"')
+    places = ["--config", config, "--socket", socket_path, "--state-dir", tmp_path / "state"]
+    done = duckboard("agent", *places, "--policy-dir", tmp_path, timeout=120)
+    assert (done.returncode, "bus.protocol" in done.stderr) == (1, True)
+    assert not bus.responder.requests
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_another_joint_order_is_refused_unless_it_is_allowed(tmp_path, bus, allowed):
+    path = tmp_path / "mirrored.onnx"
+    models.linear(path, metadata={"joint_names": ",".join(reversed(JOINT_ORDER))})
+    with body_on(bus) as body:
+        rig = Rig(tmp_path, body=body, allow_joint_order=allowed)
+        answer = rig.call("robot.loadPolicy", slot="walk", path=str(path))
+        rig.tick()
+    assert answer["accepted"] == rig.slots()["walk"]["overridden"] == allowed
+    assert allowed or "--allow-joint-order" in answer["fault"]["fix"]
