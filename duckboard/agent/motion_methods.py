@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from duckboard import robot
 from duckboard.agent.routes import ACCEPTED, NoParams, accepted, method, refused
 from duckboard.agent.tick import Loop
+from duckboard.bodies.bus import LOST_TORQUE
 from duckboard.config.settings import Command
 from duckboard.control.commands import STILL, Order, Power
 from duckboard.control.controller import DRIVING
@@ -108,9 +109,7 @@ class MotionMethods:
             return accepted("disabled: holding the pose")
         if fault := self._why_no_torque():
             return refused(fault)
-        # Asking again changes nothing, unless a servo has dropped its torque since.
-        vitals = self._loop.motors.vitals
-        if not self._commands.enabled or (vitals and vitals.hardware_errors):
+        if not self._commands.enabled:
             self._commands.order = Order(Power.ENABLED)
         loadout = self._controller.loadout
         if loadout and not loadout.walk:
@@ -162,5 +161,13 @@ class MotionMethods:
                     expected=str(setting.expected),
                     found=str(setting.found),
                     fix="stop the agent, and run `duckboard servo fix`",
+                )
+        for servo, errors in motors.vitals.hardware_errors.items() if motors.vitals else ():
+            if errors != (LOST_TORQUE,):
+                return RobotFault(
+                    f"{robot.device_name(servo)} has latched: {', '.join(errors)}",
+                    expected="no hardware error",
+                    found=", ".join(errors),
+                    fix="free the joint, stop the agent, and run `duckboard servo reboot`",
                 )
         return None

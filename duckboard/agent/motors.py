@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from duckboard.bodies.body import Body, BodyFault, Floats, Sample, Vitals, WrongSetting
 from duckboard.control.commands import Order, Power
+from duckboard.robot import MOUTH, SERVO_IDS
 
 COAST_TICKS = 3
 RETRY_S = 1.0
@@ -59,6 +60,9 @@ class Motors:
         except BodyFault as fault:
             self.last_error = fault
             return None
+        # Such a servo has cut its own torque. Only the mouth is not needed to walk.
+        if self.real and self.vitals.hardware_errors.keys() - {SERVO_IDS[MOUTH]}:
+            self._withdraw()
         return self.vitals
 
     def write(self, targets: Floats | None, gain: int, torque: Order | None) -> None:
