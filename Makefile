@@ -2,17 +2,21 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 ARCH ?= arm64
+SOAK_S ?= 1800
 
 export ORT_DISABLE_TELEMETRY := 1
 # The tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup test test-system test-arm64 lint
+.PHONY: demo setup bundle test test-system test-arm64 test-power soak lint
 
 demo: $(VENV)/runtime.installed
 	$(BIN)/duckboard demo
 
 setup: $(VENV)/dev.installed
+
+bundle: setup
+	$(BIN)/python -m tools bundle --arch $(ARCH) --out dist
 
 # These tests mostly wait on a 50 Hz loop, so more workers than cores pay.
 test: setup
@@ -23,6 +27,12 @@ test-system: setup
 
 test-arm64: setup
 	$(BIN)/pytest tests/arm64 --timeout 1800
+
+test-power: setup
+	DUCKBOARD_POWER_CUTS=20 $(BIN)/pytest tests/arm64/test_power.py --timeout 0
+
+soak: setup
+	DUCKBOARD_SOAK_S=$(SOAK_S) $(BIN)/pytest tests/system/test_soak.py --timeout 0 --capture no
 
 lint: setup
 	$(BIN)/ruff check .
