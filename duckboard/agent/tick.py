@@ -21,7 +21,7 @@ class Loop:
         self.clock = clock
         self.hz = settings.control.hz
         self.controller = Controller(settings)
-        self.motors = Motors(body, on_outage=self.controller.commands.disable)
+        self.motors = Motors(body, on_outage=self.controller.commands.halt)
         self.ring = Ring(self.controller.frame.values, COLUMNS, self.hz)
         self.started = clock()
         self.missed = 0

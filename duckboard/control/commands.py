@@ -17,6 +17,7 @@ _ARRIVED = 1e-7
 class Power(Enum):
     DISABLED = "disabled"
     ENABLED = "enabled"
+    HALTED = "halted"
     HOME = "home"
     RELAXED = "relaxed"
 
@@ -48,6 +49,11 @@ class Commands:
         # Only an enable is withdrawn: a relax that the tick has yet to see must stand.
         if self.enabled:
             self.order = Order(Power.DISABLED)
+
+    def halt(self) -> None:
+        """After a fault: stop where the joints are, until someone asks again."""
+        if self.order.power in (Power.ENABLED, Power.HOME):
+            self.order = Order(Power.HALTED)
 
 
 class SmoothedCommands:

@@ -113,6 +113,10 @@ class Controller:
             self.torque = order
             self.homed = self.sequencer.sitting = False
             self._enter(HELD)
+        elif order.power is Power.HALTED:
+            self.homed = False
+            if self.phase in (DRIVING, HOMING):
+                self._enter(HELD)
         elif order.power is Power.DISABLED:
             # A ramp or a fall runs to its end: from there, the home pose would be a jump.
             if self.phase is DRIVING:
