@@ -117,7 +117,7 @@ class Agent:
         finally:
             housekeeping.notify_systemd("STOPPING=1")
             listening.close()
-            self.loop.stopping = True
+            self.loop.stopping = self.loader.stopping = True
             self.loop.motors.stop_keeping()
             self._gate.close()
             for thread in threads:

@@ -36,6 +36,7 @@ class Loader:
     ) -> None:
         self.config = config
         self.change_error: str | None = None
+        self.stopping = False
         plan = plan_slots(config.settings.policy, policy_dir)
         self.slots: Slots = Validation(plan, {r: Outcome(c[0]) for r, c in plan.choices.items()})
         """The latest that was offered to the tick; before the first, what is about to load."""
@@ -98,6 +99,8 @@ class Loader:
             return
         accept(None)
         new = self._open_changes(plan, again=changed)
+        if self.stopping:
+            return  # the gate was closed under it: what was accepted loads at the next start
         failed = {slot: new.runtime_fault or new.outcomes[slot].error for slot in changed}
         if not any(failed.values()):
             self._offer(new)

@@ -15,7 +15,10 @@ from duckboard.protocol.requests import Id, Request, RequestReader, RpcError
 
 log = logging.getLogger(__name__)
 MAX_CONNECTIONS = 128
-_MAX_WAITING = 256  # answers; past this a connection is not read until it takes some
+# Past either, a connection is not read until it has been answered. Both hold 30 s of requests at
+# 50 Hz, so that a stop is still heard behind the slowest load.
+_MAX_WAITING = 2048
+_MAX_WAITING_BYTES = 256 * 1024
 _MAX_UNSENT_BYTES = 64 * 1024  # past this a subscriber loses frames
 _CHUNK_BYTES = 4096  # between two chunks, other connections get their turn
 
@@ -57,7 +60,7 @@ class _Connection:
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         requests = RequestReader()
-        ended = False
+        ended, waiting_bytes = False, 0
         while not ended:
             try:
                 chunk = await reader.read(_CHUNK_BYTES)
@@ -67,7 +70,10 @@ class _Connection:
             for request in requests.feed(chunk or b"\n"):
                 if turn := self._receive(request):
                     await self._turns.put(turn)
-            if len(chunk) == _CHUNK_BYTES:
+            waiting_bytes = 0 if self._turns.empty() else waiting_bytes + len(chunk)
+            if waiting_bytes > _MAX_WAITING_BYTES:
+                await self._turns.join()
+            elif len(chunk) == _CHUNK_BYTES:
                 await asyncio.sleep(0)
         await self._turns.put(None)
 
@@ -92,6 +98,7 @@ class _Connection:
                 self._writer.write(line)
                 with contextlib.suppress(OSError):
                     await self._writer.drain()
+            self._turns.task_done()
 
     async def _carry_out(self, request_id: Id, route: Route, params: object) -> bytes | None:
         try:

@@ -1,7 +1,9 @@
 """A command group that imports only the command that runs, and prints faults plainly."""
 
 import importlib
+import io
 import pkgutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,8 @@ class CommandPackage(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> object:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # as stderr already does
         try:
             return super().invoke(ctx)
         except Fault as raised:

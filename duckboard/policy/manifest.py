@@ -15,6 +15,7 @@ MANIFEST_NAME = "manifest.json"
 SINGLE_POLICY_FILE = "policy.onnx"
 _NEWEST_MODEL_API = 2
 _LONGEST_S = 3600
+_KINDS = ("episodic", "perpetual", "scripted")
 
 
 class ManifestFault(PolicyFault):
@@ -143,7 +144,7 @@ def _entry(fields: Mapping[str, Any], warnings: list[str]) -> Entry:
             warnings.append(f"{fields['file']}: ignored {key} {value!r:.40}, expected {expected}")
 
     def text(table: Mapping[str, Any], key: str) -> str | None:
-        return table[key] if isinstance(table.get(key), str) else None
+        return table[key].strip() if isinstance(table.get(key), str) else None
 
     def number(table: Mapping[str, Any], key: str, most: float = _LONGEST_S) -> float | None:
         value = table.get(key)
@@ -160,11 +161,14 @@ def _entry(fields: Mapping[str, Any], warnings: list[str]) -> Entry:
             idle = (0.0, 0.0, 0.0)
     if not isinstance(fields.get("chain"), bool):
         ignore("chain", fields.get("chain"), "true or false")
+    kind = (text(fields, "kind") or "").lower() or None
+    if kind not in _KINDS:
+        ignore("kind", kind, " or ".join(_KINDS))
     period_s = number(command, "period_s")
     return Entry(
         file=fields["file"],
         name=text(fields, "name") or Path(fields["file"]).stem,
-        kind=(text(fields, "kind") or "").lower() or None,
+        kind=kind,
         encoding=(text(command, "encoding") or ("phase" if period_s else "constant")).lower(),
         mode=(text(fields, "mode") or "walk").lower(),
         chain=fields.get("chain") is True,

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from duckboard.errors import Fault
+from duckboard.errors import Blame, Fault
 from duckboard.files import MIB, read_regular, write_atomically
 from duckboard.policy.errors import ChangedPolicy
 from duckboard.policy.manifest import MANIFEST_NAME, read_manifest
@@ -36,7 +36,8 @@ def stored_copy(path: Path, state_dir: Path) -> Iterator[Path]:
                 path=path,
             )
         yield folder / path.name
-    except (Fault, OSError):
-        if is_new:
+    except (Fault, OSError) as error:
+        # A daemon that fell silent may have saved the path, so then the copy must stay.
+        if is_new and not (isinstance(error, Fault) and error.blame is Blame.ROBOT):
             shutil.rmtree(folder, ignore_errors=True)
         raise

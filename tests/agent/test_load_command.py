@@ -64,3 +64,17 @@ def test_a_load_that_fails_later_ends_with_its_error(agent, tmp_path):
 def test_without_a_daemon_status_says_so(socket_path):
     done = duckboard("status", "--socket", socket_path, "--json")
     assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (1, "daemon.unreachable")
+
+
+def test_text_that_the_terminal_cannot_encode_is_spelled_out(tmp_path):
+    duck = write_synthetic(tmp_path / "鸭.onnx")
+    done = duckboard("check", duck, env={"PYTHONIOENCODING": "cp1252"})
+    assert (done.returncode, "\\u9e2d.onnx" in done.stdout) == (0, True)
+
+
+def test_a_load_accepted_just_before_a_restart_applies_after_it(tmp_path):
+    new = write_synthetic(tmp_path / "new.onnx", hidden=(512, 256))
+    with running_agent(tmp_path) as agent:
+        agent.ask("robot.loadPolicy", slot="stand", path=str(new))
+        assert agent.stop() == 0
+    assert str(new) in agent.config.read_text()

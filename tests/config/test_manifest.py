@@ -51,3 +51,10 @@ def test_a_byte_order_mark_changes_nothing():
 def test_what_is_no_manifest_is_refused(content):
     with pytest.raises(ManifestFault, match="not a valid manifest"):
         parse_manifest(content, Path("manifest.json"))
+
+
+def test_a_mistyped_kind_does_not_silently_cost_a_skill():
+    assert manifest(kind=" Episodic ").entries[0].kind == "episodic"
+    assert (
+        "ignored kind 'episodic.', expected episodic or" in manifest(kind="episodic.").warnings[0]
+    )
