@@ -32,9 +32,7 @@ stall_periods = 5000
 
 def tour(folder: Path) -> None:
     with Gate() as gate:
-        echo(
-            f"A real agent, a fake body, synthetic policies and onnxruntime {gate.runtime()}."
-        )
+        echo(f"A real agent, a fake body, synthetic policies and onnxruntime {gate.runtime()}.")
     for seed, name in enumerate((*_SET, "roulade")):
         write_synthetic(folder / "set" / f"{name}.onnx", seed=seed)
     old = write_synthetic(folder / "old_walk.onnx", observation_width=51)
