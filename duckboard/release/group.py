@@ -34,8 +34,8 @@ def ensure_store(root: paths.Root, group_id: int | None) -> None:
     store = root.locate(STORE)
     store.mkdir(exist_ok=True)
     if group_id is not None:
-        # Only root may give a folder away, and anyone may install into a folder with --root.
-        with contextlib.suppress(PermissionError):
+        # With --root anyone may install, but a user or a rootless container cannot give it away.
+        with contextlib.suppress(OSError):
             os.chown(store, -1, group_id)
     store.chmod(0o2775)
 

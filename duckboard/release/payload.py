@@ -100,13 +100,14 @@ def from_archive(file: IO[bytes], source: Path) -> Payload:
 def _reading(source: Path) -> Iterator[None]:
     try:
         yield
-    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, KeyError) as error:
+    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise bad_archive(source, f"it is cut short, or is no .tar.gz ({error})") from None
 
 
 def _survey(archive: tarfile.TarFile, source: Path) -> tuple[_Members, Contents]:
     members: _Members = {}
     folders: set[str] = set()
+    files: set[str] = set()
     contents, size = None, 0
     for count, member in enumerate(archive):
         size += member.size
@@ -123,7 +124,11 @@ def _survey(archive: tarfile.TarFile, source: Path) -> tuple[_Members, Contents]
         name = PurePosixPath(*parts[1:])
         if name in members and not (member.isdir() and members[name].isdir()):
             raise bad_archive(source, f"it holds {name} twice")
+        if member.islnk() and member.linkname not in files:
+            raise bad_archive(source, f"{name} is a hard link to no file of this archive")
         members[name] = member
+        if member.isfile():
+            files.add(member.name)
         for kind in Kind:
             if str(name) == kind.index_name and member.isfile():
                 index = _open(archive, member).read(MAX_INDEX_BYTES)

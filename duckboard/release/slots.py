@@ -25,9 +25,9 @@ def lost_slots(before: Json, after: Json, *, may_drop: bool) -> list[str]:
     now = _entries(after)
     lost = []
     for name, entry in _entries(before).items():
-        if entry.get("path") and not _error(entry):
+        if entry.get("digest") and not _error(entry):
             if error := _error(now.get(name, {})):
                 lost.append(f"{name} no longer loads: {error}")
-            elif not (may_drop or now.get(name, {}).get("path")):
+            elif not (may_drop or now.get(name, {}).get("digest")):
                 lost.append(f"{name} is no longer loaded")
     return lost

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import math
 from collections.abc import Iterator
 
@@ -9,7 +10,7 @@ from duckboard.errors import Fault
 from duckboard.protocol.client import Client
 from duckboard.release import health, history
 from duckboard.release.contents import Kind
-from duckboard.release.errors import FailedTrial
+from duckboard.release.errors import FailedTrial, NoRoom
 from duckboard.release.history import Event
 from duckboard.release.shelf import STOCK, Shelf
 from duckboard.release.site import Site
@@ -26,6 +27,15 @@ def exclusively(site: Site) -> Iterator[list[str]]:
         _prune(site)
         try:
             yield undone
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            raise NoRoom(
+                "the disk filled up",
+                expected="the room that was free at the start",
+                found=str(error),
+                fix="delete old recordings or downloads on this partition, and try again",
+            ) from None
         finally:
             _prune(site)
 

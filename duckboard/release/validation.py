@@ -10,7 +10,10 @@ from duckboard.protocol.wire import Json
 from duckboard.release.errors import FailedValidation
 from duckboard.release.slots import lost_slots, slot_errors
 
-_PATIENCE_S = 600
+_PATIENCE_S = 900
+# The old release keeps running meanwhile, and a busy board must not make a good file look hung.
+_FILE_PATIENCE_S = 60
+_CHECK = ("check", "--run", "--json", "--timeout", str(_FILE_PATIENCE_S))
 
 
 def validate_release(root: paths.Root, new: Path, old: Path) -> None:
@@ -53,7 +56,7 @@ def gate_every_file(folder: Path) -> list[Path]:
             path=folder,
         )
     files = policies | ({folder / "manifest.json"} if manifest else set())
-    with Gate() as gate:
+    with Gate(_FILE_PATIENCE_S) as gate:
         for policy in sorted(policies):
             files |= {folder / name for name in gate.validate(policy, run=True).side_files}
     return sorted(files)
@@ -62,7 +65,9 @@ def gate_every_file(folder: Path) -> list[Path]:
 def _refuse_if_worse(subject: str, before: Json, after: Json, *, may_drop: bool) -> None:
     if lost := lost_slots(before, after, may_drop=may_drop):
         raise _failure(subject, "; ".join(lost))
-    if after["verdict"] == "unhealthy" and before.get("verdict") != "unhealthy":
+    newly_broken = after["verdict"] == "unhealthy" and before.get("verdict") != "unhealthy"
+    # An ignored config takes every override with it, and no slot shows an error for that.
+    if newly_broken or (after.get("config_error") and before and not before.get("config_error")):
         raise _failure(subject, _problems(after))
 
 
@@ -78,7 +83,7 @@ def _check(root: paths.Root, release: Path, *options: str) -> Json:
     inside = ["--root", str(root.folder)] if root.folder else []
     try:
         done = subprocess.run(
-            [release / "bin" / "duckboard", "check", "--run", "--json", *inside, *options],
+            [release / "bin" / "duckboard", *_CHECK, *inside, *options],
             input="",
             capture_output=True,
             text=True,
@@ -101,11 +106,11 @@ def _check(root: paths.Root, release: Path, *options: str) -> Json:
 
 
 def _problems(report: Json) -> str:
-    match report:
-        case {"error": {"message": message, "path": path}}:
-            return f"{path}: {message}" if path else str(message)
-    found = slot_errors(report) or report.get("warnings") or [report.get("verdict")]
-    return "; ".join(map(str, found))
+    found = slot_errors(report)
+    match report.get("error") or report.get("config_error"):
+        case {"message": message, "path": path}:
+            found.insert(0, f"{path}: {message}" if path else str(message))
+    return "; ".join(found) or str(report.get("verdict"))
 
 
 def _failure(subject: str, problems: str) -> FailedValidation:

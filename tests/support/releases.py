@@ -28,8 +28,7 @@ esac
 def check_report(verdict="healthy", **errors):
     """What `duckboard check --json` prints when the slots named in `errors` fail."""
     slots = [
-        {"slot": slot, "path": f"/p/{slot}.onnx", "error": errors.get(slot)}
-        for slot in ("walk", "stand")
+        {"slot": slot, "digest": slot, "error": errors.get(slot)} for slot in ("walk", "stand")
     ]
     return {"ok": verdict == "healthy", "verdict": verdict, "slots": slots, "skills": []}
 

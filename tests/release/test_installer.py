@@ -1,0 +1,176 @@
+import json
+import os
+import stat
+
+import pytest
+from click.testing import CliRunner
+
+from duckboard.cli.main import main
+from duckboard.config.layers import read_config
+from duckboard.config.settings import Settings
+from duckboard.paths import Root
+from duckboard.release import installer, service, units
+from duckboard.release.errors import BadArchive, BadKey, FailedValidation, WrongArchitecture
+from duckboard.release.keys import trusted_keys
+from duckboard.release.site import Site
+from duckboard.release.units import AGENT, SETTLE
+from tests.support.commands import CHECKOUT
+from tests.support.releases import STATE, check_report, tree
+
+KEY = "RWQBAgMEBQYHC" + "A" * 43
+OTHER_KEY = "RWQCAgMEBQYHC" + "A" * 43
+
+
+def key_file(folder, text):
+    folder.mkdir()
+    (folder / "minisign.pub").write_bytes(text.encode())
+    return folder / "minisign.pub"
+
+
+def test_beside_robotd_only_the_commands_are_installed(site, root):
+    assert os.readlink(root / STATE / "current") == "releases/1.0.0"
+    assert os.readlink(root / "usr/local/bin/duckboard") == f"/{STATE}/current/bin/duckboard"
+    assert site.units.is_enabled(SETTLE)
+    assert not site.units.is_enabled(AGENT)
+    assert not site.units.robotd_is_masked
+
+
+def test_without_robotd_the_agent_is_enabled(tmp_path, bundles):
+    (tmp_path / "bare").mkdir()
+    site = Site(Root(tmp_path / "bare"))
+    installer.install(site, bundles("1.0.0"))
+    assert site.units.is_enabled(AGENT)
+    assert not site.units.robotd_is_masked
+
+
+def test_a_second_install_changes_nothing(root, bundles):
+    site, bundle = Site(Root(root)), bundles("1.0.0")
+    assert installer.install(site, bundle, take_over=True).changed
+    before = tree(root)
+    assert not installer.install(site, bundle, take_over=True).changed
+    assert tree(root) == before
+
+
+def test_the_store_belongs_to_a_new_group_robot(site, root):
+    assert (root / "etc/group").read_text().splitlines()[1:] == ["render:x:999:", "robot:x:998:"]
+    store = (root / STATE / "store").stat()
+    assert stat.S_IMODE(store.st_mode) == 0o2775
+    assert store.st_gid == (998 if os.geteuid() == 0 else os.getegid())
+
+
+def test_handing_back_leaves_every_file_as_before_the_take_over(site, root):
+    before = tree(root, without=STATE)
+    assert service.take_over(site)
+    added = tree(root, without=STATE).items() - before.items()
+    assert dict(added) == {
+        "etc/systemd/system.control/robotd.service": "/dev/null",
+        f"etc/systemd/system/multi-user.target.wants/{AGENT}": f"/etc/systemd/system/{AGENT}",
+    }
+    assert service.hand_back(site)
+    assert tree(root, without=STATE) == before
+    assert not service.hand_back(site)
+
+
+def test_a_take_over_is_refused_when_a_slot_fails(root, bundles):
+    site = Site(Root(root))
+    bundle = bundles("1.0.0", check=check_report("degraded", stand="width is 51"))
+    with pytest.raises(FailedValidation, match="slot stand: width is 51"):
+        installer.install(site, bundle, take_over=True)
+    assert not site.units.is_enabled(AGENT)
+    assert not site.units.robotd_is_masked
+
+
+def test_uninstalling_leaves_the_stock_robot_and_the_owners_files(root, bundles):
+    site, before = Site(Root(root)), tree(root, without="etc/group")
+    installer.install(site, bundles("1.0.0"), take_over=True)
+    (root / STATE / "store/mine.onnx").write_text("mine")
+    assert installer.uninstall(site)
+    assert tree(root, without=("etc/group", STATE)) == before
+    assert set(tree(root / STATE)) == {"history.jsonl", "store/mine.onnx"}
+    assert not installer.uninstall(site)
+
+
+def test_on_a_read_only_root_the_units_go_under_run(root, bundles, monkeypatch):
+    def is_writable(path):
+        return path.is_relative_to(root / "run")
+
+    for module in (units, installer):
+        monkeypatch.setattr(module, "is_writable", is_writable)
+    before = tree(root, without="etc/group")
+    words = ["service", "install", str(bundles("1.0.0")), "--take-over", "--root", str(root)]
+    result = CliRunner().invoke(main, words)
+    assert result.exit_code == 0, result.output
+    assert f"run duckboard as /{STATE}/current/bin/duckboard" in result.output
+    assert "To make it last" in result.output
+    assert tree(root, without=("etc/group", STATE, "run/")) == before
+    assert {f"system/{AGENT}", "system.control/robotd.service"} < set(tree(root / "run/systemd"))
+
+
+def test_another_program_called_duckboard_is_left_alone(root, bundles):
+    other = root / "usr/local/bin/duckboard"
+    other.parent.mkdir(parents=True)
+    other.write_text("from pip")
+    site = Site(Root(root))
+    installer.install(site, bundles("1.0.0"))
+    installer.uninstall(site)
+    assert other.read_text() == "from pip"
+
+
+def test_a_foreign_bundle_is_refused_but_can_be_laid_without_running_it(root, bundles):
+    bundle = bundles("1.0.0", arch="riscv64", files={"bin/duckboard": "#!/nowhere"})
+    site, before = Site(Root(root)), tree(root)
+    with pytest.raises(WrongArchitecture):
+        installer.install(site, bundle)
+    assert tree(root) == before
+    installer.lay_release(root, bundle)
+    assert site.units.is_enabled(AGENT)
+    assert site.units.robotd_is_masked
+
+
+def test_absolute_links_in_a_card_never_lead_to_this_machine(root, bundles, tmp_path):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    (root / "usr").symlink_to(outside)
+    installer.lay_release(root, bundles("1.0.0"))
+    assert not list(outside.iterdir())
+
+
+def test_a_damaged_bundle_is_not_installed(root, bundles):
+    bundle, before = bundles("1.0.0"), tree(root)
+    (bundle / "check.json").write_text("cut sh")
+    with pytest.raises(BadArchive, match=r"check\.json has changed"):
+        installer.install(Site(Root(root)), bundle)
+    assert tree(root) == before
+
+
+def test_two_keys_of_one_name_are_both_kept_however_they_were_saved(root, bundles, tmp_path):
+    files = [
+        key_file(tmp_path / "a", f"untrusted comment: a\n{KEY}\n"),
+        key_file(tmp_path / "b", f"\ufeffuntrusted comment: b\r\n{OTHER_KEY} \r\n\r\n"),
+        key_file(tmp_path / "c", KEY),
+    ]
+    installer.install(Site(Root(root)), bundles("1.0.0"), key_files=files)
+    keys, faults = trusted_keys(Root(root))
+    assert (sorted(key.text for key in keys), faults) == ([KEY, OTHER_KEY], [])
+
+
+def test_a_secret_key_is_refused_before_anything_is_written(root, bundles, tmp_path):
+    secret = key_file(tmp_path / "a", f"untrusted comment: minisign secret key\n{'A' * 212}\n")
+    before = tree(root)
+    with pytest.raises(BadKey) as refusal:
+        installer.install(Site(Root(root)), bundles("1.0.0"), key_files=[secret])
+    assert refusal.value.found == "a secret key"
+    assert tree(root) == before
+
+
+@pytest.mark.parametrize("words", ["service take-over", "release rollback", "release install x"])
+def test_commands_say_when_duckboard_is_not_installed(root, words):
+    result = CliRunner().invoke(main, [*words.split(), "--root", str(root), "--json"])
+    assert result.exit_code == 1
+    assert json.loads(result.stdout)["error"]["code"] == "release.not_installed"
+
+
+def test_the_example_config_states_the_real_defaults():
+    config = read_config(CHECKOUT / "deploy/robotd.example.toml")
+    assert (config.settings, config.warnings) == (Settings(), ())
+    assert len(config.sources) > 15

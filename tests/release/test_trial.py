@@ -1,0 +1,168 @@
+"""The health verdict, against a scripted daemon on a real socket. tests/arm64 has the real one."""
+
+import dataclasses
+import itertools
+import json
+import socketserver
+import threading
+import types
+
+import pytest
+
+from duckboard.protocol import wire
+from duckboard.release import health, installer, service, trial
+from duckboard.release.contents import Kind
+from duckboard.release.errors import FailedTrial, NotSafe, SystemdRefused
+from duckboard.release.history import read_history
+from duckboard.release.systemd import Systemd
+from duckboard.release.units import AGENT
+from tests.support.releases import check_report
+
+HEALTHY = {"healthy": True}
+LOADING = {"healthy": False, "reason": "policies are not loaded"}
+RESTARTED = HEALTHY | {"control_loop": {"ticks": 0}}
+LOST_STAND = {"degraded": True, "slots": check_report(stand="opset 9")["slots"]}
+
+
+def slow(hz):
+    return {"healthy": False, "reason": f"the loop runs at {hz} Hz"}
+
+
+def without(*servos):
+    return {"degraded": True, "reason": f"missing {servos}", "bus": {"missing": servos}}
+
+
+class Robot(Systemd):
+    """A release answers with the next state of its script, and then stays in the last one."""
+
+    def __init__(self, shelf):
+        self.shelf = shelf
+        self.scripts = {"1.0.0": [HEALTHY]}
+        self.running, self.calls, self.moving_for, self.now = "1.0.0", [], 0, 0
+        self._ticks = itertools.count(1)
+
+    def is_active(self, unit):
+        return unit != AGENT
+
+    def run_apart(self, *_):
+        pass
+
+    def call(self, verb, *words, **_):
+        self.calls.append(verb)
+        if verb == "restart":
+            self.running = self.shelf.current
+            if isinstance(error := self.scripts[self.running][0], BaseException):
+                raise error
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+    def answer(self, method):
+        if method == "robot.safeToRestart":
+            return {"safe": self.now >= self.moving_for, "reason": "walking"}
+        if method == "robot.health":
+            script = self.scripts[self.running]
+            self._state = script.pop(0) if len(script) > 1 else script[0]
+        return check_report() | {"control_loop": {"ticks": next(self._ticks)}} | self._state
+
+
+@pytest.fixture
+def robot(site, socket_path, monkeypatch):
+    robot = Robot(site.shelf(Kind.RELEASE))
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            for request in map(json.loads, self.rfile):
+                result = robot.answer(request["method"])
+                self.wfile.write(wire.encode(id=request["id"], result=result))
+
+    clock = types.SimpleNamespace(monotonic=lambda: robot.now, sleep=robot.sleep)
+    monkeypatch.setattr(health, "time", clock)
+    service.displace_robotd(site)
+    robot.site = dataclasses.replace(site, systemd=robot, socket=socket_path)
+    with socketserver.UnixStreamServer(str(socket_path), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield robot
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (HEALTHY, [HEALTHY]),
+        (HEALTHY, [*[LOADING] * 40, HEALTHY]),
+        (HEALTHY, [HEALTHY, slow(44), HEALTHY]),
+        (HEALTHY, [*[HEALTHY] * 30, slow(44), HEALTHY]),
+        (without(23), [without(23)]),
+        (LOST_STAND, [LOST_STAND]),
+        (slow(31.5), [slow(32)]),
+        (slow(31.5), [without(23)]),
+    ],
+)
+def test_a_release_that_does_no_worse_is_kept_after_30_s(robot, bundles, before, after):
+    robot.scripts = {"1.0.0": [before], "2.0.0": after}
+    installer.install(robot.site, bundles("2.0.0"))
+    assert (robot.running, robot.shelf.previous, robot.shelf.fallback) == ("2.0.0", "1.0.0", None)
+    assert robot.now >= 30
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "reason"),
+    [
+        (HEALTHY, [LOADING], "policies are not loaded"),
+        (HEALTHY, [*[HEALTHY] * 29, slow(12)], "12 Hz"),
+        (HEALTHY, [HEALTHY, slow(12)] * 20, "12 Hz"),
+        (HEALTHY, [HEALTHY, RESTARTED], "died"),
+        (HEALTHY, [LOST_STAND], "slot stand no longer loads: opset 9"),
+        (HEALTHY, [without(23)], "newly degraded"),
+        (without(23), [without(23, 24)], "newly degraded"),
+        (without(23), [without(23) | LOST_STAND], "slot stand"),
+        (slow(31), [LOADING], "not loaded"),
+        (HEALTHY, [SystemdRefused("no start", expected="", found="", fix="")], "no start"),
+        (HEALTHY, [KeyboardInterrupt()], "interrupted"),
+    ],
+)
+def test_a_release_that_does_worse_is_rolled_back(robot, root, bundles, before, after, reason):
+    robot.scripts = {"1.0.0": [before], "2.0.0": after}
+    with pytest.raises(FailedTrial, match=reason) as failure:
+        installer.install(robot.site, bundles("2.0.0"))
+    assert "1.0.0 is running again" in failure.value.fix
+    assert (robot.running, robot.shelf.current, robot.shelf.fallback) == ("1.0.0", "1.0.0", None)
+    for unit in (root / "etc/systemd/system").glob("duckboard*.service"):
+        assert unit.read_text().endswith("# 1.0.0\n")
+    last = read_history(robot.site.root)[-1]
+    assert last.event == "rolled_back"
+    assert reason in last.reason
+
+
+def test_an_update_waits_for_a_walking_robot(robot, bundles):
+    robot.moving_for, robot.scripts["2.0.0"] = 59, [HEALTHY]
+    installer.install(robot.site, bundles("2.0.0"))
+    assert (robot.running, robot.now) == ("2.0.0", 59 + 30)
+
+
+def test_after_60_s_of_walking_an_update_gives_up(robot, bundles):
+    robot.moving_for = 61
+    with pytest.raises(NotSafe, match="walking"):
+        installer.install(robot.site, bundles("2.0.0"))
+    assert (robot.shelf.current, robot.calls, robot.now) == ("1.0.0", [], 60)
+
+
+def test_a_killed_update_is_settled_once(robot, bundles):
+    robot.scripts["2.0.0"] = [SystemExit()]
+    with pytest.raises(SystemExit):
+        installer.install(robot.site, bundles("2.0.0"))
+    assert (robot.shelf.current, robot.shelf.fallback) == ("2.0.0", "1.0.0")
+    assert len(trial.settle(robot.site)) == 1
+    assert (robot.running, robot.shelf.current) == ("1.0.0", "1.0.0")
+    assert trial.settle(robot.site) == []
+
+
+def test_a_take_over_whose_agent_stays_unhealthy_is_undone(robot):
+    service.hand_back(robot.site)
+    robot.scripts["1.0.0"] = [LOADING]
+    with pytest.raises(FailedTrial, match="take-over was undone"):
+        service.take_over(robot.site)
+    assert not robot.site.units.is_enabled(AGENT)
+    assert not robot.site.units.robotd_is_masked
+    assert robot.calls[-2:] == ["stop", "start"]
