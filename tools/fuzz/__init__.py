@@ -1,0 +1,1 @@
+"""Hostile input for the parsers and the gate."""

@@ -1,0 +1,75 @@
+"""What a client sends: lines, requests, each method's params, and the methods that move."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Iterable, Mapping
+
+from duckboard.agent.daemon import Agent, Options
+from duckboard.agent.routes import Route
+from duckboard.bodies.fake import FakeBody
+from duckboard.config.layers import read_config
+from duckboard.policy.gate import Gate
+from duckboard.protocol import wire
+from duckboard.protocol.requests import Request, RequestReader, RpcError
+from tools.fuzz.properties import JSON_WORDS, scratch_folder
+from tools.fuzz.ranges import require_in_range
+
+MAX_BYTES = 2048
+_PAD = b"\v"  # stands for half a line's limit of spaces, so that short inputs reach the limit
+WORDS = (*JSON_WORDS, '"id":', '"params":', "18446744073709551616", "1000", "\n", _PAD)
+_EXAMPLES: dict[str, object] = {
+    **dict.fromkeys(("slot", "mode", "name", "skill", "client", "path"), "walk"),
+    **dict.fromkeys(("on", "toggle", "active", "chain", "overridden"), True),
+    **{name: [0, 0.5, 0] for name in ("command", "unwind")},
+}
+
+
+def seeds() -> list[bytes]:
+    lines = []
+    for number, (name, route) in enumerate(_routes().items()):
+        params = {f.name: _EXAMPLES.get(f.name, 1) for f in dataclasses.fields(route.params)}
+        lines.append(wire.encode(id=number, method=name, params=params))
+    return [*lines, _PAD * 2 + lines[0] + wire.encode(id="a", method="robot.stop")]
+
+
+def check(data: bytes) -> None:
+    stream = data.replace(_PAD, b" " * (wire.MAX_LINE_BYTES // 2), 3) + b"\n"
+    requests = _read([stream])
+    lines = stream.split(b"\n")
+    assert len(requests) == sum(len(x) > wire.MAX_LINE_BYTES or bool(x.strip()) for x in lines)
+    size = 1 + len(stream) // 7
+    in_pieces = _read(stream[at : at + size] for at in range(0, len(stream), size))
+    assert list(map(_outline, in_pieces)) == list(map(_outline, requests))
+    for request in requests:
+        answer = request.encode() if isinstance(request, RpcError) else _answer(request)
+        assert answer.index(b"\n") == len(answer) - 1
+        assert json.loads(answer)["id"] == getattr(request, "id", None)
+
+
+def _read(chunks: Iterable[bytes]) -> list[Request | RpcError]:
+    reader = RequestReader()
+    return [request for chunk in chunks for request in reader.feed(chunk)]
+
+
+def _outline(request: Request | RpcError) -> object:
+    return request.code if isinstance(request, RpcError) else (request.id, request.method)
+
+
+def _answer(request: Request) -> bytes:
+    route = _routes().get(request.method, _routes()["robot.look"])
+    try:
+        params = route.parse(request.params)
+        require_in_range(params)
+        return wire.encode(id=request.id, result=route.on_arrival and route.handler(params))
+    except RpcError as error:
+        if error.code != wire.INVALID_PARAMS:
+            raise
+        return error.encode(request.id)
+
+
+@functools.cache
+def _routes() -> Mapping[str, Route]:
+    folder = scratch_folder("agent")
+    options = Options(folder / "robotd.toml", folder, folder)
+    return Agent(read_config(options.config_file), FakeBody(), Gate(), options).routes
