@@ -51,6 +51,21 @@ _REFUSAL_OF_BLAME: dict[str, type[Refused]] = {
 }
 
 
+def require_accepted(method: str, intent: Json) -> str | None:
+    reason: str | None = intent.get("reason")
+    if not intent.get("accepted"):
+        # Our agent sends the whole fault; robotd, only the reason.
+        fault = intent.get("fault") or {}
+        kind = _REFUSAL_OF_BLAME.get(fault.get("blame", ""), Refused)
+        raise kind(
+            f"refused: {reason}",
+            expected=fault.get("expected", f"that the robot accepts {method}"),
+            found=fault.get("found", str(reason)),
+            fix=fault.get("fix", "see `duckboard status` for the robot's state"),
+        )
+    return reason
+
+
 class Client:
     def __init__(self, path: Path, timeout_s: float = 5.0) -> None:
         self.path = path
@@ -97,19 +112,7 @@ class Client:
 
     def ask(self, method: str, **params: object) -> str | None:
         """Call a method that answers with an Intent: return its reason, or raise Refused."""
-        intent = self.call(method, **params)
-        reason: str | None = intent.get("reason")
-        if not intent.get("accepted"):
-            # Our agent sends the whole fault; robotd, only the reason.
-            fault = intent.get("fault") or {}
-            kind = _REFUSAL_OF_BLAME.get(fault.get("blame", ""), Refused)
-            raise kind(
-                f"refused: {reason}",
-                expected=fault.get("expected", f"that the robot accepts {method}"),
-                found=fault.get("found", str(reason)),
-                fix=fault.get("fix", "see `duckboard status` for the robot's state"),
-            )
-        return reason
+        return require_accepted(method, self.call(method, **params))
 
     def notify(self, method: str, **params: object) -> None:
         self._send(wire.encode(method=method, params=params))
