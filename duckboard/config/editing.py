@@ -9,9 +9,9 @@ import tomlkit
 import tomlkit.items
 from tomlkit.exceptions import TOMLKitError
 
-from duckboard.config.layers import Table, parse_layer, read_layer
+from duckboard.config.layers import MAX_CONFIG_BYTES, Table, parse_layer, read_layer
 from duckboard.errors import ConfigFault
-from duckboard.files import write_atomically
+from duckboard.files import MIB, write_atomically
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,11 @@ def _edit(path: Path, keys: Mapping[str, object], change: Callable[[Any], None])
             raise ValueError("its layout would change the meaning of other keys")
     except (TOMLKitError, ValueError, ConfigFault) as error:
         raise _unwritable(path, str(error), "edit the file by hand, then reload") from None
+    if len(after) > MAX_CONFIG_BYTES:  # the next start would refuse the whole file
+        reason = (
+            f"it would be {len(after):,} bytes, over the limit of {MAX_CONFIG_BYTES // MIB} MiB"
+        )
+        raise _unwritable(path, reason, "use shorter names, or remove skills")
     _write(path, after)
     return Edit(path, before, after)
 

@@ -1,19 +1,20 @@
 """Reads robotd.toml: the upper file over the base, or one named file alone."""
 
 import difflib
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from duckboard import paths, schema
+from duckboard.config.nesting import MAX_DEPTH, parse_shallow
 from duckboard.config.settings import Settings
 from duckboard.errors import ConfigFault
 from duckboard.files import MIB, MissingFile, UnreadableFile, read_regular
 from duckboard.paths import LIVE, Root
 
 Table = dict[str, Any]
+MAX_CONFIG_BYTES = MIB
 MAX_SKILLS = 256
 _MOST_KEYS_NAMED = 50
 
@@ -81,7 +82,7 @@ def read_config(file: Path | None = None, root: Root = LIVE) -> Config:
 
 def read_layer(path: Path, root: Root = LIVE) -> bytes | None:
     try:
-        return read_regular(root.locate(path), MIB)
+        return read_regular(root.locate(path), MAX_CONFIG_BYTES)
     except MissingFile:
         return None
     except UnreadableFile as fault:
@@ -93,7 +94,7 @@ def read_layer(path: Path, root: Root = LIVE) -> bytes | None:
 def parse_layer(content: bytes, path: Path) -> Table:
     """Parse one file, and check the types of our keys."""
     try:
-        table = tomllib.loads(content.decode("utf-8-sig"))
+        table = parse_shallow(content.decode("utf-8-sig"))
         skills = schema.parse(Settings, table, {}).policy.skill
         if len(skills) > MAX_SKILLS:
             raise schema.Mismatch("policy.skill", f"at most {MAX_SKILLS}", f"{len(skills)} entries")
@@ -105,7 +106,15 @@ def parse_layer(content: bytes, path: Path) -> Table:
             fix=f"correct {wrong.key}, or remove it to get the default",
             path=path,
         ) from None
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise ConfigFault(
+            f"is nested over the limit of {MAX_DEPTH} levels",
+            expected=f"at most {MAX_DEPTH} levels of tables, arrays and dotted keys",
+            found="more",
+            fix="check that this is the right file",
+            path=path,
+        ) from None
+    except ValueError as error:
         not_utf8 = isinstance(error, UnicodeError)
         raise ConfigFault(
             f"is not {'UTF-8 text' if not_utf8 else 'valid TOML'}: {error}",
@@ -133,9 +142,9 @@ def _our_keys(layer: Table) -> Iterator[str]:
 def _unknown_key_warning(key: str, known: list[str], table: Table) -> str | None:
     if key in table:
         if not isinstance(table[key], dict | list):
-            return f"{key} stands outside any section, and is ignored"
+            return f"{key:.100} stands outside any section, and is ignored"
         # Other programs own the other sections, so only a near miss is worth a word.
         near = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.8)
         return f"section [{key}] is ignored; did you mean [{near[0]}]?" if near else None
     near = difflib.get_close_matches(key.rpartition(".")[2].lower(), known, n=1)
-    return f"unknown key {key} is ignored" + (f"; did you mean {near[0]}?" if near else "")
+    return f"unknown key {key:.100} is ignored" + (f"; did you mean {near[0]}?" if near else "")

@@ -13,8 +13,10 @@ from duckboard.policy.errors import PolicyFault
 
 MANIFEST_NAME = "manifest.json"
 SINGLE_POLICY_FILE = "policy.onnx"
+MAX_POLICIES = 256
 _NEWEST_MODEL_API = 2
 _LONGEST_S = 3600
+_SHORTEST_PERIOD_S = 0.1  # as in the config
 _KINDS = ("episodic", "perpetual", "scripted")
 
 
@@ -101,6 +103,8 @@ def parse_manifest(content: bytes, path: Path) -> Manifest:
         listed = fields.get("policies")
         if not isinstance(listed, list | None):
             raise ValueError("`policies` is not a list")
+        if len(listed or ()) > MAX_POLICIES:
+            raise ValueError(f"it lists policies over the limit of {MAX_POLICIES}")
     except (ValueError, RecursionError) as error:
         raise ManifestFault(
             f"is not a valid manifest: {error}",
@@ -146,11 +150,13 @@ def _entry(fields: Mapping[str, Any], warnings: list[str]) -> Entry:
     def text(table: Mapping[str, Any], key: str) -> str | None:
         return table[key].strip() if isinstance(table.get(key), str) else None
 
-    def number(table: Mapping[str, Any], key: str, most: float = _LONGEST_S) -> float | None:
-        value = table.get(key)
-        if isinstance(value, int | float) and 0 <= value <= most:
+    def number(
+        table: Mapping[str, Any], key: str, least: float = 0, most: float = _LONGEST_S
+    ) -> float | None:
+        value: Any = table.get(key)
+        if type(value) in (int, float) and least <= value <= most:
             return float(value)
-        ignore(key, value, f"a number from 0 to {most}")
+        ignore(key, value, f"a number from {least} to {most}")
         return None
 
     match command.get("idle"):
@@ -164,10 +170,13 @@ def _entry(fields: Mapping[str, Any], warnings: list[str]) -> Entry:
     kind = (text(fields, "kind") or "").lower() or None
     if kind not in _KINDS:
         ignore("kind", kind, " or ".join(_KINDS))
-    period_s = number(command, "period_s")
+    period_s = number(command, "period_s", least=_SHORTEST_PERIOD_S)
+    if (name := text(fields, "name")) and not name.isprintable():
+        ignore("name", name, "printable text")
+        name = None
     return Entry(
         file=fields["file"],
-        name=text(fields, "name") or Path(fields["file"]).stem,
+        name=name or Path(fields["file"]).stem,
         kind=kind,
         encoding=(text(command, "encoding") or ("phase" if period_s else "constant")).lower(),
         mode=(text(fields, "mode") or "walk").lower(),

@@ -6,6 +6,7 @@ import tomllib
 import pytest
 
 from duckboard.config import editing
+from duckboard.config.layers import MAX_CONFIG_BYTES
 from duckboard.errors import ConfigFault
 
 
@@ -113,3 +114,11 @@ def test_a_kill_at_any_system_call_of_a_write_leaves_the_old_file_or_the_new(con
             break
         left.append(config.read_text())
     assert set(left) == {old, new}
+
+
+def test_an_edit_that_the_next_start_would_refuse_is_not_saved(config):
+    text = f"[audio]\nnote = '{'x' * 99}'\n"
+    config.write_text(text)
+    with pytest.raises(ConfigFault, match="over the limit of 1 MiB"):
+        editing.set_slots(config, {"walk": "x" * (MAX_CONFIG_BYTES - 100)})
+    assert config.read_text() == text

@@ -63,7 +63,10 @@ def test_an_invalid_upper_file_is_ignored_whole_and_reported(tmp_path):
         ("[[policy.skill]]\nduration = 1", r"policy.skill\[0\].name is missing"),
         ('[[policy.skill]]\nname = "a"\ncommand = [1, 2]', "expected an array of 3 numbers"),
         ('[[policy.skill]]\nname = "a"\n' * 257, "257 entries, expected at most 256"),
-        ("a = " + "[" * 5000, "is not valid TOML"),
+        ("a = " + "[" * 5000, "nested over the limit of 32 levels"),
+        ("a = " + "[" * 32 + "]" * 32, "nested over the limit of 32 levels"),
+        ("a." * 20 + "a = {" + "b." * 20 + "b = 1}", "nested over the limit of 32 levels"),
+        ("[" + 'a . \'b\'."c\\"".' * 50_000 + "d]", "nested over the limit of 32 levels"),
         ("[policy]".encode("utf-16"), "is not UTF-8 text"),
         (b"#" * (MIB + 1), "over the limit of 1 MiB"),
     ],
@@ -72,6 +75,11 @@ def test_an_invalid_upper_file_is_ignored_whole_and_reported(tmp_path):
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, message):
     with pytest.raises(ConfigFault, match=message):
         named(tmp_path, text)
+
+
+def test_dots_in_text_and_nesting_at_the_limit_are_read(tmp_path):
+    text = f"# {'.' * 80}\n[{'a.' * 29}a]\nb = [{'0.5, ' * 40}]"
+    assert named(tmp_path, text).warnings == ()
 
 
 def test_a_pipe_is_not_read(tmp_path):
@@ -93,6 +101,7 @@ def test_a_byte_order_mark_crlf_and_letter_case_change_nothing(tmp_path):
         ("[Policy]\ngain = 1", "section [Policy] is ignored; did you mean [policy]?"),
         ('[policy]\nWalk = "x"', "unknown key policy.Walk is ignored; did you mean walk?"),
         ('walk = "x"', "walk stands outside any section"),
+        pytest.param("[policy]\n" + "k" * 999 + " = 1", f"policy.{'k' * 93} is ignored", id="long"),
     ],
 )
 def test_a_key_that_would_be_silently_lost_is_named(tmp_path, text, warning):

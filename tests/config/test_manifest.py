@@ -58,3 +58,17 @@ def test_a_mistyped_kind_does_not_silently_cost_a_skill():
     assert (
         "ignored kind 'episodic.', expected episodic or" in manifest(kind="episodic.").warnings[0]
     )
+
+
+@pytest.mark.parametrize("period_s", [1e-320, 0.09, True])
+def test_a_period_that_the_config_would_refuse_is_ignored(period_s):
+    single = manifest(command={"period_s": period_s})
+    assert single.entries[0].period_s is None
+    assert "expected a number from 0.1 to 3600" in single.warnings[0]
+
+
+@pytest.mark.parametrize("name", ["a\x1b[2J", "a\0", "\ud800"], ids=ascii)
+def test_a_name_that_cannot_be_typed_gives_way_to_the_files(name):
+    listed = manifest(policies=[{"file": "bow.onnx", "name": name}])
+    assert listed.entries[0].name == "bow"
+    assert "expected printable text" in listed.warnings[0]
