@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tools.bake.errors import UnknownImage
+from tools.bake.errors import BadOverlay, UnknownImage
 from tools.bake.image import copy_sparsely
 from tools.bake.partitions import Partition, grow_last
 from tools.bake.volume import TOP, Change, Node
@@ -148,13 +148,13 @@ def _addition(change: Change) -> Iterator[str]:
     if not (node := change.new):
         return
     path = _quoted(change.path)
+    # debugfs makes `/name` in its current folder, and older ones `write` a name with slashes in it.
+    yield f"cd {_quoted(change.path.parent)}"
     if node.is_folder:
         yield from () if change.keeps_folder else (f"mkdir {path}",)
     elif node.is_link:
         yield f"symlink {path} {_quoted(os.readlink(change.source))}"
     else:
-        # From inside its folder: given a path, older versions make one name with slashes in it.
-        yield f"cd {_quoted(change.path.parent)}"
         yield f"write {_quoted(change.source)} {_quoted(change.path.name)}"
         yield f"sif {path} mtime @{int(change.source.stat().st_mtime)}"
     yield f"sif {path} mode 0{node.mode:o}"
@@ -164,7 +164,7 @@ def _addition(change: Change) -> Iterator[str]:
 
 def _quoted(text: Path | str) -> str:
     if re.search(r"[\r\n]", str(text)):
-        raise UnknownImage(
+        raise BadOverlay(
             f"the name {str(text)!r} cannot be written",
             expected="a name on one line",
             found="a line break in it",
