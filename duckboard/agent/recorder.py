@@ -13,7 +13,9 @@ from duckboard.recording.file import save_recording
 
 log = logging.getLogger(__name__)
 _AFTERMATH_S = 1.0  # how the fall ended belongs in the recording too
-_QUIET_S = 10.0  # a fault that keeps coming back must not wear the flash out
+# A fault that keeps coming back must not wear the flash out: a run of them is saved at its
+# first, and again once it has been over for this long.
+_QUIET_S = 10.0
 
 
 class Recorder:
@@ -21,7 +23,8 @@ class Recorder:
         self._loop, self._folder = loop, folder
         self._worker = ThreadPoolExecutor(1, "recorder")
         self._counts = self._count()
-        self._due: dict[str, float] = {}
+        self._unsaved: set[str] = set()
+        self._first_due: dict[str, float] = {}
         self._seen_at: dict[str, float] = {}
         self.error: str | None = None
 
@@ -30,18 +33,21 @@ class Recorder:
         for reason, count in self._counts.items():
             if count != before[reason]:
                 if now - self._seen_at.get(reason, -math.inf) > _QUIET_S:
-                    self._due[reason] = now + _AFTERMATH_S
+                    self._first_due[reason] = now + _AFTERMATH_S
                 self._seen_at[reason] = now
-        for reason in [reason for reason, due in self._due.items() if now >= due]:
-            del self._due[reason]
-            self.save(reason)
+                self._unsaved.add(reason)
+        for reason in sorted(self._unsaved):
+            if now >= self._first_due.get(reason, self._seen_at[reason] + _QUIET_S):
+                self._first_due.pop(reason, None)
+                self._unsaved.remove(reason)
+                self.save(reason)
 
     def save(self, reason: str) -> Future[Path]:
         return self._worker.submit(self._save, reason)
 
     def close(self) -> None:
         self.watch()
-        for reason in self._due:
+        for reason in sorted(self._unsaved):
             self.save(reason)
         self._worker.shutdown()
 

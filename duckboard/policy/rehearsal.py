@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from duckboard.policy.errors import StepFault
 from duckboard.policy.network import Floats, Network, standing_observation
@@ -21,25 +21,36 @@ _PERCENTILES = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
 class Rehearsal:
     actions: Floats  # one row for each step
     step_ms: NDArray[np.float64]
+    failures: dict[int, str] = field(default_factory=dict)  # by step; its actions are NaN
 
     @property
     def latency_ms(self) -> dict[str, float]:
-        return {
-            name: float(np.percentile(self.step_ms, rank, method="inverted_cdf"))
-            for name, rank in _PERCENTILES.items()
-        }
+        return percentiles(self.step_ms)
 
     @property
     def late_steps(self) -> int:
         return int(np.count_nonzero(self.step_ms > TICK_MS))
 
 
-def replay(network: Network, steps: Iterable[Step], *, feed_back: bool = False) -> Rehearsal:
+def percentiles(values: ArrayLike) -> dict[str, float]:
+    """Each is a value that occurred."""
+    return {
+        name: float(np.percentile(np.asarray(values), rank, method="inverted_cdf"))
+        for name, rank in _PERCENTILES.items()
+    }
+
+
+def replay(
+    network: Network, steps: Iterable[Step], *, feed_back: bool = False, keep_going: bool = False
+) -> Rehearsal:
     """Step from the network's present state. `feed_back` shows each step the last one's actions."""
     actions, step_ms = [np.zeros(ACTION_WIDTH, np.float32)], []
-    for index, (observation, reset) in enumerate(steps):
+    failures = {}
+    for index, (observation, reset, state) in enumerate(steps):
         if reset:
             network.reset()
+        elif state is not None:
+            network.state[...] = state
         if feed_back:
             observation = observation.copy()
             observation[OBSERVATION_BLOCKS["previous action"]] = actions[-1]
@@ -47,11 +58,13 @@ def replay(network: Network, steps: Iterable[Step], *, feed_back: bool = False) 
         try:
             answer = network.step(observation)
         except StepFault as fault:
-            fault.message = f"step {index}: {fault.message}"
-            raise
+            if not keep_going:
+                fault.message = f"step {index}: {fault.message}"
+                raise
+            failures[index], answer = fault.message, np.full(ACTION_WIDTH, np.nan, np.float32)
         step_ms.append(1000 * (time.perf_counter() - start))
         actions.append(answer.copy())
-    return Rehearsal(np.array(actions)[1:], np.array(step_ms))
+    return Rehearsal(np.array(actions)[1:], np.array(step_ms), failures)
 
 
 def replay_standing(network: Network) -> Rehearsal:

@@ -20,6 +20,7 @@ _FORMAT = f'[{{"obs": [{OBSERVATION_WIDTH} numbers], "reset": false}}, ...]'
 class Step(NamedTuple):
     observation: Floats
     reset: bool = False  # zero the state before this step
+    state: Floats | None = None  # or set it to this
 
 
 def read_trace(path: Path) -> list[Step]:

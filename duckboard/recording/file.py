@@ -1,7 +1,9 @@
 """A recording on disk: a NumPy `.npz` with no pickles, and the capped folder that holds them."""
 
+import contextlib
 import io
 import json
+import math
 import re
 import zipfile
 from dataclasses import dataclass
@@ -18,6 +20,12 @@ from duckboard.files import MIB, read_regular, write_atomically
 FORMAT_VERSION = 1
 FOLDER_BYTES = 32 * MIB
 MAX_UNPACKED_BYTES = 64 * MIB
+MAX_TICKS = 40_000  # the ring holds 31,000 at the highest rate
+_HEADER_KINDS: dict[str, type | tuple[type, ...]] = {
+    "reason": str,
+    "hz": int,
+    "wall_time": (int, float),
+}
 _JOINTS = (robot.JOINT_COUNT,)
 # For each array, NumPy's letter for its kind, and the shape of one tick.
 TICK_ARRAYS: dict[str, tuple[str, tuple[int, ...]]] = {
@@ -40,7 +48,7 @@ TICK_ARRAYS: dict[str, tuple[str, tuple[int, ...]]] = {
     "gravity": ("f", (3,)),
     "quat": ("f", (4,)),
 }
-_NAME = re.compile(r"(\d+)-[a-z_]+\.npz")
+_NAME = re.compile(r"([0-9]+)-[a-z_]+\.npz")
 
 
 class RecordingFault(Fault):
@@ -61,21 +69,29 @@ def list_recordings(folder: Path) -> list[Path]:
     return [path for _, path in sorted((int(name[1]), path) for name, path in numbered if name)]
 
 
-def save_recording(recording: Recording, folder: Path) -> Path:
-    header = json.dumps({"format": FORMAT_VERSION, **recording.header})
+def encode_recording(recording: Recording) -> bytes:
+    header = json.dumps({**recording.header, "format": FORMAT_VERSION})
     states = {f"state_after_{row}": state for row, state in recording.checkpoints.items()}
     arrays: dict[str, Any] = {"header": np.array(header), **recording.ticks, **states}
     content = io.BytesIO()
     np.savez_compressed(content, **arrays)
+    return content.getvalue()
+
+
+def save_recording(recording: Recording, folder: Path) -> Path:
+    """One writer at a time. The oldest files then go, until the folder is within its cap."""
+    for draft in folder.glob(".*.npz.*"):  # left by a power cut
+        draft.unlink()
     older = list_recordings(folder)
     number = int(older[-1].name.partition("-")[0]) + 1 if older else 1
     path = folder / f"{number:06d}-{recording.header['reason']}.npz"
-    write_atomically(path, content.getvalue())
+    write_atomically(path, encode_recording(recording))
     used = path.stat().st_size
     for old in reversed(older):
-        used += old.stat().st_size
-        if used > FOLDER_BYTES:
-            old.unlink()
+        with contextlib.suppress(FileNotFoundError):  # someone is tidying up too
+            used += old.stat().st_size
+            if used > FOLDER_BYTES:
+                old.unlink()
     return path
 
 
@@ -84,6 +100,14 @@ def load_recording(path: Path) -> Recording:
 
 
 def parse_recording(content: bytes, path: Path) -> Recording:
+    if content.startswith(b"\x1f\x8b"):
+        raise RecordingFault(
+            "is a gzip archive, such as a report, not a recording",
+            expected="a recording's .npz file",
+            found="gzip data",
+            fix="unpack it with `tar xzf`, and give a file from its recordings folder",
+            path=path,
+        )
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
@@ -91,7 +115,9 @@ def parse_recording(content: bytes, path: Path) -> Recording:
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             return _checked({name: arrays[name] for name in arrays.files})
     except Exception as error:  # noqa: BLE001  (zipfile, zlib and NumPy each have their own)
-        reason = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        reason = f"it has no {error}" if isinstance(error, KeyError) else str(error)[:200]
+        if isinstance(error, zipfile.BadZipFile):
+            reason = "it is cut off, damaged or another kind of file"
         raise RecordingFault(
             f"is not a recording that this release reads: {reason}",
             expected=f"a duckboard recording of format {FORMAT_VERSION}",
@@ -105,10 +131,19 @@ def _checked(arrays: dict[str, NDArray[Any]]) -> Recording:
     header = json.loads(arrays["header"].item())
     if header["format"] != FORMAT_VERSION:
         raise ValueError(f"its format is {header['format']!r:.20}")
+    for key, kinds in _HEADER_KINDS.items():
+        if not isinstance(header[key], kinds):
+            raise ValueError(f"its header's {key} is {header[key]!r:.20}")
+    if not (1 <= header["hz"] <= 1000 and math.isfinite(header["wall_time"])):
+        raise ValueError("its header's hz or wall_time is out of range")
     count = len(arrays["time_s"])
+    if count > MAX_TICKS:
+        raise ValueError(f"it has {count:,} ticks, over the limit of {MAX_TICKS:,}")
     for name, (kind, shape) in TICK_ARRAYS.items():
         if (arrays[name].dtype.kind, arrays[name].shape) != (kind, (count, *shape)):
             raise ValueError(f"{name} is {arrays[name].dtype} of shape {arrays[name].shape}")
+    if not (np.abs(arrays["time_s"]) < 1e9).all() or (np.diff(arrays["time_s"]) < 0).any():
+        raise ValueError("its times do not go forward")
     checkpoints = {
         int(name.removeprefix("state_after_")): state.astype(np.float32).ravel()
         for name, state in arrays.items()

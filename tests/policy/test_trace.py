@@ -21,7 +21,7 @@ PLAIN = json.dumps([{"obs": ROW, "reset": True}], indent=1)
     ids=["notepad", "powershell", "batched"],
 )
 def test_a_trace_reads_the_same_however_it_was_saved(content):
-    ((observation, reset),) = parse_trace(content, Path("trace.json"))
+    ((observation, reset, _),) = parse_trace(content, Path("trace.json"))
     assert (observation.tolist(), reset) == (ROW, True)
 
 

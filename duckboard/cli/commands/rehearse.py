@@ -6,7 +6,7 @@ import click
 from duckboard.cli.options import PATH, json_option
 from duckboard.cli.output import echo, echo_json
 from duckboard.cli.verdicts import echo_verdict
-from duckboard.policy.errors import StepFault
+from duckboard.errors import Fault
 
 if TYPE_CHECKING:
     from duckboard.policy.rehearsal import Rehearsal
@@ -14,13 +14,20 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("policy", type=PATH)
-@click.argument("trace", type=PATH, required=False)
+@click.argument("trace", type=PATH, required=False, metavar="[TRACE|RECORDING]")
+@click.option("--label", help="Of a recording, take only the ticks with this label, such as walk.")
 @json_option
-def command(policy: Path, trace: Path | None, as_json: bool) -> None:
+@click.pass_context
+def command(
+    ctx: click.Context, policy: Path, trace: Path | None, label: str | None, as_json: bool
+) -> None:
     """Show what a policy does over many steps, and how fast. Nothing moves.
 
     TRACE is a JSON list of {"obs": [61 numbers], "reset": false}. Without one, the policy sees a
     robot that stands still at its home pose.
+
+    With a flight RECORDING, the policy that made it must reproduce its actions. Any other is
+    compared with it, joint by joint.
     """
     from duckboard.policy.gate import Gate
 
@@ -29,41 +36,62 @@ def command(policy: Path, trace: Path | None, as_json: bool) -> None:
         verdict = gate.validate(policy, run=True)
 
     # Only now is it known that numpy and onnxruntime import.
+    from duckboard.cli.replays import comparison_json, echo_comparison
+    from duckboard.diagnostics.replay import compare, read_trace_or_recording
     from duckboard.policy.network import open_network
     from duckboard.policy.rehearsal import replay, replay_standing
-    from duckboard.policy.trace import read_trace
+    from duckboard.recording.file import Recording
 
-    network = open_network(verdict)
+    source = read_trace_or_recording(trace) if trace else None
+    if label is not None and not isinstance(source, Recording):
+        raise click.UsageError("--label chooses ticks of a recording: give one")
+    network, comparison = open_network(verdict), None
     try:
-        rehearsal = replay(network, read_trace(trace)) if trace else replay_standing(network)
-    except StepFault as fault:
+        if isinstance(source, Recording):
+            comparison = compare(network, source, label)
+            rehearsal = comparison.rehearsal
+        else:
+            rehearsal = replay(network, source) if source else replay_standing(network)
+    except Fault as fault:
         fault.path = fault.path or trace  # it names no model where the observation is at fault
         raise
+    ok = not comparison or comparison.reproduced is not False
     if as_json:
+        actions = enumerate(rehearsal.actions.tolist())
         echo_json(
             {
-                "ok": True,
+                "ok": ok,
                 **verdict.to_json(),
                 "runtime": runtime,
                 "trace": trace,
                 "steps": len(rehearsal.actions),
                 "latency_ms": rehearsal.latency_ms,
                 "over_20_ms": rehearsal.late_steps,
-                "actions": rehearsal.actions.tolist(),
+                "actions": [None if step in rehearsal.failures else row for step, row in actions],
+                "recording": comparison_json(comparison) if comparison else None,
             }
         )
     else:
         echo_verdict(verdict)
-        _echo_rehearsal(rehearsal, str(trace or "a standing pose"), runtime)
+        _echo_speed(rehearsal, str(trace or "a standing pose"), runtime)
+        if comparison:
+            echo_comparison(comparison)
+        else:
+            _echo_actions(rehearsal)
+    ctx.exit(0 if ok else 1)
 
 
-def _echo_rehearsal(rehearsal: "Rehearsal", source: str, runtime: str) -> None:
+def _echo_speed(rehearsal: "Rehearsal", source: str, runtime: str) -> None:
     from duckboard.policy.rehearsal import TICK_MS
-    from duckboard.policy.training import JOINT_ORDER
 
     latency = "  ".join(f"{name} {value:.3f}" for name, value in rehearsal.latency_ms.items())
     echo(f"{len(rehearsal.actions)} steps of {source}, on this machine with onnxruntime {runtime}")
     echo(f"  step, ms: {latency}; {rehearsal.late_steps} over the {TICK_MS:g} ms tick")
+
+
+def _echo_actions(rehearsal: "Rehearsal") -> None:
+    from duckboard.policy.training import JOINT_ORDER
+
     echo(f"  {'raw action':<16}{'first':>10}{'last':>10}{'min':>10}{'max':>10}")
     for name, column in zip(JOINT_ORDER, rehearsal.actions.T, strict=True):
         figures = (column[0], column[-1], column.min(), column.max())

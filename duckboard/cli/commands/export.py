@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import click
+
+from duckboard.cli.options import PATH, json_option
+from duckboard.cli.output import echo, echo_json
+
+
+@click.command()
+@click.argument("recording", type=PATH)
+@click.option("--out", type=PATH, help="The file to write.  [default: RECORDING, ending in .mcap]")
+@json_option
+def command(recording: Path, out: Path | None, as_json: bool) -> None:
+    """Convert a flight recording to MCAP, for Foxglove and PlotJuggler."""
+    from duckboard.recording.export import to_mcap
+    from duckboard.recording.file import load_recording
+
+    loaded = load_recording(recording)
+    out = out or recording.with_suffix(".mcap")
+    if out.exists() and out.samefile(recording):
+        raise click.UsageError("that would overwrite the recording: give another --out")
+    out.write_bytes(to_mcap(loaded))
+    if as_json:
+        echo_json({"ok": True, "path": out, "ticks": len(loaded.ticks["time_s"])})
+    else:
+        echo(out)

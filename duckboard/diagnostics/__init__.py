@@ -1,0 +1,1 @@
+"""Field tools: doctor, monitor, bench, replay and report."""

@@ -1,0 +1,66 @@
+"""Real recordings: the agent's own tick, ring and recorder, on a fake clock."""
+
+import contextlib
+import json
+import math
+from pathlib import Path
+from unittest import mock
+
+from click.testing import CliRunner
+
+from duckboard.bodies.choose import make_body
+from duckboard.cli.main import main
+from duckboard.recording.file import list_recordings
+from tests.support.policy_sets import only_walk
+from tests.support.rig import Rig, shared_gate
+from tests.support.simulator import simulator
+
+
+def run(*args):
+    """A command in this process, on the gate that is already warm."""
+    gate = shared_gate()
+    with mock.patch("duckboard.policy.gate.Gate", return_value=contextlib.nullcontext(gate)):
+        return CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
+
+
+def rehearse(*args):
+    return json.loads(run("rehearse", "--json", *args).stdout)
+
+
+def record(rig):
+    return Path(rig.call("duckboard.record")["path"])
+
+
+def sway(rig, ticks, **twist):
+    """Tick with a gyro that keeps changing, so that no two observations are alike."""
+    for _ in range(ticks):
+        rig.body.sample.gyro[:] = math.sin(3 * rig.now), math.cos(7 * rig.now), 0.1
+        rig.tick(**twist)
+
+
+def saved(rig):
+    """The recordings, once the recorder has written all that it has begun."""
+    rig.agent.recorder._worker.submit(int).result()
+    return list_recordings(rig.folder / "state/recordings")
+
+
+def watch(rig, ticks, **twist):
+    for _ in range(ticks):
+        rig.tick(**twist)
+        rig.agent.recorder.watch()
+    return saved(rig)
+
+
+def simulated_fall(shared, folder, policy, walk_ticks=0):
+    """The MuJoCo duck walks, then is told to run far faster than it can. Returns the recording."""
+    with simulator(shared) as duck:
+        body = make_body(duck.body, port="", fast_sync_read=True, board="zero3")
+        with contextlib.closing(body):
+            rig = Rig(folder, only_walk(policy), body=body)
+            rig.enable()
+            watch(rig, walk_ticks, vx=0.3)
+            for _ in range(100):
+                if recordings := watch(rig, 10, vx=5.0, vy=5.0):
+                    break
+        assert duck.read()["falls"] > 0
+    return recordings[0]
