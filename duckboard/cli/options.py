@@ -22,6 +22,14 @@ socket_option = click.option(
     show_envvar=True,
     help="The daemon's socket.",
 )
+optional_socket_option = click.option(
+    "--socket",
+    "socket_path",
+    type=PATH,
+    envvar="DUCKBOARD_SOCKET",
+    show_envvar=True,
+    help=f"The daemon's socket: {paths.SOCKET}, or none with --root.",
+)
 config_option = click.option(
     "--config",
     "config_file",

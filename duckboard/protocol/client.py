@@ -2,6 +2,8 @@
 
 import json
 import socket
+import struct
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
@@ -88,6 +90,13 @@ class Client:
     def close(self) -> None:
         self._lines.close()
         self._socket.close()
+
+    def daemon_pid(self) -> int | None:
+        """From the kernel, since robotd does not tell. None across a container's border."""
+        if sys.platform != "linux":
+            return None
+        peer = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
+        return struct.unpack("3i", peer)[0] or None
 
     def call(self, method: str, **params: object) -> Json:
         self._last_id += 1

@@ -24,7 +24,7 @@ class Robotd(socketserver.ThreadingUnixStreamServer):
         super().__init__(str(socket_path), _Connection)
         socket_path.chmod(0o660)
         self.socket_path, self.calls = socket_path, []
-        self.stopped = threading.Event()
+        self.started, self.stopped = time.monotonic(), threading.Event()
         self.hello = {"api_version": wire.API_VERSION, "daemon_version": "0.9.0", "revision": None}
         self.safe = {"safe": True}
         self.health = {
@@ -101,7 +101,10 @@ class _Connection(socketserver.StreamRequestHandler):
         with contextlib.suppress(OSError):
             while not self.server.stopped.wait(1 / hz):
                 if state := self.server.state:
-                    clocks = {"t": time.monotonic(), "t_ns": time.monotonic_ns()}
+                    clocks = {
+                        "t": time.monotonic() - self.server.started,
+                        "t_ns": time.monotonic_ns(),
+                    }
                     self._send(method="robot.state", params={**clocks, **state})
             self.connection.shutdown(socket.SHUT_RDWR)
 

@@ -1,0 +1,68 @@
+"""`doctor`'s screen: the verdict, a line for each check, then the findings."""
+
+import json
+import textwrap
+from collections.abc import Iterator
+
+from duckboard.diagnostics.catalog import FAILED, NOTE
+from duckboard.diagnostics.diagnosis import Diagnosis
+from duckboard.diagnostics.findings import Finding
+from duckboard.protocol.wire import Json
+from duckboard.text import printable
+
+_SUMMARY_COLUMN = 22
+_SHORT_DIGEST = 8
+
+
+def render(diagnosis: Diagnosis, width: int = 80, verbose: bool = False) -> list[str]:
+    """The verdict and the commands are never wrapped, so that they can be cut and pasted."""
+    lines = [printable(diagnosis.verdict), ""]
+    for name, result in diagnosis.results.items():
+        status = result.status.upper() if result.status == FAILED else result.status
+        lines += _wrap(f"{status:<9}{name}".ljust(_SUMMARY_COLUMN), result.summary, width)
+        for detail in _details(name, diagnosis.facts, verbose):
+            lines += _wrap(" " * _SUMMARY_COLUMN, detail, width)
+    for finding in diagnosis.findings:
+        lines += ["", *_finding(finding, width, verbose)]
+    if diagnosis.strict:
+        lines += ["", "PASS" if diagnosis.ok else "FAIL"]
+    return lines
+
+
+def _details(check: str, facts: Json, verbose: bool) -> Iterator[str]:
+    slots = [slot for slot in facts["slots"] if slot["digest"]] if check == "policies" else []
+    if not verbose:
+        if slots:
+            yield " ".join(f"{slot['slot']}={slot['digest'][:_SHORT_DIGEST]}" for slot in slots)
+        return
+    for slot in slots:
+        yield f"{slot['slot']}: {slot['path']} ({slot['origin']}) {slot['digest']}"
+    for entry in facts["config"] if check == "config" else ():
+        yield f"{entry['key']} = {json.dumps(entry['value'], default=str)} ({entry['source']})"
+    for servo in facts["servos"] if check == "servos" else ():
+        troubles = ", ".join([*servo["wrong_settings"], *servo["hardware_errors"]]) or "ok"
+        yield f"{servo['id']} {servo['joint']:<15} firmware {servo['firmware']}, {troubles}"
+
+
+def _finding(finding: Finding, width: int, verbose: bool) -> Iterator[str]:
+    severity = finding.severity.upper() if finding.severity is FAILED else finding.severity
+    yield from _wrap("", f"{severity} [{finding.id}] {finding.message}", width, "  ")
+    if verbose or finding.severity is not NOTE:
+        yield from _wrap("  expected: ", finding.expected, width)
+        yield from _wrap("  found:    ", finding.found, width)
+    for each in finding.consequences:
+        yield from _wrap("  so:       ", f"{each.message} [{each.id}]", width)
+    yield from _wrap("  fix:      ", finding.fix, width)
+    if finding.command:
+        yield f"  run:      {printable(finding.command)}"
+
+
+def _wrap(label: str, text: str, width: int, indent: str | None = None) -> list[str]:
+    return textwrap.wrap(
+        printable(text) or "-",
+        width,
+        initial_indent=label,
+        subsequent_indent=indent or " " * len(label),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

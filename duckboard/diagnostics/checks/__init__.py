@@ -1,0 +1,1 @@
+"""One module for each line of `doctor`. Each exports `check(evidence) -> Result`."""

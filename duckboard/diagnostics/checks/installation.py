@@ -1,0 +1,130 @@
+"""The installed release and policy set, against the digests that they came with."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+from duckboard import paths
+from duckboard.diagnostics.evidence import Evidence
+from duckboard.diagnostics.findings import (
+    Finding,
+    Result,
+    finding,
+    from_fault,
+    is_denial,
+    no_permission,
+)
+from duckboard.errors import Fault
+from duckboard.files import read_regular
+from duckboard.interpreter import bundle_root
+from duckboard.paths import Root
+from duckboard.protocol.wire import Json
+from duckboard.release.contents import MAX_INDEX_BYTES, Contents, Kind, file_digest, parse_contents
+from duckboard.release.shelf import STOCK, Shelf
+
+_FORBIDDEN = "is not readable by this user"
+_MOST_NAMED = 5
+_CURRENT = {Kind.RELEASE: paths.CURRENT_RELEASE, Kind.POLICIES: paths.CURRENT_POLICY_SET}
+_DAMAGED = {Kind.RELEASE: "installation.damaged", Kind.POLICIES: "installation.policy_set_damaged"}
+
+
+def check(evidence: Evidence) -> Result:
+    findings: list[Finding] = []
+    parts = []
+    facts: Json = {}
+    for kind, key in ((Kind.RELEASE, "release"), (Kind.POLICIES, "policy_set")):
+        shelf = Shelf.of(kind, evidence.root)
+        findings += _trial(evidence, shelf)
+        folder = _CURRENT[kind] if shelf.current not in (None, STOCK) else None
+        if kind is Kind.RELEASE and evidence.live:
+            folder = folder or bundle_root()
+        if not folder:
+            continue
+        try:
+            contents = _contents(evidence.root, kind, folder)
+        except Fault as fault:
+            parts.append(f"the {kind.noun} has no list of files")
+            message = f"the {kind.noun} is damaged: {folder / kind.index_name}: {fault.message}"
+            damaged = from_fault(_DAMAGED[kind], fault, message, **_remedy(evidence, shelf))
+            findings.append(no_permission(folder) if is_denial(fault) else damaged)
+            continue
+        facts[key] = contents.version
+        parts.append(f"{kind.noun} {contents.version} ({len(contents.files):,} files)")
+        findings += _verify(evidence, shelf, folder, contents)
+    if not parts:
+        return Result("no bundle is installed", findings, skipped=True)
+    return Result(", ".join(parts), findings, facts=facts)
+
+
+def installed_version(evidence: Evidence) -> str | None:
+    try:
+        return _contents(evidence.root, Kind.RELEASE, paths.CURRENT_RELEASE).version
+    except Fault:
+        return None
+
+
+def _contents(root: Root, kind: Kind, folder: Path) -> Contents:
+    index = read_regular(root.locate(folder / kind.index_name), MAX_INDEX_BYTES)
+    return parse_contents(kind, index, folder)
+
+
+def _verify(
+    evidence: Evidence, shelf: Shelf, folder: Path, contents: Contents
+) -> Iterator[Finding]:
+    damage = dict(_damage(evidence.root, folder, contents))
+    if forbidden := [name for name, how in damage.items() if how == _FORBIDDEN]:
+        yield no_permission(folder / forbidden[0])
+    told = [f"{name} {how}" for name, how in damage.items() if how != _FORBIDDEN]
+    if not told:
+        return
+    kind = contents.kind
+    more = f", and {len(told) - _MOST_NAMED:,} more" * (len(told) > _MOST_NAMED)
+    # The gate's complaint about a damaged policy is a consequence.
+    files = {"explains": tuple(str(folder / name) for name in damage)}
+    yield finding(
+        _DAMAGED[kind],
+        f"{kind.noun} {contents.version} is damaged: {told[0]}",
+        expected=f"the {len(contents.files):,} files of {folder / kind.index_name}",
+        found=", ".join(told[:_MOST_NAMED]) + more,
+        **_remedy(evidence, shelf),
+        **(files if kind is Kind.POLICIES else {}),
+    )
+
+
+def _damage(root: Root, folder: Path, contents: Contents) -> Iterator[tuple[str, str]]:
+    # A bundle has thousands of files in a few hundred folders.
+    locate_folder = functools.cache(lambda name: root.locate(folder / name))
+    for name, digest in contents.files.items():
+        parent, _, last = name.rpartition("/")
+        file = locate_folder(parent) / last
+        try:
+            file = root.locate(folder / name) if file.is_symlink() else file
+            if not file.is_file():
+                yield name, "is missing"
+            elif file_digest(file) != digest:
+                yield name, "has changed"
+        except PermissionError:
+            yield name, _FORBIDDEN
+        except OSError as error:
+            yield name, f"cannot be read ({error.strerror})"
+
+
+def _remedy(evidence: Evidence, shelf: Shelf) -> dict[str, str]:
+    again = "install the same archive again; if that keeps being needed, replace the card"
+    if shelf.previous in (None, shelf.current):
+        return {"fix": again, "command": evidence.root_command("release", "install", "ARCHIVE")}
+    which = ["--policies"] * (shelf.kind is Kind.POLICIES)
+    command = evidence.root_command("release", "rollback", *which)
+    return {"fix": f"go back to {shelf.previous} with this, or {again}", "command": command}
+
+
+def _trial(evidence: Evidence, shelf: Shelf) -> Iterator[Finding]:
+    if shelf.fallback:
+        yield finding(
+            "installation.on_trial",
+            f"{shelf.kind.noun} {shelf.current} is on trial: its update has not finished",
+            expected="an update that was kept or undone",
+            found=f"{shelf.current} in place of {shelf.fallback}",
+            fix="wait if the update still runs; otherwise undo it",
+            command=evidence.root_command("release", "settle"),
+        )

@@ -1,0 +1,180 @@
+"""Every slot through the gate, as the daemon does when it starts."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from duckboard.config.layers import Config
+from duckboard.config.settings import SLOTS
+from duckboard.config.validation import Outcome, Validation
+from duckboard.diagnostics.catalog import CATALOG, STOPS_A_START
+from duckboard.diagnostics.evidence import Evidence
+from duckboard.diagnostics.findings import (
+    Finding,
+    Result,
+    finding,
+    from_fault,
+    is_denial,
+    no_permission,
+    skipped,
+)
+from duckboard.errors import ConfigFault, Fault
+from duckboard.policy.errors import MissingPolicy
+from duckboard.policy.verdict import Verdict
+from duckboard.protocol.wire import Json
+
+Slots = Validation[Verdict]
+# No sign of a fault: absent metadata, and what the runtime check judges on the real robotd.
+_HARMLESS = ("not verified", "but the stock robot has")
+
+
+def check(evidence: Evidence) -> Result:
+    slots = evidence.slots.result()
+    if slots is None:
+        return skipped("the config cannot be read")
+    facts = {"slots": list(_rows(evidence, slots))}
+    if not slots.plan.policy.enabled:
+        return Result("policy.enabled is false, so no file was opened", (), True, facts)
+    if slots.runtime_fault:
+        return Result("onnxruntime fails on any file", (), True, facts)
+    findings = [*_defaults(evidence, slots), *_warnings(evidence, slots)]
+    for role, outcome in slots.outcomes.items():
+        if outcome.error and outcome.error is not outcome.default_fault:
+            findings.append(_override(evidence, slots, role, outcome.error))
+        elif not outcome.error and (error := evidence.daemon.slots.get(role, {}).get("error")):
+            findings.append(_refused(evidence, role, outcome, error))
+    used = [each for each in slots.outcomes.values() if each.choice.path or each.error]
+    passed = f"{sum(not each.error for each in used)} of {len(used)}"
+    if not isinstance(evidence.runtime.result(), str):
+        return Result(
+            f"no onnxruntime; {passed} are models, by their headers", findings, True, facts
+        )
+    return Result(f"{passed} pass the gate, from {slots.plan.folder}", findings, facts=facts)
+
+
+def _defaults(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
+    """One broken file of the set keeps every policy from running."""
+    faults = {role: o.default_fault for role, o in slots.outcomes.items() if o.default_fault}
+    fatal = {"effect": STOPS_A_START, "explains": ("daemon.unhealthy", "robot.not_enabled")}
+    restore = (
+        f"copy the whole set to {slots.plan.folder} again, and restart robotd"
+        if evidence.driver == "robotd"
+        else f"install a policy set: {evidence.root_command('release', 'install', 'ARCHIVE')}"
+    )
+    none_opened = not any(o.opened and not o.choice.overridden for o in slots.outcomes.values())
+    absent = [f.path.name for f in faults.values() if isinstance(f, MissingPolicy) and f.path]
+    if none_opened and len(absent) == len(faults) > 1:
+        exists = os.path.isdir(evidence.root.locate(slots.plan.folder))
+        yield finding(
+            "policy.set_missing",
+            f"there is no policy set in {slots.plan.folder}",
+            expected=", ".join(absent),
+            found="none of these files" if exists else "no such folder",
+            fix=restore,
+            **fatal,
+        )
+        return
+    # A manifest's fault is that of every file beside it.
+    for path, fault in {fault.path: fault for fault in faults.values()}.items():
+        roles = ", ".join(role for role, each in faults.items() if each.path == path)
+        yield _from_gate(roles, fault, fix=f"{fault.fix}; or {restore}", **fatal)
+
+
+def _override(evidence: Evidence, slots: Slots, role: str, fault: Fault) -> Finding:
+    config, daemon = evidence.config.result(), evidence.daemon
+    assert isinstance(config, Config)
+    by_slot = role in SLOTS and getattr(slots.plan.policy, role) is not None
+    key = f"policy.{role}" if by_slot else "policy.skill"
+    source = config.sources.get(key)
+    explains = ["daemon.degraded", "daemon.change_failed"]
+    # robotd loses every policy to one bad skill.
+    if fault.path and str(fault.path) in (daemon.health.get("reason") or ""):
+        explains.append("daemon.unhealthy")
+    resettable = by_slot and daemon.name and source == config.write_path
+    undo = "go back to the default" if resettable else f"remove it from {key} in {source}"
+    found = _from_gate(
+        role,
+        fault,
+        fix=fault.fix if isinstance(fault, ConfigFault) else f"{fault.fix}; or {undo}",
+        command=evidence.client_command("reset", role) if resettable else None,
+        explains=tuple(explains),
+    )
+    instead = slots.outcomes[role].opened and not is_denial(fault)
+    return replace(found, message=f"{found.message}, so the default is used") if instead else found
+
+
+def _from_gate(roles: str, fault: Fault, **fields: object) -> Finding:
+    if is_denial(fault):
+        return no_permission(fault.path)
+    id = "config.slot" if isinstance(fault, ConfigFault) else fault.code
+    return from_fault(
+        id if id in CATALOG else "policy.refused",
+        fault,
+        f"{roles}: {fault}",
+        subject=fault.path and str(fault.path),
+        **fields,
+    )
+
+
+def _refused(evidence: Evidence, role: str, outcome: Outcome[Verdict], error: str) -> Finding:
+    return finding(
+        "policy.refused",
+        f"{role}: the daemon did not load a policy: {error}",
+        expected="no error in this slot, since the file that the config names passes the gate",
+        found=error,
+        fix="mend what the daemon names, then have it load the slot again",
+        command=load_again(evidence, role, outcome),
+    )
+
+
+def load_again(evidence: Evidence, role: str, outcome: Outcome[Verdict]) -> str:
+    """The command that makes the daemon run what the config and the disk now hold."""
+    slots = evidence.slots.result()
+    if evidence.daemon.name != "duckboard" or role not in SLOTS or not slots:
+        return evidence.restart_command
+    if getattr(slots.plan.policy, role) is None:
+        return evidence.client_command("reset", role)
+    return evidence.client_command("load", role, outcome.choice.path or "none", "--in-place")
+
+
+def _warnings(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
+    opened = {role: each.opened for role, each in slots.outcomes.items() if each.opened}
+    synthetic = [role for role, verdict in opened.items() if verdict.synthetic]
+    if synthetic and evidence.daemon.has_real_body:
+        yield finding(
+            "policy.synthetic",
+            f"{', '.join(synthetic)}: a synthetic policy cannot balance a real robot",
+            expected="a trained policy",
+            found=f"random weights in {opened[synthetic[0]].path}",
+            fix="load a trained policy into that slot, or reset it",
+            explains=("policy.refused",),
+        )
+    roles: dict[str, list[str]] = {}
+    for role, verdict in opened.items():
+        for warning in verdict.warnings:
+            if not any(words in warning for words in _HARMLESS):
+                roles.setdefault(warning, []).append(role)
+    for warning, named in roles.items():
+        slow = "too slow" in warning
+        yield finding(
+            "policy.slow" if slow else "policy.suspect",
+            f"{', '.join(named)}: {warning}",
+            expected="a step well inside the tick" if slow else "a policy exported for this robot",
+            found=str(opened[named[0]].path),
+            fix="use another policy in that slot, or export this one again",
+        )
+
+
+def _rows(evidence: Evidence, slots: Slots) -> Iterator[Json]:
+    rows = {str(row["slot"]): row for row in slots.slots_json()}
+    for skill in slots.skills_json():
+        if (name := str(skill.pop("name"))) not in SLOTS[4:]:
+            del skill["duration"]
+            rows[f"skill {name}"] = {"slot": name, **skill}
+    for role, row in rows.items():
+        opened = slots.outcomes[role].opened
+        yield {
+            **row,
+            "running_digest": evidence.daemon.slots.get(role, {}).get("digest"),
+            "needs_runtime": opened.needs_runtime if opened else None,
+        }
