@@ -25,7 +25,7 @@ class FakeBody:
 
     def read(self, sample: Sample) -> None:
         own = self.sample
-        sample.values[:] = own.values
+        sample.values[...] = own.values
         sample.has_currents = own.has_currents
         sample.imu_ready = own.imu_ready
         sample.imu_frozen = own.imu_frozen
@@ -37,7 +37,7 @@ class FakeBody:
 
     def write(self, targets: Floats) -> None:
         if self.torque:
-            self.sample.positions[:] = targets
+            self.sample.positions[...] = targets
 
     def set_gain(self, gain: int) -> None:
         self.gain = gain

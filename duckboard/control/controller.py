@@ -144,7 +144,7 @@ class Controller:
                 self._enter(HOMING)
                 return
         self.loadout, self._holding_gain = new, new.policy.gain
-        self.targets.tune(new.policy)
+        self.targets.filter.tune(new.policy)
         if self.phase is HELD or (self.phase is DRIVING and not new.walk):
             self._enter(HELD)
 
@@ -158,7 +158,7 @@ class Controller:
     def _hold_blind(self) -> None:
         if self._blind_ticks == 0 and self.targets.known:
             self.targets.set(self.frame.sample.positions)
-            self.targets.continue_from_here()
+            self.targets.filter.continue_from(self.targets.values)
             self.targets.begin_ramp()
             self._ramp_tick = 0
         self._blind_ticks += 1

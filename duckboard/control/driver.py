@@ -29,7 +29,7 @@ class Driver:
         self.sequencer.cancel()
         self.motion = None
         self._frame.action.fill(0)
-        self._targets.begin_policy()
+        self._targets.filter.restart()
 
     def step(
         self, loadout: Loadout, commands: SmoothedCommands, mouth_rad: float, now: float
@@ -47,8 +47,9 @@ class Driver:
         )
         if self.zeroed:
             network.reset()
+        network.observation[...] = frame.observation
         try:
-            frame.action[:] = network.step(frame.observation)
+            frame.action[...] = network.run()
         except PolicyFault as fault:
             self.failure, self.failed_at = f"the {motion.label} network failed: {fault}", now
             self.failures += 1
@@ -60,5 +61,5 @@ class Driver:
         scale = motion.scale
         if loadout.policy.voltage_adapt and (supply := self._battery.supply_volts):
             scale *= loadout.policy.nominal_voltage / supply
-        self._targets.follow(frame.action, scale, mouth_rad)
+        self._targets.set(self._targets.filter.follow(frame.action, scale, mouth_rad))
         return motion

@@ -28,7 +28,6 @@ from duckboard.robot import (
 )
 
 Floats = NDArray[np.float32]
-_FLOAT32 = np.dtype(np.float32)
 _TIMED_STEPS = 5
 _WARM_UP_CPU_S = 1.0  # a very slow model needs no five steps to show it
 
@@ -54,7 +53,7 @@ class Network:
 
         # All that must be finite lies in one array, so that one call checks it.
         self._values = np.zeros(OBSERVATION_WIDTH + ACTION_WIDTH + state_size, np.float32)
-        self._observation, self._actions, self._next_state = np.split(
+        self.observation, self._actions, self._next_state = np.split(
             self._values, [OBSERVATION_WIDTH, OBSERVATION_WIDTH + ACTION_WIDTH]
         )
         self._finite_bytes = bytearray(self._values.size)
@@ -62,7 +61,7 @@ class Network:
 
         self._run = session.run_with_iobinding
         self._binding = binding = session.io_binding()
-        binding.bind_input(OBSERVATION, *_address(self._observation[None]))
+        binding.bind_input(OBSERVATION, *_address(self.observation[None]))
         binding.bind_output(contract.action_output, *_address(self._actions[None]))
         if shape := contract.state_shape:
             for name, half in zip(STATE_INPUTS, self.state.reshape(2, *shape), strict=True):
@@ -75,13 +74,14 @@ class Network:
 
     def step(self, observation: NDArray[np.floating[Any]]) -> Floats:
         """The actions, in an array that the next step overwrites. A failure zeroes the state."""
-        if observation.dtype is _FLOAT32:
-            self._observation[...] = observation
-        else:
-            with np.errstate(all="ignore"):  # what overflows is refused below
-                self._observation[...] = observation
+        with np.errstate(all="ignore"):  # what overflows is refused as not finite
+            self.observation[...] = observation
+        return self.run()
+
+    def run(self) -> Floats:
+        """As `step`, on what the caller has written into `observation`."""
         try:
-            self._run(self._binding)
+            self._run(self._binding)  # with RunOptions, 1.32 takes six times as long
         except Exception as error:  # noqa: BLE001  (onnxruntime's share no narrower base)
             raise self._failed_step(error) from None
         np.isfinite(self._values, self._finite)
@@ -121,7 +121,7 @@ class Network:
 
     def _diagnose(self, error: Exception | None) -> StepFault:
         for block, span in OBSERVATION_BLOCKS.items():
-            if found := _first_non_finite(self._observation[span], span.start):
+            if found := _first_non_finite(self.observation[span], span.start):
                 return StepFault(
                     f"the observation is not finite in its {block} block: {found}",
                     expected=f"{OBSERVATION_WIDTH} finite numbers",
