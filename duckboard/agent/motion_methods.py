@@ -8,7 +8,7 @@ from duckboard.agent.tick import Loop
 from duckboard.bodies.bus import LOST_TORQUE
 from duckboard.config.settings import Command
 from duckboard.control.commands import STILL, Order, Power
-from duckboard.control.controller import DRIVING
+from duckboard.control.controller import DRIVING, Controller
 from duckboard.control.gaze import look_at
 from duckboard.errors import Fault, RobotFault
 from duckboard.protocol import wire
@@ -61,6 +61,14 @@ class Enable:
 @dataclass(frozen=True)
 class Do:
     skill: str
+
+
+def is_home(controller: Controller) -> bool:
+    """Not yet on the tick before the policy starts, since that start drops a waiting skill."""
+    loadout, sample = controller.loadout, controller.frame.sample
+    can_drive = loadout and loadout.walk and sample.imu_ready and not sample.imu_frozen
+    about_to_drive = can_drive and controller.commands.enabled and controller.phase is not DRIVING
+    return controller.homed and not about_to_drive
 
 
 class MotionMethods:
@@ -138,9 +146,9 @@ class MotionMethods:
             return refused(loadout.unavailable if loadout else "policies are not loaded yet")
         if reason := controller.sequencer.refusal(wish.skill, loadout):
             return refused(reason)
-        if not controller.homed:
+        if not is_home(controller):
             return refused("the robot has not reached its home pose yet")
-        if controller.phase is not DRIVING and not controller.frame.sample.imu_ready:
+        if controller.phase is not DRIVING:
             return refused("the policy is not driving yet: the IMU is not ready")
         if waiting and not (wish.skill in loadout.skills and loadout.skills[wish.skill].chains):
             return refused(f"{waiting[0]} is still running")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from duckboard.agent.loader import Loader, Slots
+from duckboard.agent.motion_methods import is_home
 from duckboard.agent.routes import NoParams, accepted, method, refused
 from duckboard.config.settings import SLOTS, Factor, Mode, Seconds, Twist, is_off
 from duckboard.config.slots import RESERVED_SKILLS
@@ -80,7 +81,7 @@ class PolicyMethods:
             "enabled": slots.plan.policy.enabled,
             "slots": slots.slots_json(),
             "skills": list(loadout.skills) if loadout else [],
-            "homed": controller.homed,
+            "homed": is_home(controller),
             "sitting": controller.sequencer.sitting,
             "pending": loading or loadout is None or offered is not loadout,
         }
