@@ -1,0 +1,91 @@
+"""From keys to the robot's commands."""
+
+import contextlib
+import math
+
+from duckboard.protocol.client import Client, DaemonUnreachable, Refused
+from duckboard.protocol.wire import Json
+
+KEYS = """\
+SPACE  disable: the policy stops, and the robot holds its pose
+e      enable
+w s    forward, back (or the arrows); hold the key down
+a d    turn left, right
+z c    step left, right
++ -    faster, slower
+q      quit, and leave the policy balancing; Ctrl-C also disables
+Any other key stops the walk."""
+
+# A terminal reports no release, and SSH can die in silence, so only a repeating key keeps the
+# robot going. This outlasts the pause before a keyboard's first repeat.
+HOLD_S = 0.7
+# The last is the edge of what the stock gait was trained on. Under the second it may not step.
+_GEARS = (
+    {"vx": 0.2, "vy": 0.2, "vyaw": 0.8},
+    {"vx": 0.3, "vy": 0.3, "vyaw": 1.2},
+    {"vx": 0.4, "vy": 0.3, "vyaw": 1.5},
+)
+_DIRECTIONS = {
+    key: direction
+    for keys, direction in {
+        ("w", "up"): ("vx", 1),
+        ("s", "down"): ("vx", -1),
+        ("a", "left"): ("vyaw", 1),
+        ("d", "right"): ("vyaw", -1),
+        ("z",): ("vy", 1),
+        ("c",): ("vy", -1),
+    }.items()
+    for key in keys
+}
+_GEAR_CHANGES = {"+": 1, "=": 1, "-": -1}
+
+
+class Steering:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._gear = 1
+        self._direction: tuple[str, int] | None = None
+        self._held_until = -math.inf
+
+    def obey(self, keys: list[str], now: float) -> str | None:
+        """Call this at least ten times a second. Returns what the robot had to say."""
+        if " " in keys:  # it wins over whatever arrived with it
+            self._direction = None
+            return self.disable()
+        for key in keys:
+            if key in _GEAR_CHANGES:
+                self._gear = min(max(self._gear + _GEAR_CHANGES[key], 0), len(_GEARS) - 1)
+            else:
+                self._direction = _DIRECTIONS.get(key, self._direction)
+                self._held_until = now + HOLD_S if key in _DIRECTIONS else -math.inf
+        # At rest nothing is sent, so that a gamepad can drive meanwhile.
+        if self._direction and now < self._held_until:
+            axis, sign = self._direction
+            self._client.notify("robot.move", **{axis: sign * _GEARS[self._gear][axis]})
+        elif self._direction:
+            self.stop()
+        return self._enable() if "e" in keys else None
+
+    def stop(self) -> None:
+        self._direction = None
+        self._client.call("robot.stop")
+
+    def disable(self) -> str:
+        try:
+            return self._client.ask("robot.enable", on=False) or "disabled"
+        finally:
+            # Also after a timeout: a daemon that was only stalled will still read both.
+            with contextlib.suppress(DaemonUnreachable):
+                self.stop()
+
+    def status(self, state: Json) -> str:
+        vx, vy, vyaw = state.get("move", {}).get("requested", (0, 0, 0))
+        fallen = ", FALLEN" if state.get("safety", {}).get("fallen") else ""
+        twist = f"vx {vx:+.1f}  vy {vy:+.1f}  vyaw {vyaw:+.1f}"
+        return f"[{state.get('policy')}{fallen}]  {twist}  speed {self._gear + 1} of {len(_GEARS)}"
+
+    def _enable(self) -> str:
+        try:
+            return self._client.ask("robot.enable", on=True) or "enabled"
+        except Refused as refusal:
+            return str(refusal)
