@@ -1,0 +1,48 @@
+"""docs/socket.md says what the agent serves."""
+
+import dataclasses
+import re
+
+import pytest
+
+from tests.support.commands import CHECKOUT
+from tests.support.rig import Rig
+
+PAGE = (CHECKOUT / "docs/socket.md").read_text()
+ROWS = re.findall(r"(?m)^\| `(\S+)` \| (supported|different|left out|ours) \|(.*?)\|(.*)\|$", PAGE)
+
+
+def names(cell):
+    return re.findall(r"`(\w+)`", cell)
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory):
+    return Rig(tmp_path_factory.mktemp("rig"))
+
+
+def test_the_tables_have_every_route_with_its_params_and_no_other(rig):
+    listed = [(name, names(params)) for name, status, params, _ in ROWS if status != "left out"]
+    served = [
+        (name, [field.name for field in dataclasses.fields(route.params)])
+        for name, route in rig.agent.routes.items()
+    ]
+    assert sorted(listed) == sorted(served)
+    left_out = {name for name, status, *_ in ROWS if status == "left out"}
+    assert "robot.sound" in left_out
+    assert not left_out & set(rig.agent.routes)
+
+
+def test_every_field_of_our_status_is_listed(rig):
+    (result,) = [result for name, *_, result in ROWS if name == "duckboard.status"]
+    assert set(names(result)) == set(rig.call("duckboard.status"))
+
+
+def test_a_listed_skill_can_be_sent_back_with_one_field_changed(rig):
+    before = rig.call("robot.skills")["skills"]
+    assert before
+    for skill in before:
+        assert rig.call("robot.setSkill", **{**skill, "duration": 9})["accepted"]
+    rig.tick()
+    after = rig.call("robot.skills")["skills"]
+    assert after == [{**skill, "duration": 9, "overridden": True} for skill in before]
