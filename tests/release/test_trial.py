@@ -14,6 +14,7 @@ from duckboard.release import health, installer, service, trial
 from duckboard.release.contents import Kind
 from duckboard.release.errors import FailedTrial, NotSafe, SystemdRefused
 from duckboard.release.history import read_history
+from duckboard.release.shelf import STOCK
 from duckboard.release.systemd import Systemd
 from duckboard.release.units import AGENT
 from tests.support.releases import check_report
@@ -35,8 +36,8 @@ def without(*servos):
 class Robot(Systemd):
     """A release answers with the next state of its script, and then stays in the last one."""
 
-    def __init__(self, shelf):
-        self.shelf = shelf
+    def __init__(self, shelf, sets):
+        self.shelf, self.sets = shelf, sets
         self.scripts = {"1.0.0": [HEALTHY]}
         self.running, self.calls, self.moving_for, self.now = "1.0.0", [], 0, 0
         self._ticks = itertools.count(1)
@@ -60,6 +61,11 @@ class Robot(Systemd):
     def answer(self, method):
         if method == "robot.safeToRestart":
             return {"safe": self.now >= self.moving_for, "reason": "walking"}
+        if method == "robot.reloadPolicies":
+            self.calls.append("reload")
+            self.running = self.sets.current
+            self._state = self.scripts[self.running][0]
+            return {"accepted": True}
         if method == "robot.health":
             script = self.scripts[self.running]
             self._state = script.pop(0) if len(script) > 1 else script[0]
@@ -68,7 +74,7 @@ class Robot(Systemd):
 
 @pytest.fixture
 def robot(site, socket_path, monkeypatch):
-    robot = Robot(site.shelf(Kind.RELEASE))
+    robot = Robot(site.shelf(Kind.RELEASE), site.shelf(Kind.POLICIES))
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
@@ -133,6 +139,22 @@ def test_a_release_that_does_worse_is_rolled_back(robot, root, bundles, before, 
     last = read_history(robot.site.root)[-1]
     assert last.event == "rolled_back"
     assert reason in last.reason
+
+
+@pytest.mark.parametrize(
+    ("after", "reason"),
+    [
+        ([HEALTHY | {"change_error": "walk is synthetic"}], "the reload failed: walk is synthetic"),
+        ([*[HEALTHY] * 10, slow(12)], "12 Hz"),
+    ],
+)
+def test_a_policy_set_that_does_worse_is_rolled_back_with_no_restart(robot, after, reason):
+    robot.scripts |= {STOCK: [HEALTHY], "2": after}
+    robot.sets.folders.mkdir()
+    with pytest.raises(FailedTrial, match=reason), trial.exclusively(robot.site):
+        trial.try_out(robot.site, robot.sets, "2", "a test")
+    assert (robot.running, robot.calls) == (STOCK, ["reload", "reload"])
+    assert (robot.sets.current, robot.sets.fallback) == (None, None)
 
 
 def test_an_update_waits_for_a_walking_robot(robot, bundles):
