@@ -1,0 +1,69 @@
+"""`monitor`'s screen, for 80 by 24. It is ASCII, and every cell is Text, which has no markup."""
+
+from rich.console import Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from duckboard.diagnostics.monitor import figure, joints, readings, slot_file, verdict
+from duckboard.diagnostics.watch import Glance
+from duckboard.errors import Fault
+from duckboard.text import printable
+
+_FAR_RAD = 0.2
+_RAD_PER_MARK = 0.05
+_MOST_MARKS = 6
+_VERDICT_CHARS = 150  # two lines
+
+
+def screen(glance: Glance | Fault) -> RenderableType:
+    if isinstance(glance, Fault):
+        return Group(Text(printable(glance), "bold red"), _cell("trying again; Ctrl-C ends", "dim"))
+    health, hello = glance.health, glance.hello
+    colour = "green" if health.get("healthy") else "yellow" if health.get("degraded") else "red"
+    headline = Text(printable(verdict(health))[:_VERDICT_CHARS], f"bold {colour}", overflow="fold")
+    figures = _table(Column(width=7), Column(width=34), Column(width=7), Column(width=26))
+    cells = [
+        cell
+        for name, reading in readings(glance).items()
+        for cell in (_cell(name, "dim"), _cell(reading))
+    ]
+    for start in range(0, len(cells), 4):
+        figures.add_row(*cells[start : start + 4])
+    sides = _table(Column(width=47), Column(width=31))
+    sides.add_row(_joints(glance), _slots(glance))
+    daemon = f"{hello.get('daemon', 'robotd')} {hello.get('daemon_version')}"
+    footer = _cell(f"{daemon}, {glance.policies.get('mode')} mode; Ctrl-C ends", "dim")
+    return Group(headline, figures, Text(), sides, footer)
+
+
+def _joints(glance: Glance) -> Table:
+    numbers = (Column(justify="right", width=7) for _ in range(3))
+    table = _table(Column(width=15), *numbers, Column(width=_MOST_MARKS))
+    table.add_row(*(_cell(word, "bold") for word in ("joint, rad", "is", "target", "error")))
+    for joint in joints(glance.state):
+        distance = abs(joint.error or 0)
+        marks = "#" * int(min(distance / _RAD_PER_MARK, _MOST_MARKS))
+        angles = (figure(angle, "+.3f") for angle in (joint.position, joint.target, joint.error))
+        style = "red" if distance > _FAR_RAD else ""
+        table.add_row(*(_cell(text, style) for text in (joint.name, *angles, marks)))
+    return table
+
+
+def _slots(glance: Glance) -> Group:
+    lines = [_cell("slot (* is an override)", "bold")]
+    for slot in glance.policies.get("slots", ()):
+        name = f"{slot.get('slot')}{'*' * bool(slot.get('overridden'))}"
+        lines.append(_cell(f"{name:<12} {slot_file(slot).removesuffix('.onnx')}"))
+        if slot.get("error"):
+            # An error begins with a path, which would fill the line.
+            reason = str(slot["error"]).split(": ", 1)[-1]
+            lines.append(_cell(f" error: {reason}", "red"))
+    return Group(*lines)
+
+
+def _table(*columns: Column) -> Table:
+    return Table.grid(*columns, padding=(0, 1, 0, 0))
+
+
+def _cell(text: str, style: str = "") -> Text:
+    return Text(printable(text), style, no_wrap=True, overflow="crop")
