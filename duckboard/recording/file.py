@@ -21,6 +21,7 @@ FORMAT_VERSION = 1
 FOLDER_BYTES = 32 * MIB
 MAX_UNPACKED_BYTES = 64 * MIB
 MAX_TICKS = 40_000  # the ring holds 31,000 at the highest rate
+MAX_ARRAYS = 1000  # a recording has about 50
 _HEADER_KINDS: dict[str, type | tuple[type, ...]] = {
     "reason": str,
     "hz": int,
@@ -109,9 +110,7 @@ def parse_recording(content: bytes, path: Path) -> Recording:
             path=path,
         )
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES // MIB} MiB")
+        _require_bounded(content)
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             return _checked({name: arrays[name] for name in arrays.files})
     except Exception as error:  # noqa: BLE001  (zipfile, zlib and NumPy each have their own)
@@ -125,6 +124,18 @@ def parse_recording(content: bytes, path: Path) -> Recording:
             fix="copy the file from the robot again; a newer format needs a newer duckboard",
             path=path,
         ) from None
+
+
+def _require_bounded(content: bytes) -> None:
+    if content.count(b"PK\x01\x02") > MAX_ARRAYS:  # zipfile would first list them all
+        raise ValueError(f"it has over {MAX_ARRAYS:,} arrays")
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = archive.infolist()
+    # With any other method, zipfile unpacks all there is, whatever size the archive claims.
+    if {one.compress_type for one in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise ValueError("it is compressed with another method than deflate")
+    if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+        raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES // MIB} MiB")
 
 
 def _checked(arrays: dict[str, NDArray[Any]]) -> Recording:
@@ -142,11 +153,19 @@ def _checked(arrays: dict[str, NDArray[Any]]) -> Recording:
     for name, (kind, shape) in TICK_ARRAYS.items():
         if (arrays[name].dtype.kind, arrays[name].shape) != (kind, (count, *shape)):
             raise ValueError(f"{name} is {arrays[name].dtype} of shape {arrays[name].shape}")
+        if kind == "f":
+            with np.errstate(all="ignore"):  # what float32 cannot hold becomes infinite
+                arrays[name] = arrays[name].astype(np.float64 if name == "time_s" else np.float32)
+    try:
+        "".join([*header, *arrays["label"].tolist(), *arrays["digest"].tolist()]).encode()
+    except (UnicodeError, SystemError):  # NumPy gives the latter past the last code point
+        raise ValueError("its text is not Unicode") from None
     if not (np.abs(arrays["time_s"]) < 1e9).all() or (np.diff(arrays["time_s"]) < 0).any():
         raise ValueError("its times do not go forward")
-    checkpoints = {
-        int(name.removeprefix("state_after_")): state.astype(np.float32).ravel()
-        for name, state in arrays.items()
-        if name.startswith("state_after_")
-    }
+    checkpoints = {}
+    for name, state in arrays.items():
+        if name.startswith("state_after_"):
+            if state.dtype.kind != "f":
+                raise ValueError(f"{name:.40} is {state.dtype}")
+            checkpoints[int(name.removeprefix("state_after_"))] = state.astype(np.float32).ravel()
     return Recording(header, {name: arrays[name] for name in TICK_ARRAYS}, checkpoints)

@@ -50,7 +50,8 @@ def fuzz(parser: str, folder: Path, seconds: int, seed: int, runs: int | None = 
     }
     command = [sys.executable, "-m", "tools.fuzz.engine", parser, str(corpus)]
     command += [f"-{name}={value}" for name, value in options.items()]
-    env = {**os.environ, "PYTHONPATH": str(install_pinned("fuzz")), "PYTHONHASHSEED": "0"}
+    search_path = filter(None, [str(install_pinned("fuzz")), os.environ.get("PYTHONPATH")])
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(search_path), "PYTHONHASHSEED": "0"}
     before = _children_cpu_s()
     # In memory, since each input is written out; and ours to remove, since libFuzzer exits hard.
     with log.open("wb") as output, tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:

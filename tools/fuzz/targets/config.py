@@ -10,6 +10,7 @@ from duckboard.config.settings import SLOTS, Settings
 from duckboard.config.slots import plan_slots
 from duckboard.errors import ConfigFault
 from duckboard.paths import Root
+from tools.fuzz.mutators import mutate_value
 from tools.fuzz.properties import require_clear, scratch_folder
 from tools.fuzz.ranges import require_in_range
 
@@ -22,6 +23,7 @@ WORDS = (
     *("nan", "inf", "true", "1e999", "0x" + "f" * 30, "1979-05-27T07:32:00Z", "07:32:00", '"none"'),
     *("[]", "{}", "[" * 60, "a." * 30, '"""', "'''", r"\u0000", "\ufeff", "\r\n", " # why", "\f"),
 )
+mutate = mutate_value
 
 
 def seeds() -> list[bytes]:

@@ -14,8 +14,8 @@ from duckboard.policy.model import Model, parse_model
 from duckboard.policy.protobuf import encode
 from duckboard.policy.side_files import MAX_MODEL_BYTES
 from duckboard.policy.synthetic import synthetic_model
+from tools.fuzz.mutators import mutate_field
 from tools.fuzz.properties import require_clear, scratch_folder
-from tools.fuzz.structure import mutate_within
 
 MAX_BYTES = 4096
 WORDS = (
@@ -32,7 +32,7 @@ WORDS = (
     ),
 )
 _WEIGHTS, _SECRET = bytes(range(16)), b"outside a folder"
-mutate = mutate_within
+mutate = mutate_field
 
 
 def seeds() -> list[bytes]:

@@ -6,6 +6,7 @@ import math
 from duckboard.config.settings import PolicySettings
 from duckboard.config.slots import plan_slots
 from duckboard.policy.manifest import MANIFEST_NAME, Entry, ManifestFault, read_manifest
+from tools.fuzz.mutators import mutate_value
 from tools.fuzz.properties import JSON_WORDS, require_clear, scratch_folder
 
 MAX_BYTES = 4096
@@ -14,6 +15,7 @@ WORDS = (
     *("episodic", "perpetual", "scripted", "phase", "posture_flag", "constant", "roller"),
     *("sit_toggle", "ground_pick", "kick_left", "../", "C:", "\\\\", '"policies":', '"command":'),
 )
+mutate = mutate_value
 
 
 def seeds() -> list[bytes]:

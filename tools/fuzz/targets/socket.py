@@ -12,6 +12,7 @@ from duckboard.config.layers import read_config
 from duckboard.policy.gate import Gate
 from duckboard.protocol import wire
 from duckboard.protocol.requests import Request, RequestReader, RpcError
+from tools.fuzz.mutators import mutate_value
 from tools.fuzz.properties import JSON_WORDS, scratch_folder
 from tools.fuzz.ranges import require_in_range
 
@@ -23,6 +24,7 @@ _EXAMPLES: dict[str, object] = {
     **dict.fromkeys(("on", "toggle", "active", "chain", "overridden"), True),
     **{name: [0, 0.5, 0] for name in ("command", "unwind")},
 }
+mutate = mutate_value
 
 
 def seeds() -> list[bytes]:

@@ -1,0 +1,49 @@
+"""Recordings that no agent wrote. Each is refused, or can be replayed and exported."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from duckboard.recording.file import RecordingFault, parse_recording
+from tools.fuzz.targets import recording as target
+
+ODD_HEADER = r'{"format": 1, "reason": "fall", "hz": 50, "wall_time": 1, "\ud800": 1}'
+
+
+def changed(**arrays):
+    content = io.BytesIO()
+    np.savez(content, **{**np.load(io.BytesIO(target.seeds()[0])), **arrays})
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("arrays", "reason"),
+    [
+        ({"label": np.full(3, 0x7FFFFFFF, "u4").view("U1")}, "not Unicode"),
+        ({"header": np.array(ODD_HEADER)}, "not Unicode"),
+        ({"state_after_1": np.zeros(4, "i1")}, "int8"),
+    ],
+)
+def test_what_cannot_be_printed_or_would_swell_is_refused(arrays, reason):
+    with pytest.raises(RecordingFault, match=reason):
+        parse_recording(changed(**arrays), Path("a.npz"))
+
+
+@pytest.mark.parametrize(
+    "arrays", [{"volts": np.zeros(3, np.longdouble)}, {"actions": np.full((3, 14), 1e300)}]
+)
+def test_floats_of_another_width_are_read_as_the_usual_ones(arrays):
+    (name,) = arrays
+    assert parse_recording(changed(**arrays), Path("a.npz")).ticks[name].dtype == np.float32
+    target.check(changed(**arrays))
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_compression_whose_size_cannot_be_bounded_is_refused(method):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", method) as archive:
+        archive.writestr("header.npy", b"")
+    with pytest.raises(RecordingFault, match="another method than deflate"):
+        parse_recording(content.getvalue(), Path("a.npz"))
