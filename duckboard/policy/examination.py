@@ -38,8 +38,9 @@ def examine(request: Request) -> Verdict:
     versions.require_stamps(model, installed)
     if stock := versions.stock_warning(header):
         warnings.append(stock)
-    if request.path and (manifest := read_manifest(request.path.parent, request.root)):
-        manifest.check(request.path.name)
+    path = request.path
+    if path and (manifest := read_manifest(path.parent, request.root, only=path.name)):
+        manifest.check(path.name)
         warnings += manifest.warnings
 
     session = open_session(model)

@@ -1,9 +1,10 @@
 """`manifest.json`: what an author claims. Only a claim that is present and wrong refuses."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from duckboard import robot
@@ -17,6 +18,7 @@ MAX_POLICIES = 256
 _NEWEST_MODEL_API = 2
 _LONGEST_S = 3600
 _SHORTEST_PERIOD_S = 0.1  # as in the config
+_PLAIN_NAME = re.compile(r"(?!\.\.?$|.:)[^/\\]+")  # no folder or drive, on either system
 _KINDS = ("episodic", "perpetual", "scripted")
 
 
@@ -81,10 +83,11 @@ class Manifest:
         )
 
 
-def read_manifest(folder: Path, root: Root = LIVE) -> Manifest | None:
+def read_manifest(folder: Path, root: Root = LIVE, only: str | None = None) -> Manifest | None:
+    """`only` names the one file whose entry is wanted, as the gate asks once for each file."""
     path = folder / MANIFEST_NAME
     try:
-        return parse_manifest(read_regular(root.locate(path), MIB), path)
+        return parse_manifest(read_regular(root.locate(path), MIB), path, only)
     except MissingFile:
         return None
     except UnreadableFile as fault:
@@ -95,7 +98,7 @@ def read_manifest(folder: Path, root: Root = LIVE) -> Manifest | None:
         ) from None
 
 
-def parse_manifest(content: bytes, path: Path) -> Manifest:
+def parse_manifest(content: bytes, path: Path, only: str | None = None) -> Manifest:
     try:
         fields = json.loads(content)
         if not isinstance(fields, dict):
@@ -117,22 +120,16 @@ def parse_manifest(content: bytes, path: Path) -> Manifest:
     entries = []
     for policy in [{**fields, "file": SINGLE_POLICY_FILE}] if listed is None else listed:
         file = policy.get("file") if isinstance(policy, dict) else None
-        if _is_plain_name(file):
-            entries.append(_entry(policy, warnings))
-        else:
+        if not _is_plain_name(file):
             warnings.append(f"skipped an entry: file is {file!r:.80}, expected a plain file name")
+        elif only in (None, file):
+            entries.append(_entry(policy, warnings))
     told = tuple(f"{path}: {warning}" for warning in dict.fromkeys(warnings))
     return Manifest(path, listed is not None, tuple(entries), told, fields)
 
 
 def _is_plain_name(file: object) -> bool:
-    # Windows' rules know both kinds of slash.
-    return (
-        isinstance(file, str)
-        and file not in ("", "..")
-        and file.isprintable()
-        and PureWindowsPath(file).name == file
-    )
+    return isinstance(file, str) and file.isprintable() and bool(_PLAIN_NAME.fullmatch(file))
 
 
 def _table(fields: Mapping[str, object], key: str) -> Mapping[str, Any]:

@@ -36,7 +36,9 @@ def test_null_unknown_and_unusable_fields_refuse_nothing():
     assert "ignored duration_s '1,5'" in warning
 
 
-@pytest.mark.parametrize("file", ["../a.onnx", "/a.onnx", "a\\b.onnx", "..", "", None, 3, "a\0"])
+@pytest.mark.parametrize(
+    "file", ["../a.onnx", "/a.onnx", "a\\b.onnx", "C:a", ".", "..", "", None, 3, "a\0"]
+)
 def test_an_entry_whose_file_is_no_plain_name_is_skipped(file):
     listed = manifest(policies=[{"file": file}])
     assert (listed.entries, len(listed.warnings)) == ((), 1)
@@ -72,3 +74,9 @@ def test_a_name_that_cannot_be_typed_gives_way_to_the_files(name):
     listed = manifest(policies=[{"file": "bow.onnx", "name": name}])
     assert listed.entries[0].name == "bow"
     assert "expected printable text" in listed.warnings[0]
+
+
+def test_a_file_is_not_told_of_the_mistakes_in_other_files_entries():
+    content = json.dumps({"policies": [{"file": name, "chain": 3} for name in "ab"]}).encode()
+    (warning,) = parse_manifest(content, Path("manifest.json"), only="b").warnings
+    assert "b: ignored chain 3" in warning
