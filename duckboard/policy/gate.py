@@ -46,6 +46,7 @@ class Gate:
         self._forks = can_fork() if fork is None else fork
         self._turn = threading.Lock()
         self._helper: Helper | None = None
+        self._starting: Helper | None = None
         self._version = ""
         self._closed = False
 
@@ -58,8 +59,13 @@ class Gate:
     def close(self) -> None:
         """End the helper at once. A call that is under way, or comes later, is a RuntimeFault."""
         self._closed = True
-        if helper := self._helper:
+        for helper in filter(None, (self._starting, self._helper)):
             helper.stop()
+
+    def prepare(self) -> None:
+        """Start the helper now, so that its imports run beside the caller's own."""
+        with self._turn, contextlib.suppress(OSError):  # the first call tries again, and reports
+            self._starting = self._starting or Helper(self._forks)
 
     def runtime(self) -> str:
         """The installed onnxruntime's version, once a process has survived importing it."""
@@ -125,7 +131,8 @@ class Gate:
         if self._helper:
             self._helper.stop()
         try:
-            self._helper = helper = Helper(self._forks)
+            self._helper = helper = self._starting or Helper(self._forks)
+            self._starting = None
         except OSError as error:
             raise BrokenRuntime(
                 f"the gate's helper process cannot start: {error.strerror}",

@@ -44,12 +44,16 @@ def command(
     allow_joint_order: bool,
 ) -> None:
     """Run the policies at 50 Hz, in robotd's place."""
+    from duckboard.policy.gate import Gate
+
+    gate = click.get_current_context().with_resource(Gate())
+    gate.prepare()
+
     from duckboard.agent.daemon import Agent, Options
     from duckboard.agent.listener import claim_socket
     from duckboard.agent.logs import queued_logging
     from duckboard.bodies.choose import make_body
     from duckboard.config.layers import read_config
-    from duckboard.policy.gate import Gate
 
     config_file = config_file and config_file.absolute()
     config = read_config(config_file)
@@ -61,5 +65,5 @@ def command(
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--body") from None
     options = Options(config_file, policy_dir, state_dir.absolute(), allow_joint_order)
-    with queued_logging(), claim_socket(socket_path, socket_group) as listener, Gate() as gate:
+    with queued_logging(), claim_socket(socket_path, socket_group) as listener:
         Agent(config, body, gate, options).run(listener)
