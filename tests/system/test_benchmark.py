@@ -1,0 +1,23 @@
+"""That the benchmark runs and samples each row. What it finds is for people to judge."""
+
+import json
+
+from tests.support.commands import tools
+
+
+def test_a_short_benchmark_samples_the_agent_and_its_floors():
+    done = tools("bench", "costs", "stress", "--rounds=1", "--seconds=3", "--json")
+
+    assert done.returncode == 0, done.stderr
+    rows = {row["key"]: row for row in json.loads(done.stdout)["rows"]}
+    for key in ("cpu", "memory", "load", "start", "doctor", "period"):
+        assert len(rows[key]["ratios"]) == len(rows[key]["agent"]) > 0, key
+    assert "5 swaps" in rows["missed"]["title"]
+    assert rows["rate"]["usual"]
+
+
+def test_a_policy_that_fails_the_gate_is_not_measured(tmp_path):
+    (tmp_path / "page.onnx").write_text("<!DOCTYPE html><html></html>")
+    done = tools("bench", "--policy", tmp_path / "page.onnx")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "web page" in done.stderr

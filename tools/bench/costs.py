@@ -1,0 +1,84 @@
+"""What the agent costs. Each round runs it, then the floors, one at a time."""
+
+import subprocess
+import time
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+from duckboard.config.settings import SLOTS
+from tools.bench.programs import DUCKBOARD, BenchmarkFailed, Floor, loaded_agent
+from tools.bench.robot import SPARES
+from tools.bench.rows import Row
+from tools.bench.timing import p99_period_error_ms, rate_error_percent
+from tools.host.programs import progress
+
+Samples = defaultdict[str, list[float]]
+_LOADS = 10
+
+
+def measure_costs(folder: Path, rounds: int, window_s: float) -> tuple[list[Row], Samples]:
+    """Also returns the usual loop's samples, since it takes a whole core and must run alone."""
+    own: Samples = defaultdict(list)
+    floor: Samples = defaultdict(list)
+    usual: Samples = defaultdict(list)
+    for number in range(1, rounds + 1):
+        progress(f"costs: round {number} of {rounds}")
+        _sample_agent(folder, window_s, own, floor)
+        _sample_loop("bare", folder, window_s, floor)
+        _sample_loop("usual", folder, window_s, usual)
+        with closing(Floor("start", *(folder / f"{slot}.onnx" for slot in SLOTS))) as start:
+            floor["start"].append(1000 * start.ready_s)
+            start.result()
+        with closing(Floor("fork", folder / "walk.onnx")) as forks:
+            floor["load"].append(1000 * median(forks.result()["seconds"]))
+
+    def row(key: str, title: str, unit: str, **reach: float) -> Row:
+        return Row(key, title, unit, own[key], floor[key], usual[key], **reach)
+
+    return [
+        row("cpu", "CPU while walking, all processes", "% of a core", times=2),
+        row("memory", "PSS with seven slots, all processes", "MB", plus=130),
+        row("load", "`robot.loadPolicy` answer", "ms", times=3),
+        row("start", "Start to all slots loaded", "ms", times=3),
+        row("doctor", "`doctor`, beside `check`", "ms", times=3),
+    ], usual
+
+
+def _sample_agent(folder: Path, window_s: float, own: Samples, floor: Samples) -> None:
+    with loaded_agent(folder) as agent:
+        own["start"].append(1000 * (time.monotonic() - agent.began))
+        agent.walk()
+        own["cpu"].append(agent.cpu_percent(window_s))
+        own["memory"].append(agent.pss_mb())
+        if not agent.walks():
+            raise BenchmarkFailed("a robot that walked throughout", "one that stopped")
+        answers = []
+        for turn in range(_LOADS):
+            name = SPARES[turn % len(SPARES)] if turn < _LOADS - 1 else "kick_left"
+            began = time.monotonic()
+            agent.client.ask("robot.loadPolicy", slot="kick_left", path=f"{folder}/{name}.onnx")
+            answers.append(1000 * (time.monotonic() - began))
+            agent.settle()
+        own["load"].append(median(answers))
+        own["doctor"].append(_command_ms("doctor", f"--socket={agent.socket}", *agent.files))
+        floor["doctor"].append(_command_ms("check", *agent.files))
+
+
+def _sample_loop(job: str, folder: Path, window_s: float, samples: Samples) -> None:
+    with closing(Floor(job, folder / "walk.onnx")) as loop:
+        samples["cpu"].append(loop.cpu_percent(window_s))
+        samples["memory"].append(loop.pss_mb())
+        starts = loop.stop()["starts"]
+    samples["rate"].append(rate_error_percent(starts))
+    samples["period"].append(p99_period_error_ms(starts))
+
+
+def _command_ms(*arguments: str) -> float:
+    began = time.monotonic()
+    done = subprocess.run([*DUCKBOARD, *arguments], capture_output=True, text=True)
+    # A workstation may well fail one of doctor's checks, which is still a whole run.
+    if done.returncode > 1 or not done.stdout:
+        raise BenchmarkFailed(f"a report from `duckboard {arguments[0]}`", done.stderr)
+    return 1000 * (time.monotonic() - began)

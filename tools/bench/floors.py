@@ -1,0 +1,82 @@
+"""The least that each job takes: `python floors.py JOB FILE...`, with no duckboard on the way.
+
+Each job prints an empty line once it is ready, and its result as JSON when it ends.
+"""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import time
+from typing import Any
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import numpy as np
+import onnxruntime
+
+_PERIOD_S = 0.02
+_FORKS = 10
+_FEED = {"obs": np.zeros((1, 61), np.float32)}
+
+
+def pinned(path: str) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_LAYOUT
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def bare(path: str) -> object:
+    """Absolute deadlines, at the tick's priority and by its rule for a missed one."""
+    session, starts, missed = pinned(path), [], 0
+    with contextlib.suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(50))
+    with contextlib.suppress(KeyboardInterrupt):
+        print(flush=True)
+        deadline = time.monotonic()
+        while True:
+            starts.append(now := time.monotonic())
+            missed += (lost := int((now - deadline) / _PERIOD_S))
+            session.run(None, _FEED)
+            deadline += (1 + lost) * _PERIOD_S
+            time.sleep(max(deadline - time.monotonic(), 0))
+    return {"starts": starts, "missed": missed}
+
+
+def usual(path: str) -> object:
+    """Default options, and a sleep for what is left of the period."""
+    session, starts = onnxruntime.InferenceSession(path), []
+    with contextlib.suppress(KeyboardInterrupt):
+        print(flush=True)
+        while True:
+            starts.append(now := time.monotonic())
+            session.run(None, _FEED)
+            time.sleep(max(_PERIOD_S - (time.monotonic() - now), 0))
+    return {"starts": starts}
+
+
+def start(*paths: str) -> object:
+    sessions = [pinned(path) for path in paths]
+    print(flush=True)
+    return {"opened": len(sessions)}
+
+
+def fork(path: str) -> object:
+    print(flush=True)
+    seconds = []
+    for _ in range(_FORKS):
+        began = time.monotonic()
+        if (child := os.fork()) == 0:
+            pinned(path)
+            os._exit(0)
+        if os.waitpid(child, 0)[1]:
+            sys.exit(f"{path} did not open")
+        seconds.append(time.monotonic() - began)
+    return {"seconds": seconds}
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

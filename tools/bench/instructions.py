@@ -1,0 +1,68 @@
+"""Counts a walking tick's instructions on an emulated Cortex-A55. Unlike seconds, they repeat."""
+
+import shutil
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean
+
+from duckboard.interpreter import bundled_python
+from tools.bench.rows import Row
+from tools.bundle.build import unpacked_bundle
+from tools.emulation.user_mode import NoEmulator, emulator_environment, qemu
+from tools.host.cache import cached
+from tools.host.programs import progress, require, run
+
+# Debian's QEMU is static, and loads no plugin.
+_PACKAGE, _VERSION = "qemu-execve-aarch64", "10.2.2"
+_HERE = Path(__file__).parent
+_BLOCKS, _BLOCK_TICKS = 5, 100  # a block holds two of the once-a-second polls
+_MARKS = 4
+
+
+def measure_instructions(folder: Path) -> list[Row]:
+    """`folder` is what `write_robot` filled."""
+    python = bundled_python(unpacked_bundle("arm64"))
+    ticks = _BLOCKS * _BLOCK_TICKS
+    counter = (_plugin_qemu(), "-plugin", _plugin())
+    progress("counting instructions")
+    script = (_HERE / "counted_ticks.py", folder, str(ticks))
+    totals = run(*counter, *python, *script, env=emulator_environment(qemu())).split()
+    spans = [int(end) - int(start) for start, end in pairwise(totals)][: -(_MARKS - 1)]
+    marking, bare, _, tick = (spans[place::_MARKS][-ticks:] for place in range(_MARKS))
+
+    def block_means(counts: list[int]) -> list[float]:
+        blocks = (counts[start : start + _BLOCK_TICKS] for start in range(0, ticks, _BLOCK_TICKS))
+        return [fmean(block) - fmean(marking) for block in blocks]
+
+    title = "Instructions for a walking tick, emulated Cortex-A55"
+    return [Row("instructions", title, "", block_means(tick), block_means(bare), times=1.6)]
+
+
+def _plugin() -> Path:
+    source = _HERE / "count_instructions.c"
+
+    def compile_into(folder: Path) -> None:
+        require("gcc", "build-essential")
+        run("gcc", "-O2", "-shared", "-fPIC", source, "-o", folder / "count.so")
+
+    return cached("instruction-counter", [source.read_bytes()], compile_into) / "count.so"
+
+
+def _plugin_qemu() -> Path:
+    if own := shutil.which(_PACKAGE):
+        return Path(own)
+
+    def install(folder: Path) -> None:
+        if not shutil.which("micromamba"):
+            raise NoEmulator(
+                "counting instructions needs a QEMU that loads plugins",
+                expected=f"conda-forge's {_PACKAGE} {_VERSION} on PATH, or micromamba to fetch it",
+                found="neither",
+                fix="install micromamba, or that package with any conda",
+            )
+        progress(f"installing {_PACKAGE} from conda-forge")
+        channel = ("--override-channels", "--channel", "conda-forge")
+        wanted = f"{_PACKAGE}={_VERSION}"
+        run("micromamba", "create", "--yes", "--prefix", folder / "env", *channel, wanted)
+
+    return cached("qemu-plugins", [_VERSION], install) / "env/bin" / _PACKAGE

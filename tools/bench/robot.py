@@ -1,0 +1,22 @@
+"""The files of the robot that is measured: seven slots, and spares to swap in."""
+
+import json
+from pathlib import Path
+
+from duckboard.config.settings import SLOTS
+from duckboard.policy.protobuf import encode
+from duckboard.policy.synthetic import synthetic_model
+
+TRAINED_LAYERS = (512, 256, 128)
+SPARES = ("spare_a", "spare_b", "spare_c")
+_MODEL_VERSION_FIELD = 5
+
+
+def write_robot(folder: Path, model: bytes | None) -> None:
+    """Each file has the same weights under its own digest, so that no two slots share a network."""
+    model = model or synthetic_model(hidden=TRAINED_LAYERS)
+    for number, name in enumerate((*SLOTS, *SPARES), 1):
+        (folder / f"{name}.onnx").write_bytes(model + encode((_MODEL_VERSION_FIELD, number)))
+    slots = "".join(f"{slot} = {json.dumps(f'{folder}/{slot}.onnx')}\n" for slot in SLOTS)
+    # One command keeps the robot walking, so that it can be measured with no client.
+    (folder / "robotd.toml").write_text(f"[safety]\ndeadman_ms = 60000\n\n[policy]\n{slots}")

@@ -1,0 +1,65 @@
+import os
+import platform
+from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from duckboard.cli.options import PATH, json_option
+from duckboard.cli.output import echo, echo_json
+from duckboard.policy.gate import Gate
+from duckboard.policy.model import read_model
+from tools.bench.costs import Samples, measure_costs
+from tools.bench.instructions import measure_instructions
+from tools.bench.robot import write_robot
+from tools.bench.rows import Row, table
+from tools.bench.size import measure_size
+from tools.bench.stress import measure_stress
+
+PARTS = ("costs", "stress", "instructions", "size")
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.option("--policy", type=PATH, help="By default, a synthetic one of a trained policy's size.")
+@click.option(
+    "--seconds",
+    type=click.IntRange(2, 86_400),
+    default=600,
+    show_default=True,
+    help="How long the stress lasts.",
+)
+@click.option(
+    "--rounds",
+    type=click.IntRange(1, 100),
+    default=5,
+    show_default=True,
+    help="How often the costs are sampled.",
+)
+@json_option
+def command(
+    parts: tuple[str, ...], policy: Path | None, seconds: int, rounds: int, as_json: bool
+) -> None:
+    """Measure the agent beside a bare loop. All the parts take 15 minutes, on an idle machine."""
+    with Gate() as gate:
+        runtime = gate.runtime()
+        model = read_model(gate.validate(policy, run=True).path).content if policy else None
+    rows: list[Row] = []
+    usual: Samples = defaultdict(list)
+    for part in (part for part in PARTS if part in (parts or PARTS)):
+        with TemporaryDirectory(prefix="duck") as scratch:
+            write_robot(folder := Path(scratch), model)
+            if part == "costs":
+                rows, usual = measure_costs(folder, rounds, window_s=min(10, seconds / 2))
+            elif part == "stress":
+                rows += measure_stress(folder, seconds, usual)
+            else:
+                rows += measure_size() if part == "size" else measure_instructions(folder)
+    machine = f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
+    setting = f"{machine}, onnxruntime {runtime}, {policy.name if policy else 'synthetic policy'}"
+    if as_json:
+        echo_json({"setting": setting, "rows": [row.to_json() for row in rows]})
+    else:
+        for line in (setting, "", *table(rows)):
+            echo(line)
