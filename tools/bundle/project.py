@@ -7,7 +7,7 @@ from pathlib import Path
 from tools.bundle.layout import PACKAGES
 from tools.host.cache import CHECKOUT
 
-_INPUTS = ("duckboard", "deploy", "tools/bundle", "requirements/bundle.txt")
+_INPUTS = ("duckboard", "deploy", "tools/bundle", "requirements/bundle.txt", ":!deploy/ansible")
 
 
 def project_files(version: str) -> dict[str, bytes]:
