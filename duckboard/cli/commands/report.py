@@ -1,0 +1,83 @@
+import sys
+from pathlib import Path
+
+import click
+
+from duckboard.cli.options import (
+    PATH,
+    config_option,
+    json_option,
+    optional_socket_option,
+    policy_dir_option,
+    root_option,
+)
+from duckboard.cli.output import JSON_VERSION, echo, echo_json
+from duckboard.errors import Fault
+from duckboard.files import write_atomically
+from duckboard.paths import Root
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, readable=False, allow_dash=True, path_type=Path),
+    required=True,
+    help="The .tar.gz to write, or - for standard output.",
+)
+@root_option
+@optional_socket_option
+@config_option
+@policy_dir_option
+@click.option("--state-dir", type=PATH, help="Where the recordings are kept.")
+@json_option
+def command(
+    out: Path,
+    root: Root,
+    socket_path: Path | None,
+    config_file: Path | None,
+    policy_dir: Path | None,
+    state_dir: Path | None,
+    as_json: bool,
+) -> None:
+    """Pack doctor's findings, configs, logs, recordings and a page of plots. It moves nothing.
+
+    Tokens, passwords and keys are redacted. It exits 0 once the archive is written, whatever
+    the findings are.
+    """
+    from duckboard.diagnostics.doctor import Request, examine
+    from duckboard.diagnostics.report.archive import make_report
+    from duckboard.diagnostics.report.sources import gather
+
+    piped = out == Path("-")
+    if piped and (as_json or sys.stdout.isatty()):
+        raise click.UsageError("--out - needs standard output redirected, and no --json")
+    if not piped and out.exists() and not out.is_file():
+        raise click.UsageError("--out is a device or a pipe: give a file, or -")
+    diagnosis = examine(Request(root, socket_path, config_file, policy_dir, state_dir))
+    report = make_report(gather(diagnosis.to_json(), root), JSON_VERSION)
+    if piped:
+        click.echo(report.content, nl=False)
+    else:
+        _write(out, report.content)
+    if as_json:
+        summary = {"verdict": report.verdict, "files": report.files, "left_out": report.left_out}
+        echo_json({"ok": True, "path": out, **summary})
+        return
+    echo(report.verdict, err=piped)
+    for line in report.left_out:
+        echo(f"left out: {line}", err=piped)
+    size = f"{len(report.files)} files, {len(report.content) / 1000:,.0f} kB"
+    echo(f"wrote {out} ({size}); open report.html in it", err=piped)
+
+
+def _write(out: Path, content: bytes) -> None:
+    try:
+        write_atomically(out, content)
+    except OSError as error:
+        raise Fault(
+            f"cannot be written: {error.strerror}",
+            expected="a writable folder with room",
+            found=str(error.strerror),
+            fix="give another --out, or run: ssh ROBOT duckboard report --out - > FILE",
+            path=out,
+        ) from None

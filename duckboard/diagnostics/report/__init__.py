@@ -1,0 +1,1 @@
+"""One archive for the engineer at home."""

@@ -1,0 +1,60 @@
+"""The report's page: one file, with no script and nothing to fetch."""
+
+from datetime import UTC, datetime
+from importlib import resources
+
+import jinja2
+
+from duckboard.diagnostics.report.sources import Sources
+from duckboard.protocol.wire import Json
+from duckboard.text import printable
+
+_JOURNAL_LINES = 40
+
+
+def render_page(sources: Sources) -> str:
+    """`sources` must have been redacted."""
+    sections = []
+    with sources.trying("the plots"):
+        sections = _sections(sources)
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, finalize=_as_text)
+    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    return environment.from_string(template).render(
+        diagnosis=sources.diagnosis,
+        versions=sources.versions,
+        made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        sections=sections,
+        files=[*sources.configs, *sources.texts, *sources.recordings],
+        left_out=sources.left_out,
+        journal=sources.texts.get("journal.txt", "").splitlines()[-_JOURNAL_LINES:],
+    )
+
+
+def _as_text(value: object) -> object:
+    """Escaping alone would let a right-to-left mark or a control character through."""
+    return value if hasattr(value, "__html__") else "-" if value is None else printable(value)
+
+
+def _sections(sources: Sources) -> list[Json]:
+    from duckboard.diagnostics.report import plots
+
+    tracks: list[tuple[str, str, plots.Track]] = []
+    for name, recording in sources.recordings.items():
+        header, labels = recording.header, recording.ticks["label"].tolist()
+        notes = [" > ".join(list(dict.fromkeys(labels))[:8]), f"{header.get('body')} body"]
+        notes += [header["step_error"]] if header.get("step_error") else []
+        tracks.append((name, "; ".join(map(str, notes)), plots.recorded_track(recording)))
+    if sources.states:
+        with sources.trying("the live sample"):
+            track = plots.live_track(sources.states, sources.diagnosis["health"])
+            tracks.append(("Live", "sampled from the daemon as the report was made", track))
+    return [
+        {
+            "title": title,
+            "note": f"{track.time_s[-1] - track.time_s[0]:.1f} s; {note}",
+            "overview": plots.overview(track),
+            "joints": plots.joints(track),
+        }
+        for title, note, track in tracks
+        if len(track.time_s)
+    ]
