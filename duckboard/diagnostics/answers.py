@@ -12,7 +12,7 @@ from duckboard.protocol.wire import Json
 
 PATIENCE_S = 5.0
 # robotd sends no frames while it waits for its servos.
-_FRAME_PATIENCE_S = 1.0
+FRAME_PATIENCE_S = 1.0
 _NOBODY_LISTENS = ("No such file or directory", "Connection refused", "Not a directory")
 
 
@@ -76,7 +76,7 @@ def ask_daemon(socket: Path) -> Answers:
                     answers[key] = client.call(method)
     except (DaemonUnreachable, CallFailed) as fault:
         return Answers(fault)
-    asked_at = time.time()
-    with contextlib.suppress(Fault), Client(socket, _FRAME_PATIENCE_S) as client:
+    with contextlib.suppress(Fault), Client(socket, FRAME_PATIENCE_S) as client:
         answers["state"] = next(client.states())
-    return Answers(None, pid, hello, asked_at=asked_at, **answers)
+    # After the answers, so that the start is never placed too early.
+    return Answers(None, pid, hello, asked_at=time.time(), **answers)

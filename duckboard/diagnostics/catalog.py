@@ -107,7 +107,7 @@ CATALOG = {
     "board.throttled": Kind(WARNING, NONE, _LATE),
     "board.cores_offline": Kind(WARNING, NONE, _LATE),
     "board.cpu_busy": Kind(WARNING, NONE, _LATE),
-    "board.memory_low": Kind(WARNING, NONE, ("daemon.restarts",)),
+    "board.memory_low": Kind(WARNING),
     "board.disk_full": Kind(WARNING, NONE, ("daemon.recorder",)),
     "board.state_read_only": Kind(WARNING, NONE, ("daemon.recorder",)),
     "board.clock_unset": Kind(WARNING),
@@ -130,7 +130,7 @@ CATALOG = {
     "imu.not_ready": Kind(FAILED, STOPS, ("robot.not_enabled", "robot.gravity_unknown")),
     "battery.empty": Kind(FAILED, STOPS, ("robot.not_enabled", "robot.seated")),
     "battery.low": Kind(WARNING),
-    "installation.damaged": Kind(FAILED, NONE, (*_DEAD, "runtime.missing", "runtime.broken")),
+    "installation.damaged": Kind(FAILED),
     "installation.policy_set_damaged": Kind(FAILED),
     "installation.on_trial": Kind(WARNING),
 }

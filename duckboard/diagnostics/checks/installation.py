@@ -79,15 +79,17 @@ def _verify(
         return
     kind = contents.kind
     more = f", and {len(told) - _MOST_NAMED:,} more" * (len(told) > _MOST_NAMED)
-    # The gate's complaint about a damaged policy is a consequence.
-    files = {"explains": tuple(str(folder / name) for name in damage)}
+    explains = [str(folder / name) for name in damage]
+    if kind is Kind.RELEASE and evidence.live:
+        explains += ["runtime.missing", "runtime.broken"]
+        explains += ["daemon.not_running"] * (evidence.driver == "duckboard")
     yield finding(
         _DAMAGED[kind],
         f"{kind.noun} {contents.version} is damaged: {told[0]}",
         expected=f"the {len(contents.files):,} files of {folder / kind.index_name}",
         found=", ".join(told[:_MOST_NAMED]) + more,
         **_remedy(evidence, shelf),
-        **(files if kind is Kind.POLICIES else {}),
+        explains=tuple(explains),
     )
 
 

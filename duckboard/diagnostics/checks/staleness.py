@@ -37,6 +37,7 @@ def stale_files(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _policies(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
+    newer = []
     for role, running in evidence.daemon.slots.items():
         outcome = slots.outcomes.get(role)
         if not outcome or outcome.error or running.get("error"):
@@ -63,15 +64,18 @@ def _policies(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
                 **fields,
             )
         elif path and _changed_since_start(evidence, path):
-            # robotd gives no digest, and does not say when it last reloaded.
-            yield finding(
-                "daemon.stale_policy",
-                f"{path} changed after robotd started, which may still run the old {role}",
-                expected="a file older than the daemon",
-                found="a newer one",
-                severity=NOTE,
-                **fields,
-            )
+            newer.append(role)
+    if newer:
+        # robotd gives no digest, and does not say when it last reloaded.
+        yield finding(
+            "daemon.stale_policy",
+            f"robotd may run old policies: {', '.join(newer)} changed after it started",
+            expected="files older than the daemon",
+            found="newer ones",
+            severity=NOTE,
+            fix="unless it has reloaded them since, restart it",
+            command=evidence.restart_command,
+        )
 
 
 def _config(evidence: Evidence, config: Config) -> Iterator[Finding]:
