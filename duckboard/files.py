@@ -59,8 +59,9 @@ def read_regular(path: Path, limit: int) -> bytes:
             path=path,
         ) from None
     if size > limit:
+        most = f"{limit / MIB:.3g} MiB" if limit >= MIB else f"{limit:,} bytes"
         raise OversizedFile(
-            f"is {size:,} bytes, over the limit of {limit / MIB:.3g} MiB",
+            f"is {size:,} bytes, over the limit of {most}",
             expected=f"at most {limit:,} bytes",
             found=f"{size:,} bytes",
             fix="check that this is the right file",

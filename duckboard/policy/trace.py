@@ -14,6 +14,7 @@ from duckboard.robot import OBSERVATION_WIDTH
 MAX_TRACE_BYTES = 32 * MIB
 MAX_STEPS = 30_000  # ten minutes at 50 Hz
 _MAX_CONTAINERS = 20 * MAX_STEPS  # parsed, each takes some 25 times its text
+_MAX_VALUES = 128 * MAX_STEPS  # a step may carry other keys, such as its actions
 _FORMAT = f'[{{"obs": [{OBSERVATION_WIDTH} numbers], "reset": false}}, ...]'
 
 
@@ -34,6 +35,8 @@ def parse_trace(content: bytes, path: Path) -> list[Step]:
     too_long = f"is over the limit of {MAX_STEPS:,} steps"
     if (containers := content.count(b"[") + content.count(b"{")) > _MAX_CONTAINERS:
         raise fault(too_long, f"{containers:,} lists and objects", "split it")
+    if (commas := content.count(b",")) > _MAX_VALUES:
+        raise fault(too_long, f"{commas + 1:,} values", "split it")
     try:
         entries = json.loads(content, parse_int=float)
     except (ValueError, RecursionError) as error:

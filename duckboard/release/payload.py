@@ -109,7 +109,7 @@ def _survey(archive: tarfile.TarFile, source: Path) -> tuple[_Members, Contents]
     folders: set[str] = set()
     files: set[str] = set()
     contents, size = None, 0
-    for count, member in enumerate(archive):
+    for count, member in enumerate(archive, 1):
         size += member.size
         if size > MAX_BYTES or count > MAX_MEMBERS:
             raise bad_archive(source, f"it unpacks to over 1 GiB or {MAX_MEMBERS:,} files")
@@ -131,8 +131,9 @@ def _survey(archive: tarfile.TarFile, source: Path) -> tuple[_Members, Contents]
             files.add(member.name)
         for kind in Kind:
             if str(name) == kind.index_name and member.isfile():
-                index = _open(archive, member).read(MAX_INDEX_BYTES)
-                contents = parse_contents(kind, index, source)
+                if member.size > MAX_INDEX_BYTES:
+                    raise bad_archive(source, f"its {name} is over {MAX_INDEX_BYTES // MIB} MiB")
+                contents = parse_contents(kind, _open(archive, member).read(), source)
     others = {str(name) for name, member in members.items() if not member.isdir()}
     for name in members:
         if not others.isdisjoint(map(str, name.parents)):

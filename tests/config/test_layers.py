@@ -1,9 +1,13 @@
+import math
 import os
+from operator import attrgetter
+from typing import Annotated, get_args, get_origin, get_type_hints
 
 import pytest
 
 from duckboard import paths
 from duckboard.config.layers import read_config
+from duckboard.config.settings import Settings
 from duckboard.errors import ConfigFault
 from duckboard.files import MIB
 from duckboard.paths import Root
@@ -75,6 +79,25 @@ def test_an_invalid_upper_file_is_ignored_whole_and_reported(tmp_path):
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, message):
     with pytest.raises(ConfigFault, match=message):
         named(tmp_path, text)
+
+
+def ranged_keys():
+    for section, kind in get_type_hints(Settings).items():
+        for key, hint in get_type_hints(kind, include_extras=True).items():
+            for option in (hint, *get_args(hint)):
+                if get_origin(option) is Annotated:
+                    yield f"{section}.{key}", *get_args(option)
+
+
+def test_every_range_takes_its_ends_and_refuses_the_next_number(tmp_path):
+    keys = list(ranged_keys())
+    assert len(keys) > 20
+    for key, kind, bounds in keys:
+        for end, way in ((bounds.low, -1), (bounds.high, 1)):
+            assert attrgetter(key)(named(tmp_path, f"{key} = {end}").settings) == end
+            past = end + way if kind is int else math.nextafter(end, way * math.inf)
+            with pytest.raises(ConfigFault, match=f"{key} is .*, expected .* from"):
+                named(tmp_path, f"{key} = {past}")
 
 
 def test_dots_in_text_and_nesting_at_the_limit_are_read(tmp_path):
