@@ -29,6 +29,14 @@ from duckboard.paths import Root
 @config_option
 @policy_dir_option
 @click.option("--state-dir", type=PATH, help="Where the recordings are kept.")
+@click.option(
+    "--timeout",
+    type=click.IntRange(1, 3600),
+    default=60,
+    show_default=True,
+    metavar="SECONDS",
+    help="Give up on a check, or a journal, that hangs.",
+)
 @json_option
 def command(
     out: Path,
@@ -37,6 +45,7 @@ def command(
     config_file: Path | None,
     policy_dir: Path | None,
     state_dir: Path | None,
+    timeout: int,
     as_json: bool,
 ) -> None:
     """Pack doctor's findings, configs, logs, recordings and a page of plots. It moves nothing.
@@ -53,8 +62,8 @@ def command(
         raise click.UsageError("--out - needs standard output redirected, and no --json")
     if not piped and out.exists() and not out.is_file():
         raise click.UsageError("--out is a device or a pipe: give a file, or -")
-    diagnosis = examine(Request(root, socket_path, config_file, policy_dir, state_dir))
-    report = make_report(gather(diagnosis.to_json(), root), JSON_VERSION)
+    diagnosis = examine(Request(root, socket_path, config_file, policy_dir, state_dir), timeout)
+    report = make_report(gather(diagnosis.to_json(), root, timeout), JSON_VERSION)
     if piped:
         click.echo(report.content, nl=False)
     else:

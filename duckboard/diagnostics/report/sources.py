@@ -28,7 +28,6 @@ JOURNAL_LINES = 1000
 RECORDINGS = 3
 LIVE_TICKS = 100
 _LIVE_PATIENCE_S = 3
-_JOURNAL_PATIENCE_S = 30
 _JOURNALS = {
     "journal.txt": ("--unit=duckboard*", "--unit=robotd"),
     "kernel.txt": ("--priority=warning", "_TRANSPORT=kernel"),
@@ -58,7 +57,7 @@ class Sources:
             self.left_out.append(f"{what}: {type(error).__name__}: {error}")
 
 
-def gather(diagnosis: Json, root: Root) -> Sources:
+def gather(diagnosis: Json, root: Root, timeout_s: float) -> Sources:
     sources, places = Sources(diagnosis), diagnosis["paths"]
     state_dir = Path(places["state_dir"] or paths.STATE_DIR)
     policy_dir = Path(places["policy_dir"] or paths.STOCK_POLICY_DIR)
@@ -77,7 +76,7 @@ def gather(diagnosis: Json, root: Root) -> Sources:
             sources.texts[name] = _read_text(root, file)
     for name, matches in _JOURNALS.items():
         with sources.trying(name):
-            _add_journal(sources, name, matches, root)
+            _add_journal(sources, name, matches, root, timeout_s)
     with sources.trying("versions"):
         sources.versions = _versions(diagnosis, root)
     with sources.trying("recordings"):
@@ -95,14 +94,14 @@ def _read_text(root: Root, path: Path) -> str:
     return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _add_journal(sources: Sources, name: str, matches: tuple[str, ...], root: Root) -> None:
+def _add_journal(
+    sources: Sources, name: str, matches: tuple[str, ...], root: Root, timeout_s: float
+) -> None:
     """A card's journal is read by this machine's journalctl."""
     command = ["journalctl", "--no-pager", "--all", "--output=short-iso", f"-n{JOURNAL_LINES}"]
     if root.folder:
         command.append(f"--directory={root.locate(Path('/var/log/journal'))}")
-    done = subprocess.run(
-        [*command, *matches], input=b"", capture_output=True, timeout=_JOURNAL_PATIENCE_S
-    )
+    done = subprocess.run([*command, *matches], input=b"", capture_output=True, timeout=timeout_s)
     # Without the right to read the system's journal, it only says so on stderr.
     if said := done.stderr.decode(errors="replace").strip():
         sources.left_out.append(f"{name}: {said.splitlines()[0]}")
