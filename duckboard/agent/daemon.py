@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 import logging
-import os
 import signal
 import socket
 import sys
@@ -21,6 +20,7 @@ from duckboard.agent.loader import Loader
 from duckboard.agent.motion_methods import MotionMethods
 from duckboard.agent.opener import Opener
 from duckboard.agent.policy_methods import PolicyMethods
+from duckboard.agent.priority import Priorities
 from duckboard.agent.recorder import Recorder
 from duckboard.agent.routes import routes_of
 from duckboard.agent.server import Server
@@ -33,7 +33,6 @@ from duckboard.errors import InstallationFault
 from duckboard.policy.gate import Gate
 
 log = logging.getLogger(__name__)
-TICK_PRIORITY = 50
 # The longest that the tick waits for the interpreter, each time it needs it. The default is 5 ms.
 _SWITCH_INTERVAL_S = 0.0002
 
@@ -69,6 +68,7 @@ class Agent:
         policies = PolicyMethods(self.loader, loop.controller, self.loading)
         self.routes = routes_of(self._status, policies, MotionMethods(loop))
         self._body, self._gate = body, gate
+        self._priorities = Priorities()
 
     def run(self, listener: socket.socket) -> None:
         """Serve until SIGTERM or SIGINT."""
@@ -110,6 +110,8 @@ class Agent:
         try:
             while not ending.is_set():
                 self.housekeeping()
+                if self.loop.controller.loadout:
+                    self._priorities.adjust_others()
                 if loading.done() and self.loader.holds_unused():
                     loading = self.loading.submit(vital, self.loader.forget_unused)
                 with contextlib.suppress(TimeoutError):
@@ -140,7 +142,7 @@ class Agent:
 
     def _tick(self) -> None:
         try:
-            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(TICK_PRIORITY))
+            self._priorities.raise_tick()
             self._status.realtime = True
         except (OSError, AttributeError) as error:
             log.warning("the tick has no real-time priority, so a busy CPU can delay it: %s", error)
