@@ -34,7 +34,9 @@ _PACKAGES = {
 # The rest stays, because Ansible runs its modules on this Python.
 _UNUSED_STDLIB = (
     *("curses", "dbm", "pydoc_data", "sqlite3", "test", "turtle.py", "venv"),
-    *("doctest.py", "imaplib.py", "mailbox.py", "poplib.py", "unittest", "wsgiref"),
+    *("doctest.py", "imaplib.py", "mailbox.py", "poplib.py", "unittest", "wsgiref", "xmlrpc"),
+    # Old code pages. zipfile's cp437 and Windows' cp125x stay.
+    *(f"encodings/{name}*" for name in ("cp[05-9]", "cp1[01]", "euc_", "iso", "koi8", "mac_")),
     *(f"lib-dynload/{name}*" for name in ("_codecs_", "_ctypes_test", "_curses", "_dbm")),
     *(f"lib-dynload/{name}*" for name in ("_sqlite3", "_test", "_xx", "readline", "xx")),
 )

@@ -23,6 +23,7 @@ _UNUSED = (
     *(f"onnxruntime/{name}" for name in ("backend", "datasets", "quantization", "tools")),
     *("onnxruntime/transformers", "onnxruntime/ThirdPartyNotices.txt"),  # that is in licences/
     "onnxruntime/capi/libonnxruntime.so*",  # for C programs; the Python module has its own copy
+    "pygments/formatters",
 )
 # rich imports these. The other 250 lexers highlight languages that a robot never prints.
 _USED_LEXERS = {"__init__.py", "_mapping.py", "python.py", "special.py"}
