@@ -65,7 +65,7 @@ class _Walk:
         for item in self._reader.fields(span):
             if kind == "model":
                 self._note(item)
-            elif kind == "node" and item.number == _OPERATOR:
+            elif kind == "node" and item.number == _OPERATOR and item.payload:
                 self.header.operators.add(self._reader.text(item.payload, limit=64))
             child = _CHILDREN[kind].get(item.number)
             if child and item.payload and (new := self.message(child, item.payload, depth + 1)):
@@ -75,6 +75,7 @@ class _Walk:
         return [*pieces, self._view[kept_from : span.stop]] if pieces else None
 
     def _note(self, item: Field) -> None:
+        """As in protobuf, a field of the wrong wire type is an unknown field, and is skipped."""
         header = self.header
         if item.number == _IR_VERSION and item.integer is not None:
             header.ir_version = item.integer
@@ -86,10 +87,10 @@ class _Walk:
         elif item.number == _OPSET and item.payload:
             domain, version = "", 0
             for part in self._reader.fields(item.payload):
-                if part.number == 1:
+                if part.number == 1 and part.payload:
                     domain = self._reader.text(part.payload)
-                elif part.number == 2:
-                    version = part.integer or 0
+                elif part.number == 2 and part.integer is not None:
+                    version = part.integer
             domain = domain or DEFAULT_DOMAIN
             header.opsets[domain] = max(version, header.opsets.get(domain, 0))
 
@@ -110,5 +111,5 @@ class _Walk:
         return [rest, sized_prefix(_RAW_DATA, len(weights)), weights]
 
     def _pair(self, span: slice) -> tuple[str, str]:
-        payloads = {item.number: item.payload for item in self._reader.fields(span)}
+        payloads = {item.number: item.payload for item in self._reader.fields(span) if item.payload}
         return self._reader.text(payloads.get(1)), self._reader.text(payloads.get(2))

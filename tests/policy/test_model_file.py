@@ -108,3 +108,10 @@ def test_damage_gives_a_policy_fault_or_a_header_and_nothing_else(at, dropped, i
         assert parse_model(damaged, NOWHERE).header.opsets
     except PolicyFault:
         assert damaged != GOOD
+
+
+def test_a_field_of_the_wrong_wire_type_hides_nothing_that_onnxruntime_would_read():
+    opset = encode((1, "ai.onnx.ml"), (2, 99), (1, 0), (2, "text"))
+    names = encode((1, "joint_names"), (2, "mouth"), (1, 0), (2, 0))
+    header = parse_model(encode((1, 8), (7, b""), (8, opset), (14, names)), NOWHERE).header
+    assert (header.opsets, header.metadata) == ({"ai.onnx.ml": 99}, {"joint_names": "mouth"})

@@ -86,6 +86,9 @@ def _require_agreement(model: Model) -> None:
     assert proto.ir_version % 2**64 == model.header.ir_version % 2**64
     stamps = [each.version for each in proto.opset_import if each.domain in ("", DEFAULT_DOMAIN)]
     assert max([0, *stamps]) <= model.header.opsets.get(DEFAULT_DOMAIN, 0)
+    for key, value in {each.key: each.value for each in proto.metadata_props}.items():
+        if isinstance(key, str) and isinstance(value, str) and key.isascii():  # else not UTF-8
+            assert model.header.metadata[key] == value
     _require_no_side_tensor(proto.graph)
 
 
