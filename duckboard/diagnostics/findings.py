@@ -22,7 +22,7 @@ class Finding:
     fix: str
     command: str | None = None
     subject: str | None = None
-    """The file that this is about."""
+    """The file, or the error of a servo, that this is about."""
     check: str = ""
     consequences: tuple["Finding", ...] = ()
 

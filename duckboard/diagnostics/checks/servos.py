@@ -131,6 +131,8 @@ def _troubles(evidence: Evidence, health: Json) -> Iterator[Finding]:
         names = ", ".join(dict.fromkeys(robot.device_name(each["servo_id"]) for each in wrong))
         worst = max(wrong, key=lambda each: each["blocks_enable"])
         fatal = worst["blocks_enable"] or any(each["register"] == "baud rate" for each in wrong)
+        shutdowns = (each["servo_id"] for each in wrong if each["register"] == "shutdown")
+        cut_by_a_full_battery = [f"{servo}: input voltage" for servo in shutdowns]
 
         def listed(key: str) -> str:
             return ", ".join(f"{e['register']} {e[key]} in id {e['servo_id']}" for e in wrong)
@@ -143,6 +145,7 @@ def _troubles(evidence: Evidence, health: Json) -> Iterator[Finding]:
             fix="support the robot, and write the right settings",
             command=evidence.servo_command("fix"),
             effect=STOPS if fatal else NONE,
+            explains=("daemon.degraded", *cut_by_a_full_battery),
         )
     for servo, errors in (health.get("motors") or {}).get("hardware_errors", {}).items():
         joint = robot.JOINT_NAMES[robot.SERVO_IDS.index(int(servo))]
@@ -153,6 +156,7 @@ def _troubles(evidence: Evidence, health: Json) -> Iterator[Finding]:
             found=", ".join(errors),
             fix="free the joint, check its cable and let it cool; support the robot, and reboot it",
             command=evidence.servo_command("reboot", joint),
+            subject=f"{servo}: {', '.join(errors)}",
             effect=NONE if joint == "mouth" else STOPS,
         )
 
