@@ -22,7 +22,7 @@ from duckboard.diagnostics.checks import (
 )
 from duckboard.diagnostics.diagnosis import Diagnosis
 from duckboard.diagnostics.evidence import Evidence, Request, in_background
-from duckboard.diagnostics.findings import Result, finding
+from duckboard.diagnostics.findings import Result, finding, no_permission
 from duckboard.policy.gate import Gate
 
 __all__ = ["Diagnosis", "Request", "examine"]
@@ -46,7 +46,7 @@ DEFAULT_TIMEOUT_S = 60
 def examine(request: Request, timeout_s: float = DEFAULT_TIMEOUT_S) -> Diagnosis:
     deadline = time.monotonic() + timeout_s
     with Gate() as gate:
-        evidence = Evidence(request, gate)
+        evidence = Evidence(request, gate, timeout_s)
         running = {name: in_background(partial(check, evidence)) for name, check in CHECKS.items()}
         wait(running.values(), deadline - time.monotonic())
         results = {name: _result(name, future, timeout_s) for name, future in running.items()}
@@ -64,7 +64,9 @@ def _result(name: str, future: Future[Result], timeout_s: float) -> Result:
             command="sudo dmesg | tail -n 30",
         )
         result = Result(f"no answer within {timeout_s:g} s", [hung])
-    elif error := future.exception():
+    elif isinstance(error := future.exception(), PermissionError):
+        result = Result("this user may not look", [no_permission(error.filename or f"the {name}")])
+    elif error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         crashed = finding(
             "check.crashed",

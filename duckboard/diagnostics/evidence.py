@@ -4,8 +4,9 @@ import os
 import shlex
 import shutil
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -28,6 +29,7 @@ from duckboard.release.units import AGENT, Units
 
 T = TypeVar("T")
 _TEXT_LIMIT = 1 << 20
+_SHARE_FOR_WAITING = 0.8
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
 
 class Evidence:
-    def __init__(self, request: Request, gate: Gate) -> None:
+    def __init__(self, request: Request, gate: Gate, timeout_s: float) -> None:
+        self._stop_waiting_at = time.monotonic() + _SHARE_FOR_WAITING * timeout_s
         self.request, self.root, self._gate = request, request.root, gate
         self.live = request.root.folder is None
         self.socket = request.socket or (paths.SOCKET if self.live else None)
@@ -71,6 +74,12 @@ class Evidence:
     @property
     def daemon(self) -> Answers:
         return self.answers.result()
+
+    @property
+    def slots_if_any(self) -> Validation[Verdict] | None:
+        """For a check that must not hang or crash because the gate does."""
+        wait([self.slots], self._stop_waiting_at - time.monotonic())
+        return self.slots.result() if self.slots.done() and not self.slots.exception() else None
 
     @property
     def settings(self) -> Settings:

@@ -164,6 +164,19 @@ def test_strict_fails_on_a_warning(card, robotd):
     assert (done.exit_code, done.output.splitlines()[-1]) == (1, "FAIL")
 
 
+def test_a_misnamed_config_is_named(card):
+    report = examine(card, None, "--config", "/etc/robot/robotd.tmol")
+    assert_only(report, "config.missing", "robotd.tmol", "correct the path", "Probably")
+
+
+def test_a_check_that_lacks_permission_is_no_crash(card, monkeypatch):
+    def forbidden(folder):
+        raise PermissionError(13, "Permission denied", folder)
+
+    monkeypatch.setattr(board.psutil, "disk_usage", forbidden)
+    assert_only(examine(card), "check.no_permission", "may not read", "sudo", "Probably")
+
+
 def test_a_full_disk_is_named(card, monkeypatch):
     monkeypatch.setattr(board.psutil, "disk_usage", lambda _: SimpleNamespace(free=3 << 20))
     assert_only(examine(card), "board.disk_full", "3 MiB", "delete", "Probably")

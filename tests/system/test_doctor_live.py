@@ -162,6 +162,26 @@ def with_a_second_input(path):
     models.with_ports(path, [models.OBS, models.port("extra", [1])], [models.ACTIONS])
 
 
+def fail_a_step(agent):
+    """Its actions are finite at rest, and NaN on a command to walk forward."""
+    weights = 0 * models.WEIGHTS
+    weights[robot.OBSERVATION_BLOCKS["twist command"].start] = -1
+    nodes = [models.node("MatMul", ["obs", "w"], ["x"]), models.node("Sqrt", ["x"], ["actions"])]
+    models.save(own_walk(agent), nodes, tensors=[models.constant("w", weights)])
+    agent.ask("robot.reloadPolicies")
+    agent.settle()
+    agent.enable()
+    agent.wait_for(
+        lambda: agent.notify("robot.move", vx=0.3) or agent.call("duckboard.status")["step_error"]
+    )
+
+
+def block_the_recorder(agent):
+    agent.state_dir.mkdir(exist_ok=True)
+    (agent.state_dir / "recordings").touch()
+    agent.call("duckboard.record")
+
+
 def gives_nan(path):
     models.linear(path, models.constant("w", models.WEIGHTS * float("nan")))
 
@@ -182,6 +202,8 @@ FAULTS_BESIDE_THE_AGENT = [
      "daemon.stale_policy", "walk runs another policy", "duckboard load walk"),
     (lambda a: replace_file(a.policy_dir / "roulade.onnx"),
      "daemon.stale_policy", "roulade runs another policy", "duckboard reset roulade"),
+    (fail_a_step, "loop.step_failed", "the walk network failed", "another policy"),
+    (block_the_recorder, "daemon.recorder", "cannot save", "mend the folder"),
     (edit_config,
      "daemon.stale_policy", "stand runs another policy", "duckboard load stand"),
 ]
@@ -241,6 +263,21 @@ def test_the_agent_on_the_bus_is_no_rival_and_its_word_on_the_servos_is_passed_o
         agent.wait_for(lambda: fault_ids() == ["servos.hardware_error"])
         bus.unplug(12)
         agent.wait_for(lambda: fault_ids() == ["servos.missing"])
+
+
+def test_an_agent_that_is_not_the_installed_release_is_named(tmp_path):
+    card = Card(tmp_path / "card")
+    lay_release(card.folder, stand_in_bundle(tmp_path, "99.0.0"))
+    with running_agent(card.folder / "home") as agent:
+        (finding,) = faults(doctor("--root", card.folder, "--socket", agent.socket))
+    assert_names(finding, "daemon.stale_release", "99.0.0 is installed", "restart duckboard")
+
+
+def test_a_policy_too_slow_for_the_tick_is_named(tmp_path, bench):
+    models.looping(tmp_path / "set/velstand.onnx", 30_000)
+    report = json.loads(duckboard("doctor", "--json", *bench).stdout)
+    slow = next(each for each in report["findings"] if each["id"] == "policy.slow")
+    assert_names(slow, "policy.slow", "too slow", "another policy")
 
 
 def test_a_daemon_that_hangs_is_named_and_the_rest_is_checked(tmp_path):
@@ -328,6 +365,16 @@ def test_without_a_usable_onnxruntime_the_rest_is_still_checked(tmp_path, code, 
     assert (report["exit_code"], ids(report)) == (3, [id, "policy.not_a_model"])
     assert_names(report["findings"][0], id, cause, "bundle")
     assert report["slots"][0]["digest"]
+
+
+def test_an_onnxruntime_that_hangs_costs_only_the_checks_that_need_it(tmp_path, socket_path):
+    card = Card(tmp_path / "card")
+    (tmp_path / "onnxruntime.py").write_text("import time; time.sleep(3600)")
+    with stock_robotd(socket_path):
+        options = "--root", card.folder, "--socket", socket_path, "--timeout", 20
+        report = doctor(*options, env={"PYTHONPATH": str(tmp_path)})
+    hung = [(each["id"], each["check"]) for each in faults(report)]
+    assert hung == [("check.hung", "runtime"), ("check.hung", "policies")]
 
 
 def test_a_read_that_hangs_does_not_keep_doctor_from_ending(tmp_path):

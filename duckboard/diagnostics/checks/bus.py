@@ -28,8 +28,8 @@ def check(evidence: Evidence) -> Result:
         return skipped(f"a {daemon.agent['body']} body needs no port")
     if isinstance(evidence.config.result(), ConfigFault):
         return skipped("the config, which names the port, cannot be read")
-    if not port.startswith("/"):
-        return skipped(f"{port} is no path of a serial port")
+    if port.lower().startswith("feetech:"):
+        return skipped(f"{port} is a bus of other servos")
     if not evidence.live:
         findings = [*_consoles(evidence, port, []), *_card_overlay(evidence, port)]
         return Result(f"{port}, by the boot settings alone", findings)

@@ -19,7 +19,7 @@ _UNKNOWN = "of an unknown version"
 
 def check(evidence: Evidence) -> Result:
     ours = evidence.runtime.result()
-    if (slots := evidence.slots.result()) and slots.runtime_fault:
+    if (slots := evidence.slots_if_any) and slots.runtime_fault:
         ours = slots.runtime_fault
     library, system = _system_runtime(evidence)
     findings = list(_system_findings(evidence, library, system))
@@ -67,7 +67,7 @@ def _system_findings(
             found=f"{version} in {library}",
             **fields,
         )
-    elif release and (slots := evidence.slots.result()):
+    elif release and (slots := evidence.slots_if_any):
         for role, outcome in slots.outcomes.items():
             needed = outcome.opened.needs_runtime if outcome.opened else ""
             if (parse_release(needed) or FLOOR) > release:

@@ -18,7 +18,7 @@ _WRITTEN_BY_DAEMONS = {f"policy.{key}" for key in (*SLOTS, "skill")}
 
 
 def stale_files(evidence: Evidence) -> Iterator[Finding]:
-    daemon, config, slots = evidence.daemon, evidence.config.result(), evidence.slots.result()
+    daemon, config, slots = evidence.daemon, evidence.config.result(), evidence.slots_if_any
     if slots and isinstance(config, Config):
         yield from _config(evidence, config)
         enabled = slots.plan.policy.enabled and daemon.policies.get("enabled")
