@@ -38,9 +38,13 @@ def sway(rig, ticks, **twist):
         rig.tick(**twist)
 
 
+def _await_the_recorder(rig):
+    rig.agent.recorder._worker.submit(int).result()
+
+
 def saved(rig):
     """The recordings, once the recorder has written all that it has begun."""
-    rig.agent.recorder._worker.submit(int).result()
+    _await_the_recorder(rig)
     return list_recordings(rig.folder / "state/recordings")
 
 
@@ -48,6 +52,7 @@ def watch(rig, ticks, **twist):
     for _ in range(ticks):
         rig.tick(**twist)
         rig.agent.recorder.watch()
+        _await_the_recorder(rig)  # or the fake clock runs on before the ring is copied
     return saved(rig)
 
 
