@@ -1,4 +1,5 @@
 # The agent on a real robot. docs/container.md says what to prepare, and what has been tried.
+name: duckboard
 services:
   duckboard:
     image: localhost/duckboard:${DUCKBOARD_VERSION:?set it to the version that you loaded}

@@ -13,7 +13,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from duckboard.files import MIB
+from duckboard.files import MIB, OversizedFile
 from duckboard.policy.protobuf import encode
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.protocol import wire
@@ -21,8 +21,9 @@ from duckboard.recording.file import TICK_ARRAYS, Recording, encode_recording
 from duckboard.release.installer import lay_release
 from tests.support import models
 from tests.support.agent import running_agent
-from tests.support.commands import DUCKBOARD, duckboard
+from tests.support.commands import DUCKBOARD, duckboard, tools
 from tests.support.releases import Signer, stand_in_bundle, stock_root
+from tools.bake.robot_files import add_policies
 
 CAPS = {resource.RLIMIT_DATA: 512 * MIB, resource.RLIMIT_CPU: 20}
 # NumPy's BLAS reserves memory for each core, and the cap would count it.
@@ -152,6 +153,13 @@ def test_a_file_past_a_limit_is_refused_by_that_limit(limit, tmp_path):
     done = capped(*command(tmp_path))
     said = (done.stdout + done.stderr).replace(str(tmp_path), "")
     assert (done.returncode, words in said, "fix:" in said) == (1, True, True), said
+
+
+def test_the_tools_refuse_an_archive_too_large_to_hold_in_memory(tmp_path):
+    huge = written(tmp_path / "a.tar.gz", size=256 * MIB + 1)
+    assert "over the limit of 256 MiB" in tools("emulate", huge, "--", "--version").stderr
+    with pytest.raises(OversizedFile, match="over the limit of 256 MiB"):
+        add_policies(None, huge)
 
 
 def test_a_model_of_the_largest_size_passes_within_the_gates_memory(tmp_path):

@@ -3,7 +3,7 @@ file, a comment and a log line are all searched alike."""
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from duckboard.config.settings import Settings
@@ -59,7 +59,7 @@ _URL_USER = re.compile(r"""://([^\s/"']{1,500})@""")  # a token may stand there
 _BASE64 = re.compile(r"[\w+/-]{20,}+=*", re.ASCII)
 _UNBROKEN = re.compile(r"[A-Za-z\d]{20,}")
 _SPOKEN = r"(?i)\b(?:pass(?:word|wd|phrase|code)|secret|token|psk|pin|api key)s?\b"
-_AFTER_A_SPOKEN_NAME = re.compile(rf"{_SPOKEN} ++(?:(?:is|was):? ++)?(\S+)")
+_SPOKEN_NAME = re.compile(rf"{_SPOKEN} ++(?:(?:is|was):? ++)?(?=\S)")
 _COMMENT_ON_A_SECRET = re.compile(rf"{_SPOKEN}[ \t:=]*+(.+)")
 
 _SECTION = re.compile(r"""(?m)^[ \t]*+\[\[?[ \t]*+["']?([\w.-]++)[^\n=]*\][ \t]*+(?:#.*)?$""")
@@ -92,15 +92,11 @@ def is_secret_name(name: str, *, vague_too: bool = True) -> bool:
 
 def find_secrets(text: str) -> Iterator[Secret]:
     yield from _assigned(text)
-    for flag in _FLAG.finditer(text):
-        if is_secret_name(flag["name"]):
-            yield Secret(flag.end(), _value_end(text, flag.end(), _TO_SPACE), False)
+    yield from _following(text, _FLAG, lambda flag: is_secret_name(flag["name"]))
+    yield from _following(text, _SPOKEN_NAME, lambda name: _stands_out(text, name.end()))
     for shape in _SHAPES:
         yield from (Secret(*found.span(1), True) for found in shape.finditer(text))
     yield from (Secret(*found.span(1), False) for found in _URL_USER.finditer(text))
-    for found in _AFTER_A_SPOKEN_NAME.finditer(text):
-        if found[1][0] in "\"'" or looks_made_up(found[1]):
-            yield Secret(found.start(1), _value_end(text, found.start(1), _TO_SPACE), False)
     for found in _BASE64.finditer(text):
         # Digests have one case only, and names have separators.
         if any(map(_is_mixed, _UNBROKEN.findall(found[0]))):
@@ -137,13 +133,27 @@ def _assigned(text: str) -> Iterator[Secret]:
             bare = _TO_AMPERSAND
         else:
             bare = _TO_SPACE if sign == "=" and before not in ("", "\n") else _TO_LINE_END
-        end = _value_end(text, start, bare)
-        value = text[start:end]
-        prose = ":" in sign and not STRINGS.match(value)
+        prose = ":" in sign and text[start] not in "\"'\\"
         clear_name = is_secret_name(name, vague_too=False)
-        if clear_name or not prose or looks_made_up(value.split()[0]):
+        if clear_name or not prose or _stands_out(text, start):
+            end = _value_end(text, start, bare)
             yield Secret(start, end, not prose and (clear_name or name.lower() != "key"))
             start = end
+
+
+def _following(
+    text: str, name: re.Pattern[str], is_secret: Callable[[re.Match[str]], bool]
+) -> Iterator[Secret]:
+    start = 0
+    while found := name.search(text, start):
+        start = found.end()
+        if is_secret(found):
+            start = _value_end(text, start, _TO_SPACE)
+            yield Secret(found.end(), start, False)
+
+
+def _stands_out(text: str, start: int) -> bool:
+    return text[start] in "\"'" or looks_made_up(text[start : start + 100].split()[0])
 
 
 def _value_end(text: str, start: int, bare: re.Pattern[str]) -> int:
