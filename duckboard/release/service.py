@@ -74,6 +74,9 @@ def _start_agent(site: Site) -> str | None:
         site.systemd.call("daemon-reload")
         if site.units.has_robotd:
             site.systemd.call("stop", ROBOTD)
+            # The stock updater rolls its release back if it finds robotd failed.
+            if site.systemd.state(ROBOTD) == "failed":
+                site.systemd.call("reset-failed", ROBOTD)
         site.systemd.call("start", AGENT, timeout_s=site.patience.start_s)
     except Fault as fault:
         return str(fault)

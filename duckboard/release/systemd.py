@@ -14,9 +14,11 @@ class Systemd:
     def is_running() -> bool:
         return Path("/run/systemd/system").is_dir()
 
+    def state(self, unit: str) -> str:
+        return self.call("show", "--property=ActiveState", "--value", unit)
+
     def is_active(self, unit: str) -> bool:
-        state = self.call("show", "--property=ActiveState", "--value", unit)
-        return state not in ("inactive", "failed")
+        return self.state(unit) not in ("inactive", "failed")
 
     def call(self, *words: str, timeout_s: float = _PATIENCE_S) -> str:
         command = ["systemctl", *words]

@@ -58,7 +58,7 @@ def settle(site: Site, as_json: bool) -> None:
     undone = trial.settle(site)
     if as_json:
         echo_json({"ok": True, "changed": bool(undone), "undone": undone})
-    else:
+    elif not undone:
         echo("No update is waiting for a verdict.")
 
 
