@@ -8,13 +8,25 @@ import subprocess
 import time
 from pathlib import Path
 
+from duckboard.protocol import wire
 from tests.support.waiting import wait_for
 from tools.guest.board import board_command, log_file
 from tools.guest.channel import Channel
 from tools.guest.disk import copy_disk
 
 DUCKBOARD = "/var/lib/robot/duckboard/current/bin/duckboard"
-PATIENCE_S = 600  # only a guard against a hang
+PATIENCE_S = 1200  # only a guard against a hang
+# For the reference material's policies/duck, which has other names than the official set.
+DUCK_CONFIG = """\
+[policy]
+walk = "walk.onnx"
+stand = "stand.onnx"
+ground_pick = "ground_pick.onnx"
+sitstand = "none"
+kick_left = "none"
+kick_right = "none"
+roulade = "none"
+"""
 
 _AWAIT_STARTUP = (
     "until systemctl is-system-running --wait | grep -qE 'running|degraded|maintenance';"
@@ -80,12 +92,23 @@ class Guest:
         answer = self.run(f"{script}; cat /run/answer", stdin=f"{request}\n".encode()).stdout
         return json.loads(answer).get("result") if answer else None
 
+    def hello(self):
+        return self.call("hello", api_version=wire.API_VERSION) or {}
+
+    def health(self):
+        return self.call("robot.health") or {}
+
     def wait_for(self, condition):
         """Like `waiting.wait_for`, but leaves the guest time to work between two questions."""
-        return wait_for(lambda: condition() or time.sleep(1), PATIENCE_S)
+
+        def ask_then_rest():
+            started = time.monotonic()
+            return condition() or time.sleep(1 + 3 * (time.monotonic() - started))
+
+        return wait_for(ask_then_rest, PATIENCE_S)
 
     def wait_until_healthy(self):
-        self.wait_for(lambda: (self.call("robot.health") or {}).get("healthy"))
+        self.wait_for(lambda: self.health().get("healthy"))
 
     def reboot(self):
         """Shut down cleanly, and boot again."""
@@ -142,16 +165,16 @@ class Guest:
                 link.close()
 
     def freeze(self, folder):
-        """Stop, and keep the memory and the disk in `folder`, from which any number can resume."""
+        """Keep the memory and the disk in `folder`, from which any number can resume, and go on."""
         folder.mkdir(parents=True, exist_ok=True)
         self._ask_qemu("stop")
         self._ask_qemu("migrate-set-parameters", **{"max-bandwidth": 1 << 40})
         self._ask_qemu("migrate", uri=f"file:{folder / 'memory'}")
-        wait_for(lambda: self._ask_qemu("query-migrate").get("status") == "completed", PATIENCE_S)
-        self.power_off()
-        shutil.move(self.disk, folder / "disk.img")
+        wait_for(lambda: self._ask_qemu("query-status")["status"] == "postmigrate", PATIENCE_S)
+        copy_disk(self.disk, folder / "disk.img")
         for log in self.folder.glob("*.log"):
             shutil.copy(log, folder)
+        self._ask_qemu("cont")
         return folder
 
     def log(self, name):

@@ -24,6 +24,8 @@ def board_command(disk: Path, logs: Path, *kernel_arguments: str) -> list[str]:
     return [
         *system_emulator(),
         *("-M", "virt", "-cpu", "cortex-a55", "-smp", "4", "-m", "1024", "-accel", "tcg"),
+        # The guest's clock counts instructions, so a busy host makes nothing in it time out.
+        *("-icount", "shift=0"),
         *("-nodefaults", "-no-user-config", "-nic", "none", "-display", "none"),
         *("-kernel", str(boot / "kernel"), "-initrd", str(boot / "initrd")),
         *("-append", " ".join([*_KERNEL_ARGUMENTS, *kernel_arguments])),

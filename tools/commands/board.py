@@ -1,0 +1,42 @@
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+
+from duckboard.cli.options import PATH
+from tools.bake.recipe import bake
+from tools.bake.termination import exit_on_termination
+from tools.bundle.build import cached_bundle
+from tools.guest.board import console_command
+from tools.guest.practice import practice_recipe, write_synthetic_set
+from tools.host.programs import progress
+
+
+@click.command()
+@click.argument("bundle", type=PATH, required=False)
+@click.option("--policies", type=PATH, help="As for bake. Without it, synthetic ones.")
+@click.option("--config", type=PATH, help="As for bake.")
+@click.option(
+    "--overlay",
+    type=click.Path(path_type=Path, exists=True, file_okay=False),
+    help="Files to put in the robot, which has no network; as for bake.",
+)
+@click.option("--trust", type=PATH, multiple=True, metavar="KEY.pub", help="As for bake.")
+def command(bundle: Path | None, policies: Path | None, **rest: Any) -> None:
+    """Boot a practice robot under QEMU, and give this terminal its root shell.
+
+    It is an emulated board with BUNDLE baked in (by default, this checkout) and the fake body.
+    `poweroff` ends it, and so does Ctrl-A then X. Nothing in it is kept.
+    """
+    exit_on_termination()
+    with TemporaryDirectory(prefix="duckboard-board-") as scratch:
+        disk = Path(scratch, "card.img")
+        policies = policies or write_synthetic_set(Path(scratch, "policies"))
+        bake(replace(practice_recipe(bundle or cached_bundle("arm64"), policies), **rest), disk)
+        qemu = console_command(disk)
+        progress("booting, which can take a minute. To leave: poweroff, or Ctrl-A then X")
+        sys.exit(subprocess.run(qemu).returncode)
