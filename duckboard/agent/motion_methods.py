@@ -134,6 +134,8 @@ class MotionMethods:
     @method("robot.relax", on_arrival=True)
     def relax(self, _: NoParams) -> Json:
         self._commands.order = Order(Power.RELAXED)
+        if self._loop.motors.real and not self._loop.motors.linked:
+            return accepted("not all servos answer: each loses its torque once it can be reached")
         return ACCEPTED
 
     @method("robot.do", on_arrival=True)

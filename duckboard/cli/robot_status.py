@@ -18,6 +18,7 @@ def echo_status(hello: Json, health: Json, policies: Json, agent: Json | None = 
     if agent:
         echo(f"daemon   {daemon}, {agent['body']} body, onnxruntime {agent['runtime'] or '-'}")
         state = ["enabled" if agent["enabled"] else "not enabled", agent["policy"]]
+        state += {True: ["torque on"], False: ["torque off"], None: []}[agent["torque"]]
         echo(f"robot    {', '.join(state + ['fallen'] * agent['fallen'])}")
     else:
         echo(f"daemon   {daemon}")

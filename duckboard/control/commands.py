@@ -46,13 +46,13 @@ class Commands:
         return self.order.power is Power.ENABLED
 
     def disable(self) -> None:
-        # Only an enable is withdrawn: a relax that the tick has yet to see must stand.
-        if self.enabled:
+        # A relax or a halt that the tick has yet to see must stand.
+        if self.order.power in (Power.ENABLED, Power.HOME):
             self.order = Order(Power.DISABLED)
 
     def halt(self) -> None:
         """After a fault: stop where the joints are, until someone asks again."""
-        if self.order.power in (Power.ENABLED, Power.HOME):
+        if self.order.power not in (Power.HALTED, Power.RELAXED):
             self.order = Order(Power.HALTED)
 
 

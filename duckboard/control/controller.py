@@ -13,6 +13,8 @@ from duckboard.control.loadout import Loadout, Motion, ticks_in
 from duckboard.control.targets import Targets
 
 HOME_RAMP_S = 2.0
+# After a disable: quick enough to finish a stride, and well under the servos' own speed.
+SETTLING_RAD_S = 4.0
 
 # The phases are also the labels of `robot.state`; while driving, the motion gives the label.
 HELD: Final = "held"
@@ -51,6 +53,7 @@ class Controller:
         self._home_ticks = ticks_in(HOME_RAMP_S, hz)
         self._limp_pose_ticks = max(1, ticks_in(self._safety.limp_fall_pose_ms / 1000, hz))
         self._pause_ticks = ticks_in(PAUSE_S, hz)
+        self._settling_step = SETTLING_RAD_S / hz
         self._obeyed = self.commands.order
         self._retiring = False
         self._ramp_tick = self._blind_ticks = self._sat_ticks = 0
@@ -114,16 +117,20 @@ class Controller:
             self.homed = self.sequencer.sitting = False
             self._enter(HELD)
         elif order.power is Power.HALTED:
-            self.homed = False
+            # A limp joint may have left the seat, so only a ramp can follow.
+            self.homed = self.sequencer.sitting = False
             if self.phase in (DRIVING, HOMING):
                 self._enter(HELD)
         elif order.power is Power.DISABLED:
-            # A ramp or a fall runs to its end: from there, the home pose would be a jump.
-            if self.phase is DRIVING:
-                self._enter(HELD)
+            # A ramp stops where it is. A fall runs to its end.
+            if self.phase in (DRIVING, HOMING):
                 self.homed = self.homed and not self._blind_ticks
+                if self.homed and not self.sequencer.sitting:
+                    # A policy's targets can be far from the joints, and would go on pulling.
+                    self.targets.set(self.frame.sample.positions)
+                self._enter(HELD)
         else:
-            resuming_seat = self.sequencer.sitting and order.power is Power.ENABLED
+            resuming_seat = self.homed and self.sequencer.sitting and order.power is Power.ENABLED
             if sensed and not resuming_seat:
                 # A limp joint is where a hand left it, and must not snap to an older target.
                 self.targets.set(self.frame.sample.positions)
@@ -172,7 +179,7 @@ class Controller:
         if relaxed or not self.targets.known:
             self.targets.set(self.frame.sample.positions)
         elif self.homed and not self.sequencer.sitting:
-            self.targets.set_home(self.commands.mouth_rad)
+            self.targets.approach_home(self._settling_step, self.commands.mouth_rad)
         if self._obeyed.power is Power.ENABLED and oriented:
             if not self.homed:
                 self.targets.set(self.frame.sample.positions)

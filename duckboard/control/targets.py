@@ -36,10 +36,15 @@ class Targets:
             return
         self.known = True
 
-    def set_home(self, mouth_rad: float) -> None:
-        self._wanted[:] = _HOME
-        self._wanted[robot.MOUTH] = mouth_rad
-        self.set(self._wanted)
+    def approach_home(self, most_rad: float, mouth_rad: float) -> None:
+        """All joints arrive together, and none moves further than `most_rad` in this call."""
+        wanted = np.subtract(self.values, _HOME, self._wanted)
+        wanted[robot.MOUTH] = 0
+        furthest = max(map(abs, wanted.tolist()))
+        wanted *= 1 - most_rad / furthest if furthest > most_rad else 0
+        wanted += _HOME
+        wanted[robot.MOUTH] = mouth_rad
+        self.set(wanted)
 
     def begin_ramp(self) -> None:
         self._ramp_start[:] = self.values

@@ -38,7 +38,13 @@ class Bench:
 
     def drive(self):
         self.until(lambda health: health["healthy"])
-        self.rig.enable()
+        try:
+            self.rig.enable()
+        except AssertionError:
+            # If this machine stalls while torque comes on, the enable is rightly withdrawn.
+            if not self.rig.loop.motors.last_error:
+                raise
+            self.rig.enable()
         self.rig.tick(20)
         self._calm_since = len(goals(self.bus)) - 1
         assert registers(self.bus, "torque") == [1] * 15

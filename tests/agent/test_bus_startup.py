@@ -102,3 +102,20 @@ def test_another_joint_order_is_refused_unless_it_is_allowed(tmp_path, bus, allo
         rig.tick()
     assert answer["accepted"] == rig.slots()["walk"]["overridden"] == allowed
     assert allowed or "--allow-joint-order" in answer["fault"]["fix"]
+
+
+def test_relax_does_not_claim_that_torque_is_off_while_the_servos_are_out_of_reach(tmp_path):
+    with (
+        EmulatedBus(tmp_path / "bus") as bus,
+        running_agent(tmp_path, bus_section(bus), body="bus") as agent,
+    ):
+        agent.wait_for(lambda: agent.call("robot.init")["accepted"])
+        agent.wait_for(lambda: registers(bus, "torque") == [1] * 15)
+        bus.remove_port()
+        agent.wait_for(lambda: agent.call("robot.health").get("degraded"))
+        done = agent.cli("relax", "--yes")
+        assert (done.returncode, done.stdout) == (1, "")
+        assert "torque may still be on" in done.stderr
+        bus.restore_port()
+        agent.wait_for(lambda: registers(bus, "torque") == [0] * 15)
+        agent.wait_for(lambda: "torque off" in agent.cli("status").stdout)

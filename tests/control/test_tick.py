@@ -85,7 +85,7 @@ def test_init_ramps_home_and_runs_no_policy(rig):
 def test_disable_holds_home_and_relax_lets_go(rig):
     rig.enable()
     assert "disabled" in rig.call("robot.enable", toggle=True, on=True)["reason"]
-    (frame,) = rig.tick()
+    frame = rig.tick(10)[-1]
     assert (frame["policy"], frame["targets"], rig.body.torque) == ("held", list(HOME), True)
     rig.enable()
     rig.call("robot.relax")
@@ -94,14 +94,40 @@ def test_disable_holds_home_and_relax_lets_go(rig):
     assert not rig.body.torque
 
 
-def test_a_disable_mid_ramp_finishes_the_ramp_without_a_jump(rig):
+@pytest.mark.parametrize(("method", "params"), [("robot.enable", {"on": True}), ("robot.init", {})])
+def test_a_disable_stops_a_ramp_where_it_is(rig, method, params):
     rig.body.sample.positions[:] = HOME + 1
-    rig.call("robot.enable", on=True)
-    frames = rig.tick(10)
+    rig.call(method, **params)
+    reached = rig.tick(10)[-1]["targets"]
     rig.call("robot.enable", on=False)
-    frames += rig.tick(120)
-    assert np.abs(np.diff([frame["targets"] for frame in frames], axis=0)).max() < 0.011
-    assert frames[-1]["policy"] == "held"
+    frames = rig.tick(120)
+    assert all((frame["policy"], frame["targets"]) == ("held", reached) for frame in frames)
+    assert reached[0] == pytest.approx(HOME[0] + 0.9)
+
+
+def test_a_disable_far_from_home_goes_there_from_the_measured_pose_at_4_rad_s(rig):
+    rig.enable()
+    rig.body.sample.positions[:] = HOME + 2
+    rig.call("robot.enable", on=False)
+    away = [frame["targets"][0] - HOME[0] for frame in rig.tick(27)]
+    assert away == pytest.approx([max(0, 2 - 0.08 * n) for n in range(1, 28)], abs=1e-9)
+
+
+@pytest.mark.parametrize("disabled_first", [False, True])
+def test_a_seated_robot_that_went_limp_ramps_from_where_its_joints_are(rig, disabled_first):
+    rig.enable()
+    rig.call("robot.do", skill="sit_toggle")
+    rig.tick(10)
+    if disabled_first:
+        rig.call("robot.enable", on=False)
+        rig.tick()
+    rig.controller.commands.halt()
+    rig.tick(5)
+    rig.body.sample.positions[:] = HOME + 1.5
+    rig.call("robot.enable", on=True)
+    (frame,) = rig.tick()
+    assert frame["policy"] == "homing"
+    assert frame["targets"] == pytest.approx(HOME + 1.5, abs=0.02)
 
 
 def test_a_seated_robot_holds_its_seat_when_disabled_and_resumes_it(rig):

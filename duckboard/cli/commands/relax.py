@@ -1,3 +1,5 @@
+import contextlib
+import time
 from pathlib import Path
 
 import click
@@ -6,11 +8,17 @@ from duckboard.cli.intents import report_accepted
 from duckboard.cli.options import json_option, socket_option
 from duckboard.cli.output import echo
 from duckboard.errors import RobotFault
-from duckboard.protocol.client import Client
+from duckboard.protocol.client import Client, UnknownMethod
+
+PATIENCE_S = 5
 
 
 class NotConfirmed(RobotFault):
     code = "relax.not_confirmed"
+
+
+class StillUnderTorque(RobotFault):
+    code = "relax.still_under_torque"
 
 
 @click.command()
@@ -28,7 +36,24 @@ def command(yes: bool, socket_path: Path, as_json: bool) -> None:
                 found="no such answer",
                 fix="hold the robot, and run `duckboard relax --yes`",
             )
-        report_accepted(client.ask("robot.relax"), "relaxed: torque is off", as_json)
+        reason = client.ask("robot.relax")
+        with contextlib.suppress(UnknownMethod):  # robotd does not report its torque
+            _await_no_torque(client, reason)
+            reason = None
+        report_accepted(reason, "relaxed: torque is off", as_json)
+
+
+def _await_no_torque(client: Client, reason: str | None) -> None:
+    deadline = time.monotonic() + PATIENCE_S
+    while client.call("duckboard.status")["torque"] is not False:
+        if time.monotonic() > deadline:
+            raise StillUnderTorque(
+                "torque may still be on, and is cut as soon as the servos answer",
+                expected="that every servo confirms it",
+                found=client.call("robot.health").get("reason") or reason or "no confirmation",
+                fix="keep holding the robot, and use its power switch",
+            )
+        time.sleep(0.02)
 
 
 def _agrees() -> bool:
