@@ -106,7 +106,7 @@ class Agent:
             thread.start()
         loading: Future[None] = self.loading.submit(vital, self._load)
         server = Server(self.routes, StateFeed(self.loop))
-        listening = await asyncio.start_unix_server(server.serve, sock=listener)
+        listening = await events.create_unix_server(server.make_protocol, sock=listener)
         try:
             while not ending.is_set():
                 self.housekeeping()

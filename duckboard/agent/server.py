@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import logging
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,7 +31,10 @@ class Server:
         self._routes, self._feed = routes, feed
         self._connections = 0
 
-    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def make_protocol(self) -> asyncio.Protocol:
+        return _HearsLastWords(asyncio.StreamReader(), self._serve)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._connections += 1
         try:
             if self._connections > MAX_CONNECTIONS:
@@ -43,6 +47,23 @@ class Server:
             writer.close()
         finally:
             self._connections -= 1
+
+
+class _HearsLastWords(asyncio.StreamReaderProtocol):
+    """When a write to a client that has gone fails, asyncio drops what that client last sent.
+
+    That may be a stop.
+    """
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._descriptor = transport.get_extra_info("socket").fileno()
+        super().connection_made(transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        with contextlib.suppress(OSError):
+            if exc and (unread := os.read(self._descriptor, _MAX_WAITING_BYTES)):
+                self.data_received(unread)
+        super().connection_lost(None)
 
 
 class _Connection:
@@ -62,10 +83,7 @@ class _Connection:
         requests = RequestReader()
         ended, waiting_bytes = False, 0
         while not ended:
-            try:
-                chunk = await reader.read(_CHUNK_BYTES)
-            except OSError:
-                chunk = b""
+            chunk = await reader.read(_CHUNK_BYTES)
             ended = not chunk
             for request in requests.feed(chunk or b"\n"):
                 if turn := self._receive(request):

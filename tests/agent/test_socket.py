@@ -195,3 +195,13 @@ def test_the_agent_waits_for_a_late_simulator_and_walks_its_duck(shared, tmp_pat
             agent.stop()
             end = duck.read()
     assert (end["trunk"][0] > 0.3, end["falls"]) == (True, 0)
+
+
+def test_a_disable_is_heard_from_a_client_that_has_gone_before_its_answers(agent):
+    agent.ask("robot.enable", on=True)
+    with socket.socket(socket.AF_UNIX) as link:
+        link.connect(str(agent.socket))
+        link.shutdown(socket.SHUT_RD)
+        disable = wire.encode(method="robot.enable", params={"on": False})
+        link.sendall(wire.encode(id=1, method="robot.health") * 500 + disable)
+    agent.wait_for(lambda: not agent.call("duckboard.status")["enabled"])
