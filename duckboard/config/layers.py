@@ -1,8 +1,11 @@
 """Reads robotd.toml: the upper file over the base, or one named file alone."""
 
+import codecs
 import difflib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +15,19 @@ from duckboard.config.settings import Settings
 from duckboard.errors import ConfigFault
 from duckboard.files import MIB, MissingFile, UnreadableFile, read_regular
 from duckboard.paths import LIVE, Root
+from duckboard.robot import CONTROL_HZ
 
 Table = dict[str, Any]
 MAX_CONFIG_BYTES = MIB
 MAX_SKILLS = 256
 _MOST_KEYS_NAMED = 50
+_HARDWARE = re.compile(rb"(?ms)^[ \t]*+\[[ \t]*+(?:board|bus)[ \t]*+\].*?(?=^[ \t]*+\[|\Z)")
+_SMOOTHING = (
+    "control.cmd_alpha",
+    "control.head_alpha",
+    "policy.head_lowpass",
+    "policy.legs_lowpass",
+)
 
 
 @dataclass(frozen=True)
@@ -33,9 +44,13 @@ class Config:
     write_path: Path
     beneath: Settings
     """What applies where the file at `write_path` is silent."""
+    hardware_fault: ConfigFault | None = None
+    """Why not even the ignored file's [board] and [bus] could be read."""
 
     def require_stock_bus(self) -> None:
         """Refuse a config that marks other servos, whose protocol and gains are not ours."""
+        if self.hardware_fault:
+            raise self.hardware_fault
         marks = [key for key in self.unknown_keys if key.startswith("bus.")]
         if self.settings.bus.port.lower().startswith("feetech:"):
             marks.append("bus.port")
@@ -53,11 +68,12 @@ def read_config(file: Path | None = None, root: Root = LIVE) -> Config:
     """An invalid base file, or named `file`, raises. An invalid upper file is only reported."""
     table: Table = {}
     sources: dict[str, Path] = {}
-    upper_fault = None
+    upper_fault = hardware_fault = None
     warnings = []
     layers = [file] if file else [paths.BASE_CONFIG, paths.UPPER_CONFIG]
     for path in layers:
         beneath = schema.parse(Settings, table, {})
+        content = None
         try:
             content = read_layer(path, root)
             layer = parse_layer(content or b"", path)
@@ -65,7 +81,11 @@ def read_config(file: Path | None = None, root: Root = LIVE) -> Config:
             if path == layers[0]:
                 raise
             upper_fault = fault
-            continue
+            try:
+                layer = _hardware_sections(content or b"", path)
+            except ConfigFault:
+                hardware_fault = fault
+                continue
         if file and content is None:
             warnings.append(f"{file} does not exist, so every key has its default")
         table = _merge(table, layer)
@@ -76,8 +96,19 @@ def read_config(file: Path | None = None, root: Root = LIVE) -> Config:
         if warning := _unknown_key_warning(key, known, table):
             source = sources.get(key.partition("[")[0])
             warnings.append(f"{source}: {warning}" if source else warning)
+    warnings += _doubtful_values(settings)
     ours = tuple(key for key in unknown if "." in key)
-    return Config(settings, table, sources, ours, tuple(warnings), upper_fault, layers[-1], beneath)
+    return Config(
+        settings,
+        table,
+        sources,
+        ours,
+        tuple(warnings),
+        upper_fault,
+        layers[-1],
+        beneath,
+        hardware_fault,
+    )
 
 
 def read_layer(path: Path, root: Root = LIVE) -> bytes | None:
@@ -124,6 +155,19 @@ def parse_layer(content: bytes, path: Path) -> Table:
             path=path,
         ) from None
     return table
+
+
+def _hardware_sections(content: bytes, path: Path) -> Table:
+    """A typo elsewhere in the file must not turn the IMU, or open the port to other servos."""
+    return parse_layer(b"".join(_HARDWARE.findall(content.removeprefix(codecs.BOM_UTF8))), path)
+
+
+def _doubtful_values(settings: Settings) -> Iterator[str]:
+    if (hz := settings.control.hz) != CONTROL_HZ:
+        yield f"control.hz is {hz}: a policy trained at {CONTROL_HZ} Hz runs at the wrong speed"
+    for key in _SMOOTHING:
+        if attrgetter(key)(settings) == 0:
+            yield f"{key} is 0, so what it smooths never moves; 1 turns the smoothing off"
 
 
 def _merge(lower: Table, upper: Table) -> Table:

@@ -135,3 +135,28 @@ def test_a_key_that_would_be_silently_lost_is_named(tmp_path, text, warning):
 def test_a_feetech_port_marks_other_servos(tmp_path):
     with pytest.raises(ConfigFault, match=r"bus\.port marks a robot with other servos"):
         named(tmp_path, '[bus]\nport = "feetech:/dev/ttyS2"').require_stock_bus()
+
+
+@pytest.mark.parametrize("typo", ['[policy]\ngain = "200"\n', "[policy\ngain = 200\n"])
+def test_an_ignored_upper_file_still_says_which_hardware_this_is(tmp_path, typo):
+    upper = f'\ufeff[board]\r\nversion = "beta"\r\n{typo}[bus]\nprotocol = "feetech"\n'
+    config = layered(tmp_path, "[policy]\ngain = 190", upper)
+    assert config.upper_fault
+    assert (config.settings.board.version, config.settings.policy.gain) == ("beta", 190)
+    with pytest.raises(ConfigFault, match=r"bus\.protocol"):
+        config.require_stock_bus()
+
+
+def test_a_board_that_cannot_be_read_keeps_the_port_closed(tmp_path):
+    config = layered(tmp_path, "", '[board]\nversion = "betta"\n')
+    with pytest.raises(ConfigFault, match=r"board\.version"):
+        config.require_stock_bus()
+
+
+def test_values_that_cannot_walk_are_warned_of(tmp_path):
+    config = named(tmp_path, "[control]\nhz = 100\ncmd_alpha = 0\n[policy]\nlegs_lowpass = 0")
+    assert [warning.split(" is ")[0] for warning in config.warnings] == [
+        "control.hz",
+        "control.cmd_alpha",
+        "policy.legs_lowpass",
+    ]
