@@ -41,14 +41,19 @@ def report_swap(
                 found=slot["error"],
                 fix=f"mend the file and load it again, or run: duckboard reset {slot['slot']}",
             )
+    health = client.call("robot.health")
+    unhealthy = None if health.get("healthy") or health.get("degraded") else health.get("reason")
     if as_json:
-        echo_json({"ok": True, "changed": not reason, "reason": reason, "slots": ours})
+        outcome = {"changed": not reason, "reason": reason, "unhealthy": unhealthy}
+        echo_json({"ok": True, **outcome, "slots": ours})
         return
     for slot in ours:
         for warning in slot.get("warnings", ()):
             echo(f"warning: {slot['slot']}: {warning}")
-    echo(reason or "swapped; now running:")
+    echo(reason or ("swapped:" if unhealthy else "swapped; now running:"))
     echo_slots(ours)
+    if unhealthy:
+        echo(f"warning: the robot is unhealthy: {unhealthy}")
 
 
 def _shows(slot: Json, wanted: str | None) -> bool:

@@ -9,6 +9,7 @@ from duckboard.policy.synthetic import write_synthetic
 from tests.support import models
 from tests.support.agent import running_agent
 from tests.support.commands import duckboard
+from tests.support.policy_sets import write_set
 
 
 @pytest.fixture(scope="module")
@@ -78,3 +79,31 @@ def test_a_load_accepted_just_before_a_restart_applies_after_it(tmp_path):
         agent.ask("robot.loadPolicy", slot="stand", path=str(new))
         assert agent.stop() == 0
     assert str(new) in agent.config.read_text()
+
+
+def test_the_same_model_with_another_manifest_leaves_the_first_copy_alone(agent, tmp_path):
+    claims = {"a": {"obs_len": 61}, "b": {"policies": [{"file": "a.onnx", "obs_len": 51}]}}
+    for slot, name in (("kick_left", "a"), ("kick_right", "b")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "manifest.json").write_text(json.dumps(claims[name]))
+        file = write_synthetic(tmp_path / name / f"{name}.onnx", seed=77)
+        assert agent.cli("load", slot, file).returncode == 0
+    for slot, name in (("kick_left", "a"), ("kick_right", "b")):
+        stored = Path(agent.settle()[slot]["path"]).with_name("manifest.json")
+        assert json.loads(stored.read_text()) == claims[name]
+        assert agent.cli("reset", slot).returncode == 0
+
+
+def test_a_name_that_a_config_cannot_hold_is_refused_before_it_is_copied(agent, tmp_path):
+    before = set(agent.state_dir.rglob("*"))
+    done = agent.cli("load", "walk", write_synthetic(tmp_path / "a\x1b[31m\nb.onnx", seed=78))
+    assert (done.returncode, "rename the file" in done.stderr) == (1, True)
+    assert set(agent.state_dir.rglob("*")) == before
+
+
+def test_a_load_into_a_broken_set_does_not_say_that_it_runs(tmp_path):
+    (write_set(tmp_path / "set") / "alpha_sitstand.onnx").write_text("no model")
+    with running_agent(tmp_path) as agent:
+        said = agent.cli("load", "walk", write_synthetic(tmp_path / "a.onnx", seed=79)).stdout
+    assert "now running" not in said
+    assert "warning: the robot is unhealthy: policies are not loaded: the policy set" in said
