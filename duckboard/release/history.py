@@ -44,7 +44,7 @@ def read_history(root: paths.Root) -> list[Entry]:
             fields = json.loads(line)
             texts = (str(fields[key]) for key in ("kind", "name", "event", "reason"))
             entries.append(Entry(int(fields["number"]), *texts))
-        except (ValueError, TypeError, KeyError):
+        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
             continue
     return entries
 

@@ -30,7 +30,7 @@ def install(
     allow_downgrade: bool = False,
 ) -> Outcome:
     payload, keys = from_folder(Kind.RELEASE, bundle), [read_key(file) for file in key_files]
-    require_architecture(payload)
+    require_architecture(site, payload)
     shelf = site.shelf(Kind.RELEASE)
     shelf.links.mkdir(parents=True, exist_ok=True)
     with exclusively(site):

@@ -62,6 +62,14 @@ def bad_archive(source: Path, problem: str) -> BadArchive:
 
 
 def from_folder(kind: Kind, folder: Path) -> Payload:
+    if folder.is_file():
+        raise BadArchive(
+            "is a file, and this command takes an unpacked folder",
+            expected="a folder",
+            found="a file",
+            fix="unpack it first; or, for a signed archive, use `duckboard release install`",
+            path=folder,
+        )
     contents = read_contents(kind, folder)
     paths = sorted(folder.rglob("*"))
 

@@ -35,7 +35,7 @@ def take_over(site: Site) -> bool:
     units, systemd, release = site.units, site.systemd, site.current_release()
     displaced = units.is_enabled(AGENT) and (units.robotd_is_masked or not units.has_robotd)
     if displaced and (systemd is None or systemd.is_active(AGENT)):
-        return False
+        return write_units(site)
     site.say("validating this robot's slots")
     validate_for_take_over(site.root, release)
     write_units(site)

@@ -7,13 +7,14 @@
 import itertools
 import os
 import shutil
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from duckboard import paths
 from duckboard.files import sync_folder
-from duckboard.release.contents import Contents, Kind, contents_if_any
+from duckboard.release.contents import Contents, Kind, contents_if_any, is_version
 from duckboard.release.payload import Payload, bad_archive, require_room
 
 # What a link names where there was no folder: before the first policy set, the stock one is used.
@@ -58,6 +59,10 @@ class Shelf:
             return False
         return contents.damage(self.folders / name) is None
 
+    def is_damaged(self, name: str) -> bool:
+        contents = self.contents(name)
+        return name != STOCK and (not contents or bool(contents.damage(self.folders / name)))
+
     def add(self, payload: Payload) -> str:
         """Write and sync a folder, which gets its name only once it is whole."""
         self.folders.mkdir(parents=True, exist_ok=True)
@@ -86,14 +91,19 @@ class Shelf:
         self.point("fallback", self.current or STOCK)
         self.point("current", name)
 
-    def keep(self) -> None:
-        self._rename("fallback", "previous")
+    def keep(self, *, old_is_damaged: bool = False) -> None:
+        """A damaged folder does not push the last good one out."""
+        if old_is_damaged and self.previous not in (None, self.current):
+            (self.links / "fallback").unlink()
+            sync_folder(self.links)
+        else:
+            self._rename("fallback", "previous")
 
     def revert(self) -> None:
         self._rename("fallback", "current")
 
-    def prune(self) -> None:
-        """Delete our own folders that no link names, and whatever a kill left half done."""
+    def prune(self, in_use: Collection[Path] = ()) -> None:
+        """Delete our own folders that nothing needs, and whatever a kill left half done."""
         (self.links / ".link").unlink(missing_ok=True)
         if self.current == STOCK and not self.fallback:
             (self.links / "current").unlink()
@@ -102,9 +112,20 @@ class Shelf:
         for index in sorted(self.folders.glob(f"*/{self.kind.index_name}")):
             folder = index.parent
             linked = folder.name in (self.current, self.previous, self.fallback)
-            running = Path(__file__).resolve().is_relative_to(folder.resolve())
-            if not (linked or running or folder.is_symlink()):
+            files = (Path(__file__), *in_use)
+            used = any(file.resolve().is_relative_to(folder.resolve()) for file in files)
+            if self._is_ours(folder) and not (linked or used):
                 shutil.rmtree(folder.rename(scrap))
+
+    def _is_ours(self, folder: Path) -> bool:
+        """An owner's copy of one of our folders has its index too, but another name."""
+        version, _, number = folder.name.partition("_")
+        named = is_version(version) and (number.isdigit() or not number)
+        return (
+            named
+            and self.version(folder.name) in (version, folder.name)
+            and not folder.is_symlink()
+        )
 
     def _follow(self, link: str) -> str | None:
         path = self.links / link

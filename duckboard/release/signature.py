@@ -28,6 +28,14 @@ def verified_copy(archive: Path, root: paths.Root) -> Iterator[IO[bytes]]:
     """A copy with no name: nobody can change it after the check, and a kill leaves nothing."""
     if not archive.is_file():
         read_regular(archive, 0)  # raises, and says what is there instead
+    if archive.suffix.lower() == ".minisig":
+        raise BadSignature(
+            "is a signature",
+            expected="the archive that it signs",
+            found="its .minisig",
+            fix=f"give {archive.stem}, and leave this file beside it",
+            path=archive,
+        )
     size = archive.stat().st_size
     if size > MAX_BYTES:
         raise bad_archive(archive, f"it is {size:,} bytes, over 1 GiB")

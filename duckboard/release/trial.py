@@ -5,8 +5,12 @@ import dataclasses
 import errno
 import math
 from collections.abc import Iterator
+from pathlib import Path
 
-from duckboard.errors import Fault
+from duckboard import paths
+from duckboard.config.layers import read_config
+from duckboard.config.settings import SLOTS
+from duckboard.errors import ConfigFault, Fault
 from duckboard.protocol.client import Client
 from duckboard.release import health, history
 from duckboard.release.contents import Kind
@@ -49,12 +53,13 @@ def settle(site: Site) -> list[str]:
 
 def try_out(site: Site, shelf: Shelf, name: str, why: str) -> None:
     """Make `name` current. If the robot does worse for it, go back and raise FailedTrial."""
+    old, old_release = shelf.current or STOCK, site.current_release()
+    old_is_damaged = shelf.is_damaged(old)
     live = site.runs_our_agent()
     before = None
     if live:
         health.wait_until_safe(site)
         before = health.snapshot(site)
-    old, old_release = shelf.current or STOCK, site.current_release()
     history.record(site.root, shelf.kind, name, Event.TRIAL, f"{why}, in place of {old}")
     site.say(f"switching from {old} to {name}")
     try:
@@ -79,7 +84,7 @@ def try_out(site: Site, shelf: Shelf, name: str, why: str) -> None:
             fix=f"{_recovery(site, old, before) if live else f'{old} is current again'}; "
             "`journalctl -u duckboard` has the agent's own words",
         )
-    shelf.keep()
+    shelf.keep(old_is_damaged=old_is_damaged)
     watched = f"no worse for {site.patience.watch_s:g} s"
     site.note(shelf.kind, name, Event.KEPT, watched if live else "the slots validate; no agent ran")
     # What undoes a bad release is itself replaced only by a good one.
@@ -155,7 +160,19 @@ def _write_unit(site: Site, shelf: Shelf, name: str, unit: str) -> None:
 def _prune(site: Site) -> None:
     for kind in Kind:
         with _as_warning(site):
-            site.shelf(kind).prune()
+            site.shelf(kind).prune(_configured_files(site) if kind is Kind.POLICIES else ())
+
+
+def _configured_files(site: Site) -> list[Path]:
+    try:
+        config = read_config(None, site.root)
+    except ConfigFault:
+        config = None
+    if config is None or config.upper_fault:
+        return list(site.shelf(Kind.POLICIES).folders.glob("*"))  # it may name any of them
+    policy = config.settings.policy
+    names = [*(getattr(policy, slot) for slot in SLOTS), *(skill.path for skill in policy.skill)]
+    return [site.root.locate(paths.CURRENT_POLICY_SET / name) for name in names if name]
 
 
 @contextlib.contextmanager

@@ -46,12 +46,15 @@ class Units:
 
     @property
     def has_robotd(self) -> bool:
-        bases = (_LASTING, _THIS_BOOT, *_VENDORS)
-        return any(os.path.lexists(self._at(base / "system", ROBOTD)) for base in bases)
+        return self.is_installed(ROBOTD)
 
     @property
     def robotd_is_masked(self) -> bool:
         return bool(self._present(_MASKS, ROBOTD))
+
+    def is_installed(self, unit: str) -> bool:
+        bases = (_LASTING, _THIS_BOOT, *_VENDORS)
+        return any(os.path.lexists(self._at(base / "system", unit)) for base in bases)
 
     def is_enabled(self, unit: str) -> bool:
         return bool(self._present(_WANTS, unit))

@@ -11,7 +11,7 @@ from duckboard.errors import Fault
 from duckboard.release import validation
 from duckboard.release.contents import Contents, Kind
 from duckboard.release.errors import Downgrade, FailedTrial, NotInstalled, WrongArchitecture
-from duckboard.release.history import Event
+from duckboard.release.history import Event, read_history
 from duckboard.release.payload import Payload, from_archive
 from duckboard.release.shelf import STOCK, Shelf
 from duckboard.release.signature import verified_copy
@@ -19,6 +19,8 @@ from duckboard.release.site import Site
 from duckboard.release.trial import exclusively, try_out
 
 _ARCHITECTURES = {"aarch64": "arm64", "x86_64": "amd64"}
+_ELF_MACHINES = {b"\xb7\0": "arm64", b"\x3e\0": "amd64"}
+_ON_REQUEST = "rolling back on request"
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def install_payload(site: Site, payload: Payload, allow_downgrade: bool) -> Outc
     """The caller holds the lock, and vouches for `payload`."""
     contents = payload.contents
     shelf = site.shelf(contents.kind)
-    require_architecture(payload)
+    require_architecture(site, payload)
     if shelf.holds(shelf.current, contents):
         return Outcome(contents.kind, contents.version, changed=False)
     if not allow_downgrade:
@@ -59,21 +61,39 @@ def roll_back(site: Site, kind: Kind) -> Outcome:
     site.current_release()
     shelf = site.shelf(kind)
     with exclusively(site):
-        name = shelf.previous
-        if name is None:
-            raise _no_way_back(shelf, "none was installed before this one")
-        contents, in_use = shelf.contents(name), shelf.contents(shelf.current)
-        # Otherwise a second rollback would bring back the very release that the first removed.
-        if not shelf.current or (contents and in_use and _is_older(in_use, contents)):
-            raise _no_way_back(shelf, f"the other one here, {name}, is newer")
-        if contents and (damage := contents.damage(shelf.folders / name)):
-            raise _no_way_back(shelf, f"in {name}, {damage}")
-        _validate_and_try(site, shelf, name, "rolling back on request")
+        if reason := why_no_way_back(site.root, shelf):
+            raise _no_way_back(shelf, reason)
+        name = str(shelf.previous)
+        _validate_and_try(site, shelf, name, _ON_REQUEST)
         return Outcome(kind, shelf.version(name) or name, changed=True)
 
 
-def require_architecture(payload: Payload) -> None:
+def why_no_way_back(root: paths.Root, shelf: Shelf) -> str | None:
+    name = shelf.previous
+    if name is None or name == shelf.current:
+        return "none was installed before this one"
+    contents, in_use = shelf.contents(name), shelf.contents(shelf.current)
+    ours = (shelf.kind, shelf.current, Event.TRIAL)
+    trials = [each for each in read_history(root) if (each.kind, each.name, each.event) == ours]
+    # A second rollback would bring back the very build that the first removed.
+    rolled_back = bool(trials) and trials[-1].reason.startswith(_ON_REQUEST)
+    if not shelf.current or rolled_back or (contents and in_use and _is_older(in_use, contents)):
+        return f"the other one here, {name}, is newer"
+    if contents and (damage := contents.damage(shelf.folders / name)):
+        return f"in {name}, {damage}"
+    return None
+
+
+def require_architecture(site: Site, payload: Payload) -> None:
     machine = _ARCHITECTURES.get(platform.machine(), platform.machine())
+    if (card := _architecture_of_card(site)) not in (None, machine):
+        raise WrongArchitecture(
+            f"is a system for {card}, whose programs this {machine} machine cannot run",
+            expected=f"a system for {machine}",
+            found=str(card),
+            fix="run this on the robot itself, or make the card with `python -m tools bake`",
+            path=site.root.folder,
+        )
     if payload.contents.kind is Kind.RELEASE and payload.contents.arch != machine:
         raise WrongArchitecture(
             f"is built for {payload.contents.arch}, and this machine is {machine}",
@@ -82,6 +102,17 @@ def require_architecture(payload: Payload) -> None:
             fix=f"use the bundle whose name ends in -{machine}.tar.gz",
             path=payload.source,
         )
+
+
+def _architecture_of_card(site: Site) -> str | None:
+    if site.root.folder is None:
+        return None
+    if (shell := site.root.locate(Path("/bin/sh"))).is_file():
+        with shell.open("rb") as file:
+            if found := _ELF_MACHINES.get(file.read(20)[18:]):
+                return found
+    shelf = site.shelf(Kind.RELEASE)
+    return release.arch if (release := shelf.contents(shelf.current)) else None
 
 
 def _validate_and_try(site: Site, shelf: Shelf, name: str, why: str) -> None:

@@ -15,7 +15,7 @@ from duckboard.release.keys import trusted_keys
 from duckboard.release.site import Site
 from duckboard.release.units import AGENT, SETTLE
 from tests.support.commands import CHECKOUT
-from tests.support.releases import STATE, check_report, tree
+from tests.support.releases import ARCH, STATE, check_report, tree
 
 KEY = "RWQBAgMEBQYHC" + "A" * 43
 OTHER_KEY = "RWQCAgMEBQYHC" + "A" * 43
@@ -174,3 +174,47 @@ def test_the_example_config_states_the_real_defaults():
     config = read_config(CHECKOUT / "deploy/robotd.example.toml")
     assert (config.settings, config.warnings) == (Settings(), ())
     assert len(config.sources) > 15
+
+
+@pytest.mark.parametrize("known_by", ["its shell", "its release"])
+def test_a_card_of_another_architecture_is_refused_whatever_the_bundle(root, bundles, known_by):
+    other, machine = {"amd64": ("arm64", 183), "arm64": ("amd64", 62)}[ARCH]
+    if known_by == "its shell":
+        (root / "bin").mkdir()
+        (root / "bin/sh").write_bytes(b"\x7fELF".ljust(18, b"\0") + bytes([machine, 0]))
+    else:
+        installer.lay_release(root, bundles("0.9", arch=other))
+    before = tree(root)
+    for arch in (ARCH, other):
+        with pytest.raises(WrongArchitecture, match=f"is a system for {other}"):
+            installer.install(Site(Root(root)), bundles("1.0", arch=arch))
+    assert tree(root) == before
+
+
+def run_service(root, *words):
+    return CliRunner().invoke(main, ["service", *map(str, words), "--root", str(root)])
+
+
+def test_hand_back_needs_a_robotd_but_no_release(site, root):
+    service.take_over(site)
+    robotd = (root / "etc/systemd/system/robotd.service").rename(root / "aside")
+    assert "no robotd to hand back to" in run_service(root, "hand-back").stderr
+    assert site.units.is_enabled(AGENT)
+    robotd.rename(root / "etc/systemd/system/robotd.service")
+    (root / STATE / "current").unlink()
+    assert run_service(root, "hand-back").exit_code == 0
+    assert not site.units.robotd_is_masked
+
+
+def test_take_over_writes_a_unit_that_was_deleted(site, root):
+    service.take_over(site)
+    (root / "etc/systemd/system" / AGENT).unlink()
+    assert service.take_over(site)
+    assert site.units.is_installed(AGENT)
+
+
+def test_an_archive_in_place_of_its_folder_or_its_signature_is_named(site, root, tmp_path):
+    (signature := tmp_path / "a.tar.gz.minisig").write_text("")
+    assert "unpack it first" in run_service(root, "install", signature).stderr
+    done = CliRunner().invoke(main, ["release", "install", str(signature), "--root", str(root)])
+    assert "give a.tar.gz, and leave" in done.stderr

@@ -1,6 +1,7 @@
 """Updates in a folder, where the slot validation is the gate. tests/system has the signatures."""
 
 import os
+import shutil
 import tarfile
 
 import pytest
@@ -149,3 +150,45 @@ def test_pack_takes_a_sets_own_files_and_gives_the_same_bytes_twice(tmp_path):
     with tarfile.open(archive) as tar:
         names = [name.removeprefix("policies-1.2/") for name in tar.getnames()]
     assert names == ["manifest.json", "set.json", "velstand.onnx"]
+
+
+def damage(root, name):
+    (root / STATE / "releases" / name / "deploy/duckboard.service").write_text("damaged")
+
+
+def test_mending_a_damaged_release_keeps_the_last_good_one(site, root, bundles):
+    installer.install(site, second := bundles("1.1.0"))
+    damage(root, "1.1.0")
+    installer.install(site, second)
+    assert releases(root) == ["1.0.0", "1.1.0_2"]
+    assert update.roll_back(site, Kind.RELEASE).version == "1.0.0"
+
+
+def test_a_second_rollback_does_not_bring_back_another_build_of_the_same_version(site, tmp_path):
+    installer.install(site, stand_in_bundle(tmp_path, "1.0.0", files={"new": "build"}))
+    update.roll_back(site, Kind.RELEASE)
+    with pytest.raises(NotInstalled, match=r"1\.0\.0_2, is newer"):
+        update.roll_back(site, Kind.RELEASE)
+
+
+@pytest.mark.parametrize("rest", ["", "[broken"])
+def test_pruning_spares_an_owners_copy_and_a_set_that_the_config_names(site, root, tmp_path, rest):
+    sets = site.root.locate(POLICY_SETS)
+    install_set(site, tmp_path / "set", "1")
+    for copy in ("mine", "1.bak", "7"):
+        shutil.copytree(sets / "1", sets / copy)
+    config = root / "var/lib/robot/robotd.toml"
+    config.write_text(f'[policy]\nwalk = "{POLICY_SETS}/1/spare.onnx"\n{rest}')
+    for version in "23":
+        install_set(site, tmp_path / "set", version)
+    assert {"1", "mine", "1.bak", "7"} <= set(os.listdir(sets))
+    config.write_text("")
+    install_set(site, tmp_path / "set", "4")
+    assert set(os.listdir(sets)) == {"3", "4", "mine", "1.bak", "7", "current", "previous"}
+
+
+def test_a_line_of_history_with_an_endless_number_is_skipped(site):
+    before = story(site)
+    with site.root.locate(HISTORY).open("a") as file:
+        file.write('{"number": 1e999, "kind": "a", "name": "b", "event": "c", "reason": "d"}\n')
+    assert story(site) == before

@@ -8,9 +8,10 @@ from duckboard.cli.output import echo, echo_json
 from duckboard.cli.releasing import downgrade_option, with_site
 from duckboard.release import installer, service
 from duckboard.release.contents import Kind
+from duckboard.release.errors import NotInstalled
 from duckboard.release.site import Site
 from duckboard.release.trial import exclusively
-from duckboard.release.units import AGENT
+from duckboard.release.units import AGENT, ROBOTD
 
 
 @click.group()
@@ -53,7 +54,15 @@ def take_over(site: Site, as_json: bool) -> None:
 @with_site
 def hand_back(site: Site, as_json: bool) -> None:
     """Stop the agent, and leave robotd as it was before the take-over."""
-    site.current_release()
+    if not site.units.has_robotd:
+        raise NotInstalled(
+            "there is no robotd to hand back to",
+            expected=ROBOTD,
+            found="no such unit",
+            fix="to leave the robot with no daemon, run `duckboard service uninstall`",
+        )
+    if not site.units.robotd_is_masked:  # a robot that has lost its release must get robotd back
+        site.current_release()
     with exclusively(site):
         changed = service.hand_back(site)
     _report(site, changed, as_json)
@@ -79,6 +88,9 @@ def _report(site: Site, changed: bool, as_json: bool) -> None:
     if as_json:
         state = {"version": version, "daemon": daemon, "lasting": units.lasting}
         echo_json({"ok": True, "changed": changed, **state})
+        return
+    if version is None:
+        echo("robotd runs the robot, and no release of duckboard is installed.")
         return
     echo(f"duckboard {version} is installed{'' if changed else '; nothing had to change'}.")
     if daemon != "duckboard":
