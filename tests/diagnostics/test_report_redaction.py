@@ -56,6 +56,15 @@ IN_A_CONFIG = [
     "[wifi\nhome = 9swordfish\n[[[",
     '[[network]]\nlogin = ["duck", """\nswordfish 2"""]',
     '[policy]\nhub_token = "swordfish"',
+    '[home]\nhook = "https://example.org/api/hook/3f9swordfish"',
+    '[video]\nurl = "rtmp://example.org/live2/q7x2-swordfish"',
+    '[net]\nwifipass = "swordfish"',
+    "[net]\n# wifi key swordfish",
+    '[cloud]\ntoken = "a"  # was swordfish',
+    "SSHPASS=swordfish",
+    "WIFIKEY=swordfish",
+    "export MQTT_LOGIN=duck:Swordfish!",
+    "https_proxy=duck:swordfish@proxy:3128",
 ]
 HARMLESS = [
     "2026-01-02T10:00:00+0000 duck duckboard[12]: healthy",
@@ -89,6 +98,13 @@ def test_what_the_engineer_needs_stays(shared):
     assert redacted("\n".join(HARMLESS))[0].splitlines() == HARMLESS
     for file in (CHECKOUT / "deploy/robotd.example.toml", shared / "configs/other_sections.toml"):
         assert redacted(file.read_text(), config=True) == [file.read_text()]
+
+
+def test_the_agents_own_variables_and_plain_urls_stay():
+    text = (
+        'DUCKBOARD_BODY=sim:10.0.0.2:7000\n[hub]\nurl = "https://example.org:8080/api/v2/models"\n'
+    )
+    assert redacted(text, config=True) == [text]
 
 
 def test_a_config_keeps_its_plain_values_and_still_parses():

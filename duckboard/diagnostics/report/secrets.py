@@ -18,7 +18,8 @@ class Secret(NamedTuple):
 
 _NAME_PARTS = re.compile(
     r"passw|passphrase|passcode|secret|token|credential|authorization|cookie|webhook|psk"
-    r"|(api|access|private|auth|license|licence|stream|ssh|shared)key"
+    r"|(api|access|private|auth|license|licence|stream|ssh|shared|wifi|wpa)key"
+    r"|(?<!low)(?<!high)(?<!band)(?<!by)(?<!com)pass$"
 )
 _NAME_WORDS = {"pass", "pwd", "pw", "pin", "otp", "jwt", "pat", "dsn", "creds", "bearer", "sig"}
 # Before a colon these are mostly prose: "unknown key: gain", "signature: invalid".
@@ -58,17 +59,22 @@ _SHAPES = [
 _URL_USER = re.compile(r"""://([^\s/"']{1,500})@""")  # a token may stand there
 _BASE64 = re.compile(r"[\w+/-]{20,}+=*", re.ASCII)
 _UNBROKEN = re.compile(r"[A-Za-z\d]{20,}")
-_SPOKEN = r"(?i)\b(?:pass(?:word|wd|phrase|code)|secret|token|psk|pin|api key)s?\b"
-_SPOKEN_NAME = re.compile(rf"{_SPOKEN} ++(?:(?:is|was):? ++)?(?=\S)")
-_COMMENT_ON_A_SECRET = re.compile(rf"{_SPOKEN}[ \t:=]*+(.+)")
+_SPOKEN = r"\b(?:pass(?:word|wd|phrase|code)|secret|token|psk|pin|api key)s?\b"
+_SPOKEN_NAME = re.compile(rf"(?i){_SPOKEN} ++(?:(?:is|was):? ++)?(?=\S)")
+_COMMENT_ON_A_SECRET = re.compile(rf"(?i)(?:{_SPOKEN}|\b(?:wi-?fi|wpa2?) key\b)[ \t:=]*+(.+)")
 
 _SECTION = re.compile(r"""(?m)^[ \t]*+\[\[?[ \t]*+["']?([\w.-]++)[^\n=]*\][ \t]*+(?:#.*)?$""")
-_LINE_START = re.compile(r"""(?m)^[ \t#]*+([\w.-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+=[ \t]*+(?=\S)""")
+_LINE_START = re.compile(
+    r"""(?m)^[ \t#]*+(?:export ++)?([\w.-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+=[ \t]*+(?=\S)"""
+)
+_REMARK = re.compile(r"[ \t]*+#[ \t]*+(.+)")
 _COMMENT = re.compile(r"(?m)(?:^|[ \t])#.*")
 # A flag, a number, a short word, a host's or file's name, a device, a path or a URL.
 _PLAIN = re.compile(
     r"true|false|[-+]?[\d._]{1,15}|[a-z]{0,10}|[a-z]{1,10}(?:_[a-z]{1,10})+|[a-z]+:[\d,]+"
-    r"|[\w-]+(?:\.[\w-]+)*\.[a-z]{2,8}(?::\d+)?|/[\w./-]*|[a-z+]+://\S*"
+    r"|[\w-]+(?:\.[\w-]+)*\.[a-z]{2,8}(?::\d+)?|/[\w./-]*"
+    # A webhook's or a stream's key is a part of its path.
+    r"|[a-z+]+://[^\s/]*+(?![^\s]*?(?<![\w-])(?=[\w-]{0,200}\d)[\w-]{8})\S*"
 )
 
 
@@ -118,8 +124,11 @@ def find_config_secrets(text: str) -> Iterator[Secret]:
             start = _value_end(text, line.end(), _TO_LINE_END)
             value = text[line.end() : start]
             ours = (name or line[1]).partition(".")[0] in Settings.__dataclass_fields__
+            ours = ours or line[1].startswith("DUCKBOARD_")
             if all_secret or is_secret_name(line[1]) or not (ours or _is_plain(value)):
                 yield Secret(line.end(), start, is_secret_name(line[1]))
+                if remark := _REMARK.match(text, start):  # it may hold the value before this one
+                    yield Secret(*remark.span(1), False)
 
 
 def _assigned(text: str) -> Iterator[Secret]:

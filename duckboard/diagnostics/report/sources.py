@@ -66,8 +66,9 @@ def gather(diagnosis: Json, root: Root, timeout_s: float) -> Sources:
     for name, file in zip(names, files, strict=True):
         with sources.trying(file):
             sources.configs[f"configs/{name}"] = _read_text(root, Path(file))
+    with sources.trying(env := state_dir / "agent.env"):
+        sources.configs["configs/agent.env"] = _read_text(root, env).replace("\\\n", "")
     others = {
-        "configs/agent.env": state_dir / "agent.env",
         "configs/manifest.json": policy_dir / MANIFEST_NAME,
         "history.jsonl": HISTORY,
     }
