@@ -47,3 +47,9 @@ root_option = click.option(
     callback=lambda _ctx, _parameter, folder: paths.Root(folder),
     help="Work on a mounted card or a copy, instead of this machine.",
 )
+
+
+def refuse_to_replace(out: Path, *endings: str) -> None:
+    """A slip of the tab key must not cost a policy or a recording."""
+    if out.exists() and not out.name.lower().endswith(endings):
+        raise click.UsageError(f"{out} exists, and is no {endings[0]}: give another --out")

@@ -7,6 +7,7 @@ COPY_AGAIN = "copy or download it again, in binary mode, and compare its SHA-256
 _EXPORT = "export the policy to ONNX, as with torch.onnx.export, and use that file"
 _UNPACK = "unpack it, and use the .onnx file inside"
 _RIGHT_FILE = "give the path of the exported .onnx file"
+_POLICY_FIRST = f"{_RIGHT_FILE}; `rehearse` takes the policy first, and then the recording"
 
 
 class Identity(NamedTuple):
@@ -18,6 +19,7 @@ _SIGNATURES = (
     (rb"\Z", "an empty file", f"check the free space, then {COPY_AGAIN}"),
     (rb"\0{64}", "a file that starts with zeros, as a power cut leaves one", COPY_AGAIN),
     (rb"PK\x03\x04.*(data\.pkl|/version)", "a PyTorch checkpoint", _EXPORT),
+    (rb"PK\x03\x04.{26}\w+\.npy", "a NumPy archive, such as a flight recording", _POLICY_FIRST),
     (rb"PK\x03\x04", "a zip archive", _UNPACK),
     (rb"\x1f\x8b", "a gzip archive", _UNPACK),
     (rb"\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d|7z\xbc\xaf", "a compressed archive", _UNPACK),

@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from mcap.reader import make_reader
 
+from duckboard.policy.synthetic import write_synthetic
 from duckboard.recording.file import load_recording
-from tests.support.recordings import run
+from tests.support.policy_sets import only_walk
+from tests.support.recordings import record, run
+from tests.support.rig import Rig
 
 
 def test_the_mcap_library_reads_back_every_tick(short_walk, tmp_path):
@@ -52,3 +55,13 @@ def test_without_the_extra_export_says_how_to_get_it(short_walk, tmp_path, monke
     done = run("export", short_walk[1], "--out", tmp_path / "walk.mcap")
     assert (done.exit_code, list(tmp_path.iterdir())) == (3, [])
     assert 'pip install ".[mcap]"' in done.stderr
+
+
+def test_a_slip_on_the_command_line_replaces_no_other_file(tmp_path):
+    policy = write_synthetic(tmp_path / "walk.onnx")
+    rig, before = Rig(tmp_path, only_walk(policy)), policy.read_bytes()
+    recording = record(rig)
+    for words in (("export", recording), ("report", "--root", tmp_path)):
+        assert "give another --out" in run(*words, "--out", policy).stderr
+    assert policy.read_bytes() == before
+    assert "takes the policy first" in run("rehearse", recording, policy).stderr

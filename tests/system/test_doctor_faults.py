@@ -7,6 +7,7 @@ import pytest
 
 from duckboard import paths, robot
 from duckboard.policy.synthetic import write_synthetic
+from duckboard.release.installer import lay_release
 from duckboard.release.policy_sets import lay_policy_set
 from tests.support import models
 from tests.support.doctor import (
@@ -23,6 +24,7 @@ from tests.support.doctor import (
     unwell,
     waiting,
 )
+from tests.support.releases import stand_in_bundle
 from tests.support.robotd import stock_robotd
 
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0a\nsize 793705\n"
@@ -53,6 +55,11 @@ def mask(card, folder, unit):
     card.at(f"/etc/systemd/{folder}/{unit}").symlink_to("/dev/null")
 
 
+def baked(card):
+    lay_release(card.folder, stand_in_bundle(card.folder.parent, "1.0"))
+    return card
+
+
 def system_library(card, version):
     card.at(ORT_VERSION).unlink()
     card.write(f"/usr/local/lib/libonnxruntime.so.{version}", "never loaded")
@@ -72,7 +79,7 @@ def oversized(file):
 
 def damaged_set(card):
     lay_policy_set(card.folder, card.set, "1.0")
-    card.at("/etc/systemd/system/multi-user.target.wants/duckboard.service").touch()
+    baked(card)
     (card.at(paths.CURRENT_POLICY_SET) / "velstand.onnx").write_bytes(bytes(4096))
 
 
@@ -125,6 +132,12 @@ FAULTS_IN_FILES = [
      "policy.suspect", "another joint order", "export", "Probably"),
     (lambda c: mask(c, "system.control", "robotd.service"),
      "daemon.none_enabled", "robotd is masked", "service take-over", "No"),
+    (lambda c: baked(c).at(paths.CURRENT_RELEASE).unlink(),
+     "daemon.none_enabled", "current is missing", "install.sh", "No"),
+    (lambda c: baked(c).at("/etc/systemd/system/duckboard.service").unlink(),
+     "daemon.none_enabled", "its file is missing", "service take-over", "No"),
+    (lambda c: baked(c).write(paths.STATE_DIR / "agent.env", "DUCKBOARD_BODY=fake\r\n"),
+     "robot.fake_body", "a fake body", "agent.env", "Not now"),
     (overheat,
      "board.hot", "96 C", "let it cool", "Probably"),
     (lambda c: c.write(CEILING, "816000"),

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from duckboard.cli.options import PATH, json_option
+from duckboard.cli.options import PATH, json_option, refuse_to_replace
 from duckboard.cli.output import echo, echo_json
 
 
@@ -19,6 +19,9 @@ def command(recording: Path, out: Path | None, as_json: bool) -> None:
     out = out or recording.with_suffix(".mcap")
     if out.exists() and out.samefile(recording):
         raise click.UsageError("that would overwrite the recording: give another --out")
+    if out == Path("-"):
+        raise click.UsageError("--out needs a file's name")
+    refuse_to_replace(out, ".mcap")
     out.write_bytes(to_mcap(loaded))
     if as_json:
         echo_json({"ok": True, "path": out, "ticks": len(loaded.ticks["time_s"])})

@@ -9,6 +9,7 @@ from duckboard.cli.options import (
     json_option,
     optional_socket_option,
     policy_dir_option,
+    refuse_to_replace,
     root_option,
 )
 from duckboard.cli.output import JSON_VERSION, echo, echo_json
@@ -62,6 +63,8 @@ def command(
         raise click.UsageError("--out - needs standard output redirected, and no --json")
     if not piped and out.exists() and not out.is_file():
         raise click.UsageError("--out is a device or a pipe: give a file, or -")
+    if not piped:
+        refuse_to_replace(out, ".tar.gz", ".tgz")
     diagnosis = examine(Request(root, socket_path, config_file, policy_dir, state_dir), timeout)
     report = make_report(gather(diagnosis.to_json(), root, timeout), JSON_VERSION)
     if piped:

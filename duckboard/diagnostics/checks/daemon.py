@@ -93,15 +93,30 @@ def _unreachable(evidence: Evidence, socket: Path, fault: Fault, unit: dict[str,
 
 def _boot(evidence: Evidence) -> Iterator[Finding]:
     units = Units(evidence.root)
-    if units.robotd_is_masked and not units.is_enabled(AGENT):
-        yield finding(
-            "daemon.none_enabled",
-            "no daemon starts at boot",
-            expected=f"{AGENT} enabled, or robotd not masked",
-            found=f"robotd is masked, and {AGENT} is not enabled",
-            fix="let the agent run the robot; for robotd, say hand-back instead",
-            command=evidence.root_command("service", "take-over"),
+    has_release = os.path.isdir(evidence.root.locate(paths.CURRENT_RELEASE))
+    fix = "let the agent run the robot; for robotd, say hand-back instead"
+    command = evidence.root_command("service", "take-over")
+    if not units.is_enabled(AGENT):
+        if not (units.robotd_is_masked or (has_release and not units.has_robotd)):
+            return
+        found = (
+            f"robotd is {'masked' if units.has_robotd else 'absent'}, and {AGENT} is not enabled"
         )
+    elif not has_release:
+        found = f"{AGENT} is enabled, but {paths.CURRENT_RELEASE} is missing"
+        fix, command = "unpack a bundle, and run its installer", "sudo sh FOLDER/install.sh"
+    elif not units.is_installed(AGENT):
+        found = f"{AGENT} is enabled, but its file is missing"
+    else:
+        return
+    yield finding(
+        "daemon.none_enabled",
+        "no daemon starts at boot",
+        expected=f"{AGENT} enabled with a release to run, or robotd not masked",
+        found=found,
+        fix=fix,
+        command=command,
+    )
 
 
 def _restarts(evidence: Evidence, unit: dict[str, str]) -> Iterator[Finding]:

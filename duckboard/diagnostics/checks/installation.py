@@ -21,6 +21,7 @@ from duckboard.paths import Root
 from duckboard.protocol.wire import Json
 from duckboard.release.contents import MAX_INDEX_BYTES, Contents, Kind, file_digest, parse_contents
 from duckboard.release.shelf import STOCK, Shelf
+from duckboard.release.update import why_no_way_back
 
 _FORBIDDEN = "is not readable by this user"
 _MOST_NAMED = 5
@@ -113,7 +114,7 @@ def _damage(root: Root, folder: Path, contents: Contents) -> Iterator[tuple[str,
 
 def _remedy(evidence: Evidence, shelf: Shelf) -> dict[str, str]:
     again = "install the same archive again; if that keeps being needed, replace the card"
-    if shelf.previous in (None, shelf.current):
+    if why_no_way_back(evidence.root, shelf):
         return {"fix": again, "command": evidence.root_command("release", "install", "ARCHIVE")}
     which = ["--policies"] * (shelf.kind is Kind.POLICIES)
     command = evidence.root_command("release", "rollback", *which)

@@ -1,5 +1,6 @@
 """States that are no fault, and yet keep the robot from walking."""
 
+import re
 from collections.abc import Iterator
 
 from duckboard import paths
@@ -54,8 +55,16 @@ def _findings(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
+def _planned_body(evidence: Evidence) -> str | None:
+    if evidence.driver != "duckboard":
+        return None
+    settings = evidence.text(paths.STATE_DIR / "agent.env")
+    bodies = re.findall(r"""(?m)^\s*DUCKBOARD_BODY\s*=\s*["']?(\w+)""", settings)
+    return bodies[-1].lower() if bodies else None
+
+
 def _pauses(evidence: Evidence, daemon: Answers, policies_on: bool) -> Iterator[Finding]:
-    if daemon.agent.get("body") == "fake":
+    if (daemon.agent.get("body") or _planned_body(evidence)) == "fake":
         yield finding(
             "robot.fake_body",
             "the agent drives a fake body",
