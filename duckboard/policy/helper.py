@@ -52,15 +52,28 @@ def serve(forks: bool) -> NoReturn:
             gc.freeze()  # a child's collections would copy every page
             release_memory()
             _send(answers, version)
-            while forks:
-                _fork_worker(pickle.load(sys.stdin.buffer), answers)
+            if forks:
+                _fork_workers(answers)
             job = pickle.load(sys.stdin.buffer)
             _send(answers, os.getpid())
             _send(answers, _work(job))
     os._exit(0)
 
 
-def _fork_worker(job: Job, answers: BinaryIO) -> None:
+def _fork_workers(answers: BinaryIO) -> NoReturn:
+    while not _fork_worker(pickle.load(sys.stdin.buffer), answers):
+        pass
+    # A first session builds onnxruntime's tables of operators. Now that a worker has survived
+    # that, do it here once, for all the later ones.
+    with contextlib.suppress(Fault):
+        examine(Request(None))
+    gc.freeze()
+    while True:
+        _fork_worker(pickle.load(sys.stdin.buffer), answers)
+
+
+def _fork_worker(job: Job, answers: BinaryIO) -> bool:
+    """Whether the file passed."""
     reading, writing = os.pipe()
     if (worker := os.fork()) == 0:
         try:
@@ -83,7 +96,8 @@ def _fork_worker(job: Job, answers: BinaryIO) -> None:
         raise
     finally:
         status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
-    _send(answers, status if status or not answer else pickle.loads(answer))
+    _send(answers, outcome := status if status or not answer else pickle.loads(answer))
+    return isinstance(outcome, Verdict)
 
 
 def _work(job: Job) -> Verdict | Fault:
