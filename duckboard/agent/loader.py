@@ -45,7 +45,10 @@ class Loader:
         self._hz = config.settings.control.hz
 
     def start(self) -> None:
-        self._offer(self._open(self.slots.plan))
+        plan = self.slots.plan
+        firsts = (choices[0] for choices in plan.choices.values() if plan.policy.enabled)
+        with self._opener.gating_ahead(c.path for c in firsts if c.path and not c.fault):
+            self._offer(self._open(plan))
 
     def reload(self) -> None:
         """A file that no longer loads leaves its old network running."""

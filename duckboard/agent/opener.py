@@ -1,6 +1,8 @@
 """Opens networks for this body: through the gate first, and one copy for each digest."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from duckboard.policy.errors import PolicyFault
@@ -19,6 +21,19 @@ class Opener:
         self.runtime: str | None = None
         self._real_body, self._allow_joint_order = real_body, allow_joint_order
         self.networks: dict[str, Network] = {}
+        self._ahead: dict[Path, Future[Verdict]] = {}
+
+    @contextlib.contextmanager
+    def gating_ahead(self, paths: Iterable[Path]) -> Iterator[None]:
+        """Let the gate's child examine the next file while this process opens the last."""
+        worker = ThreadPoolExecutor(1, "gate-ahead")
+        for path in dict.fromkeys(paths):
+            self._ahead[path] = worker.submit(self.validate, path, run=True)
+        try:
+            yield
+        finally:
+            self._ahead.clear()
+            worker.shutdown(wait=False, cancel_futures=True)
 
     def validate(self, path: Path, *, run: bool = False) -> Verdict:
         self.runtime = self._gate.runtime()
@@ -44,7 +59,8 @@ class Opener:
 
     def open(self, path: Path) -> Network:
         """The warm-up runs in the gate's child first, so a file that aborts there costs nothing."""
-        verdict = self.validate(path, run=True)
+        ahead = self._ahead.pop(path, None)
+        verdict = ahead.result() if ahead else self.validate(path, run=True)
         if verdict.digest not in self.networks:
             self.networks[verdict.digest] = open_network(verdict)
         network = self.networks[verdict.digest]
