@@ -5,6 +5,7 @@ import io
 import json
 import math
 import re
+import sys
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -139,6 +140,14 @@ def _require_bounded(content: bytes) -> None:
 
 
 def _checked(arrays: dict[str, NDArray[Any]]) -> Recording:
+    # NumPy would make a broken string of such a character.
+    texts = (
+        array.astype(array.dtype.newbyteorder("="))
+        for array in arrays.values()
+        if array.dtype.kind == "U"
+    )
+    if any((np.frombuffer(text.tobytes(), np.uint32) > sys.maxunicode).any() for text in texts):
+        raise ValueError("its text is not Unicode")
     header = json.loads(arrays["header"].item())
     if header["format"] != FORMAT_VERSION:
         raise ValueError(f"its format is {header['format']!r:.20}")
@@ -158,7 +167,7 @@ def _checked(arrays: dict[str, NDArray[Any]]) -> Recording:
                 arrays[name] = arrays[name].astype(np.float64 if name == "time_s" else np.float32)
     try:
         "".join([*header, *arrays["label"].tolist(), *arrays["digest"].tolist()]).encode()
-    except (UnicodeError, SystemError):  # NumPy gives the latter past the last code point
+    except UnicodeError:
         raise ValueError("its text is not Unicode") from None
     if not (np.abs(arrays["time_s"]) < 1e9).all() or (np.diff(arrays["time_s"]) < 0).any():
         raise ValueError("its times do not go forward")

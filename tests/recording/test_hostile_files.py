@@ -23,6 +23,7 @@ def changed(**arrays):
     ("arrays", "reason"),
     [
         ({"label": np.full(3, 0x7FFFFFFF, "u4").view("U1")}, "not Unicode"),
+        ({"label": np.tile(np.uint32([97, 0x770A20]), 3).view("U2")}, "not Unicode"),
         ({"header": np.array(ODD_HEADER)}, "not Unicode"),
         ({"state_after_1": np.zeros(4, "i1")}, "int8"),
     ],
