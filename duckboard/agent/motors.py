@@ -51,7 +51,8 @@ class Motors:
             self.consecutive_errors, self._sensed = 0, True
         return self._sensed
 
-    def read_vitals(self) -> Vitals | None:
+    def read_vitals(self, order_waits: Callable[[], bool]) -> Vitals | None:
+        """An order that waits for the next tick may be the cure for a limp servo, so it stands."""
         # A second timeout in one tick would only slow the loop further.
         if not self.linked or self.consecutive_errors:
             return None
@@ -61,7 +62,8 @@ class Motors:
             self.last_error = fault
             return None
         # Such a servo has cut its own torque. Only the mouth is not needed to walk.
-        if self.real and self.vitals.hardware_errors.keys() - {SERVO_IDS[MOUTH]}:
+        limp = self.vitals.hardware_errors.keys() - {SERVO_IDS[MOUTH]}
+        if self.real and limp and not order_waits():
             self._withdraw()
         return self.vitals
 

@@ -61,7 +61,7 @@ class Loop:
 
         if ring.count >= self._vitals_due and motors.linked:
             self._vitals_due = ring.count + self.hz
-            if vitals := motors.read_vitals():
+            if vitals := motors.read_vitals(controller.order_waits):
                 controller.battery.measure(vitals.volts)
         if self.loaded_at_tick is None and controller.loadout:
             self.loaded_at_tick = ring.count

@@ -58,6 +58,9 @@ class Controller:
         self._retiring = False
         self._ramp_tick = self._blind_ticks = self._sat_ticks = 0
 
+    def order_waits(self) -> bool:
+        return self.commands.order is not self._obeyed
+
     @property
     def moving(self) -> str | None:
         """Why a restart now would drop the robot."""

@@ -238,3 +238,18 @@ def test_at_an_empty_battery_it_sits_then_cuts_torque_and_powers_off(bench, monk
     bench.rig.agent.housekeeping()
     bench.rig.agent.close()
     assert (tmp_path / "off").exists()
+
+
+def test_an_enable_that_arrives_during_the_poll_of_a_limp_servo_is_obeyed(bench, monkeypatch):
+    bench.bus.set_register(23, "torque", 0)
+    bench.until_reason("lost torque")
+    read_vitals, answers = bench.rig.body.read_vitals, []
+
+    def enable_meanwhile():
+        if not answers:
+            answers.append(bench.rig.call("robot.enable", on=True))
+        return read_vitals()
+
+    monkeypatch.setattr(bench.rig.body, "read_vitals", enable_meanwhile)
+    bench.until(lambda health: health["healthy"])
+    assert (answers[0]["accepted"], registers(bench.bus, "torque")) == (True, [1] * 15)

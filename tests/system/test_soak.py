@@ -187,7 +187,11 @@ def test_an_agent_under_faults_stays_flat_and_tells_the_truth(shared, tmp_path):
             bus.unplug(servo := chance.choice([10, 23, 34]))
             on_bus.expect("degraded", f"servo {servo}")
             bus.plug(servo)
-            on_bus.agent.wait_for(lambda: on_bus.agent.call("robot.init")["accepted"])
+            # On a busy machine the bus can time out again, which withdraws the order.
+            call = on_bus.agent.call
+            on_bus.agent.wait_for(
+                lambda: call("robot.init")["accepted"] and call("duckboard.status")["torque"]
+            )
 
         def vanished_port():
             bus.remove_port()
