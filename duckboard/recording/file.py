@@ -116,7 +116,7 @@ def parse_recording(content: bytes, path: Path) -> Recording:
             return _checked({name: arrays[name] for name in arrays.files})
     except Exception as error:  # noqa: BLE001  (zipfile, zlib and NumPy each have their own)
         reason = f"it has no {error}" if isinstance(error, KeyError) else str(error)[:200]
-        if isinstance(error, zipfile.BadZipFile):
+        if isinstance(error, zipfile.BadZipFile) or not reason:
             reason = "it is cut off, damaged or another kind of file"
         raise RecordingFault(
             f"is not a recording that this release reads: {reason}",

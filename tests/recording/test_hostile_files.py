@@ -48,3 +48,10 @@ def test_a_compression_whose_size_cannot_be_bounded_is_refused(method):
         archive.writestr("header.npy", b"")
     with pytest.raises(RecordingFault, match="another method than deflate"):
         parse_recording(content.getvalue(), Path("a.npz"))
+
+
+def test_a_member_that_claims_to_run_past_the_end_is_called_damaged():
+    content = bytearray(changed())
+    content[28:30] = b"\xff\xff"  # the length of the first member's extra field
+    with pytest.raises(RecordingFault, match="cut off, damaged"):
+        parse_recording(bytes(content), Path("a.npz"))
