@@ -56,7 +56,8 @@ def _findings(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _planned_body(evidence: Evidence) -> str | None:
-    if evidence.driver != "duckboard":
+    may_be_running = evidence.socket and not evidence.daemon.nobody_listens
+    if may_be_running or evidence.driver != "duckboard":
         return None
     settings = evidence.text(paths.STATE_DIR / "agent.env")
     bodies = re.findall(r"""(?m)^\s*DUCKBOARD_BODY\s*=\s*["']?(\w+)""", settings)
