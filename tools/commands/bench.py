@@ -1,3 +1,4 @@
+import compileall
 import os
 import platform
 from collections import defaultdict
@@ -6,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
+import duckboard
 from duckboard.cli.options import PATH, json_option
 from duckboard.cli.output import echo, echo_json
 from duckboard.policy.gate import Gate
@@ -42,6 +44,8 @@ def command(
     parts: tuple[str, ...], policy: Path | None, seconds: int, rounds: int, as_json: bool
 ) -> None:
     """Measure the agent beside a bare loop. All the parts take 15 minutes, on an idle machine."""
+    # An installed agent has its bytecode, as the floor's libraries do. A checkout may have none.
+    compileall.compile_dir(Path(duckboard.__file__).parent, quiet=1)
     with Gate() as gate:
         runtime = gate.runtime()
         model = read_model(gate.validate(policy, run=True).path).content if policy else None
