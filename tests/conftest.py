@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,9 @@ import duckboard  # noqa: F401  (turns onnxruntime's telemetry off before any te
 
 # No test may power off the machine, even at an emulated empty battery.
 os.environ["DUCKBOARD_POWEROFF_COMMAND"] = "true"
+
+# A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",
