@@ -1,5 +1,6 @@
 """The one shape of every failure: what was expected, what was found, whom to blame, what to do."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import ClassVar
@@ -10,6 +11,17 @@ class Blame(StrEnum):
     CONFIG = "config"
     ROBOT = "robot"
     INSTALLATION = "installation"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning or a reason. Programs read the code, and people the text."""
+
+    code: str
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
 
 
 class Fault(Exception):

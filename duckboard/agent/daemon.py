@@ -100,7 +100,7 @@ class Agent:
 
         threads = [
             threading.Thread(target=vital, args=(work,), name=name, daemon=True)
-            for name, work in (("keeper", self.loop.motors.keep), ("tick", self._tick))
+            for name, work in (("reconnect", self.loop.motors.keep_connected), ("tick", self._tick))
         ]
         for thread in threads:
             thread.start()
@@ -110,7 +110,7 @@ class Agent:
         try:
             while not ending.is_set():
                 self.housekeeping()
-                if self.loop.controller.loadout:
+                if self.loop.controller.motions:
                     self._priorities.adjust_others()
                 if loading.done() and self.loader.holds_unused():
                     loading = self.loading.submit(vital, self.loader.forget_unused)
@@ -120,7 +120,7 @@ class Agent:
             housekeeping.notify_systemd("STOPPING=1")
             listening.close()
             self.loop.stopping = self.loader.stopping = True
-            self.loop.motors.stop_keeping()
+            self.loop.motors.stop_reconnecting()
             self._gate.close()
             for thread in threads:
                 thread.join(timeout=2)

@@ -3,7 +3,7 @@
 from duckboard import robot
 from duckboard.agent.loader import Loader
 from duckboard.agent.tick import Loop
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 _STEP_FAILURE_SHOWN_S = 1.0
 
@@ -63,15 +63,15 @@ def _last_tick_age_s(loop: Loop) -> float:
 
 
 def _software_fault(loop: Loop) -> str | None:
-    limits, motors, loadout = loop.settings.update_gate, loop.motors, loop.controller.loadout
+    limits, motors, motions = loop.settings.update_gate, loop.motors, loop.controller.motions
     if not loop.ring.count:
         return "the control loop has not ticked yet"
     if (age_s := _last_tick_age_s(loop)) * loop.hz > limits.stall_periods:
         return f"the control loop has stalled: no tick for {1000 * age_s:.0f} ms"
-    if not loadout:
+    if not motions:
         return "policies are not loaded yet"
-    if loadout.broken:
-        return f"policies are not loaded: {loadout.broken}"
+    if motions.broken:
+        return f"policies are not loaded: {motions.broken}"
     if motors.consecutive_errors >= limits.max_consecutive_errors and not motors.fault:
         return f"{motors.consecutive_errors} reads of the body failed in a row: {motors.last_error}"
     # The timeouts that revealed a missing device are no fault of the loop.
@@ -92,7 +92,7 @@ def _robot_faults(loop: Loop, loader: Loader) -> list[str]:
         faults.append(f"{robot.device_name(servo)} reports: {', '.join(names)}")
     if loop.clock() - driver.failed_at < _STEP_FAILURE_SHOWN_S:
         faults.append(driver.failure)
-    faults += controller.loadout.slots.errors if controller.loadout else ()
+    faults += controller.motions.slots.errors if controller.motions else ()
     faults.append(loader.change_error)
     if loader.config.upper_fault:
         faults.append(f"a config file is ignored: {loader.config.upper_fault}")

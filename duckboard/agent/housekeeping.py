@@ -52,7 +52,7 @@ class Housekeeping:
         # A count that climbs is the same news.
         if (news := re.sub(r"[\d.]+ (ms|Hz|reads|equal)", "", line)) != self._logged:
             self._logged = news
-            loading = self._loop.controller.loadout is None
+            loading = self._loop.controller.motions is None
             log.log(logging.INFO if health["healthy"] or loading else logging.WARNING, "%s", line)
             notify_systemd(f"STATUS={line[:300]}")
 

@@ -14,7 +14,7 @@ from duckboard.config.settings import Mode, PolicySettings
 from duckboard.config.slots import Plan, plan_slots, skill_role
 from duckboard.config.validation import Outcome, Validation, validate_slots
 from duckboard.control.controller import Controller
-from duckboard.control.loadout import Loadout
+from duckboard.control.motions import MotionTable
 from duckboard.errors import ConfigFault, Fault
 from duckboard.paths import BASE_CONFIG
 from duckboard.policy.network import Network
@@ -154,7 +154,7 @@ class Loader:
         self._opener.keep_only(self._used())
 
     def _used(self) -> set[Network]:
-        running = self._controller.loadout
+        running = self._controller.motions
         used = [
             *self.slots.outcomes.values(),
             *(running.slots.outcomes.values() if running else ()),
@@ -201,7 +201,7 @@ class Loader:
             if outcome is not self.slots.outcomes.get(role):
                 _log_outcome(role, outcome)
         self.slots, self.change_error = slots, change_error
-        self._controller.offered = Loadout(slots, self._hz)
+        self._controller.offered = MotionTable(slots, self._hz)
 
 
 def _require_whole(slots: Slots) -> None:

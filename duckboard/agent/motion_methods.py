@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from duckboard import robot
 from duckboard.agent.routes import ACCEPTED, NoParams, accepted, method, refused
 from duckboard.agent.tick import Loop
-from duckboard.bodies.bus import LOST_TORQUE
+from duckboard.bodies.bus.body import LOST_TORQUE
 from duckboard.config.settings import Command
 from duckboard.control.commands import STILL, Order, Power
 from duckboard.control.controller import DRIVING, Controller
 from duckboard.control.gaze import look_at
 from duckboard.errors import Fault, RobotFault
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
+from duckboard.protocol.jsonrpc import Json
 from duckboard.protocol.requests import RpcError
-from duckboard.protocol.wire import Json
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ class Do:
 
 def is_home(controller: Controller) -> bool:
     """Not yet on the tick before the policy starts, since that start drops a waiting skill."""
-    loadout, sample = controller.loadout, controller.frame.sample
-    can_drive = loadout and loadout.walk and sample.imu_ready and not sample.imu_frozen
+    motions, sample = controller.motions, controller.frame.sample
+    can_drive = motions and motions.walk and sample.imu_ready and not sample.imu_frozen
     about_to_drive = can_drive and controller.commands.enabled and controller.phase is not DRIVING
     return controller.homed and not about_to_drive
 
@@ -111,7 +111,9 @@ class MotionMethods:
     @method("robot.enable", on_arrival=True)
     def enable(self, wish: Enable) -> Json:
         if wish.on is None and not wish.toggle:
-            raise RpcError(wire.INVALID_PARAMS, "on is missing, expected true or false, or toggle")
+            raise RpcError(
+                jsonrpc.INVALID_PARAMS, "on is missing, expected true or false, or toggle"
+            )
         if not (not self._commands.enabled if wish.toggle else wish.on):
             self._commands.disable()
             return accepted("disabled: holding the pose")
@@ -119,9 +121,9 @@ class MotionMethods:
             return refused(fault)
         if not self._commands.enabled:
             self._commands.order = Order(Power.ENABLED)
-        loadout = self._controller.loadout
-        if loadout and not loadout.walk:
-            return accepted(f"enabled, but it will only hold the home pose: {loadout.unavailable}")
+        motions = self._controller.motions
+        if motions and not motions.walk:
+            return accepted(f"enabled, but it will only hold the home pose: {motions.unavailable}")
         return accepted("enabled: the policy drives once the robot is home")
 
     @method("robot.init", on_arrival=True)
@@ -140,19 +142,19 @@ class MotionMethods:
 
     @method("robot.do", on_arrival=True)
     def do(self, wish: Do) -> Json:
-        controller, loadout = self._controller, self._controller.loadout
+        controller, motions = self._controller, self._controller.motions
         waiting = self._commands.skills.copy()
         if not self._commands.enabled:
             return refused("the policy is not enabled: run `duckboard enable`")
-        if not (loadout and loadout.walk):
-            return refused(loadout.unavailable if loadout else "policies are not loaded yet")
-        if reason := controller.sequencer.refusal(wish.skill, loadout):
+        if not (motions and motions.walk):
+            return refused(motions.unavailable if motions else "policies are not loaded yet")
+        if reason := controller.sequencer.refusal(wish.skill, motions):
             return refused(reason)
         if not is_home(controller):
             return refused("the robot has not reached its home pose yet")
         if controller.phase is not DRIVING:
             return refused("the policy is not driving yet: the IMU is not ready")
-        if waiting and not (wish.skill in loadout.skills and loadout.skills[wish.skill].chains):
+        if waiting and not (wish.skill in motions.skills and motions.skills[wish.skill].chains):
             return refused(f"{waiting[0]} is still running")
         self._commands.skills.append(wish.skill)
         return ACCEPTED

@@ -14,14 +14,14 @@ _TICKS_BETWEEN_TRIES = 50
 
 
 class Motors:
-    """The tick has the body while `linked`; otherwise the keeper has it, and may wait on it."""
+    """The tick has the body while `linked`; otherwise the reconnect thread has it."""
 
     def __init__(self, body: Body, on_outage: Callable[[], None]) -> None:
         self.kind = body.kind
-        self.real = body.kind == "bus"
+        self.real = body.real
         self.linked = False
         self.fault: BodyFault | None = None
-        """Why the body does not answer, once the keeper has asked."""
+        """Why the body does not answer, once the reconnect thread has asked."""
         self.last_error: BodyFault | None = None
         self.wrong_settings: tuple[WrongSetting, ...] = ()
         self.vitals: Vitals | None = None
@@ -92,8 +92,8 @@ class Motors:
             self.linked = False
             self._wake.set()
 
-    def keep(self) -> None:
-        """The keeper's thread: find the body at startup, and whenever the tick has lost it."""
+    def keep_connected(self) -> None:
+        """The reconnect thread: find the body at startup, and whenever the tick has lost it."""
         while not self._closing:
             self._wake.clear()
             if not self.linked:
@@ -123,7 +123,7 @@ class Motors:
         self.startup_failures = self._refusals = 0
         self.linked = True
 
-    def stop_keeping(self) -> None:
+    def stop_reconnecting(self) -> None:
         self._closing = True
         self._wake.set()
 

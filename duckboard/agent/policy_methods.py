@@ -14,8 +14,8 @@ from duckboard.config.settings import SLOTS, Factor, Mode, Seconds, Twist, is_of
 from duckboard.config.slots import RESERVED_SKILLS
 from duckboard.control.controller import Controller
 from duckboard.errors import Fault
-from duckboard.protocol import wire
-from duckboard.protocol.wire import Json
+from duckboard.protocol import jsonrpc
+from duckboard.protocol.jsonrpc import Json
 
 log = logging.getLogger(__name__)
 Accept = Callable[[str | None], None]
@@ -58,12 +58,12 @@ class PolicyMethods:
 
     @property
     def running(self) -> Slots:
-        loadout = self._controller.loadout
-        return loadout.slots if loadout else self._loader.slots
+        motions = self._controller.motions
+        return motions.slots if motions else self._loader.slots
 
     @method("robot.modelApi")
     def model_api(self, _: NoParams) -> Json:
-        return {"model_api": wire.MODEL_API}
+        return {"model_api": jsonrpc.MODEL_API}
 
     @method("robot.mode")
     def mode(self, _: NoParams) -> Json:
@@ -74,16 +74,16 @@ class PolicyMethods:
         controller = self._controller
         # In this order, so that a change which lands meanwhile is never reported as settled.
         loading = self._finished < self._asked
-        offered, loadout = controller.offered, controller.loadout
-        slots = loadout.slots if loadout else self._loader.slots
+        offered, motions = controller.offered, controller.motions
+        slots = motions.slots if motions else self._loader.slots
         answer = {
             "mode": slots.plan.policy.mode,
             "enabled": slots.plan.policy.enabled,
             "slots": slots.slots_json(),
-            "skills": list(loadout.skills) if loadout else [],
+            "skills": list(motions.skills) if motions else [],
             "homed": is_home(controller),
             "sitting": controller.sequencer.sitting,
-            "pending": loading or loadout is None or offered is not loadout,
+            "pending": loading or motions is None or offered is not motions,
         }
         error = self._loader.change_error
         return {**answer, "change_error": error} if error else answer

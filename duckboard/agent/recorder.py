@@ -58,7 +58,7 @@ class Recorder:
 
     def _save(self, reason: str) -> Path:
         controller = self._loop.controller
-        outcomes = controller.loadout.slots.outcomes if controller.loadout else {}
+        outcomes = controller.motions.slots.outcomes if controller.motions else {}
         header = {
             "reason": reason,
             "duckboard": __version__,

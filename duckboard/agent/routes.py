@@ -7,9 +7,9 @@ from typing import Any, TypeVar, get_type_hints
 
 from duckboard import schema
 from duckboard.errors import Fault
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
+from duckboard.protocol.jsonrpc import Json
 from duckboard.protocol.requests import RpcError
-from duckboard.protocol.wire import Json
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 ACCEPTED: Json = {"accepted": True}
@@ -34,11 +34,11 @@ class Route:
                 raise schema.Mismatch("params", "an object", f"a {type(params).__name__}")
             parsed = schema.parse(self.params, params or {}, unknown)
         except schema.Mismatch as wrong:
-            raise RpcError(wire.INVALID_PARAMS, str(wrong)) from None
+            raise RpcError(jsonrpc.INVALID_PARAMS, str(wrong)) from None
         if unknown:
             known = ", ".join(field.name for field in dataclasses.fields(self.params)) or "none"
             message = f"unknown param {next(iter(unknown))!r:.80}; expected: {known}"
-            raise RpcError(wire.INVALID_PARAMS, message)
+            raise RpcError(jsonrpc.INVALID_PARAMS, message)
         return parsed
 
 

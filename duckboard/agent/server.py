@@ -11,7 +11,7 @@ from typing import Any
 from duckboard.agent.routes import Route
 from duckboard.agent.states import StateFeed
 from duckboard.agent.status_methods import Subscribe
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 from duckboard.protocol.requests import Id, Request, RequestReader, RpcError
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Server:
         try:
             if self._connections > MAX_CONNECTIONS:
                 message = f"too many connections: the agent serves {MAX_CONNECTIONS} at most"
-                writer.write(RpcError(wire.TOO_MANY_CONNECTIONS, message).encode())
+                writer.write(RpcError(jsonrpc.TOO_MANY_CONNECTIONS, message).encode())
             else:
                 # asyncio would log a traceback for each connection that is open at shutdown.
                 with contextlib.suppress(asyncio.CancelledError):
@@ -100,14 +100,14 @@ class _Connection:
             return request.encode()
         try:
             if not (route := self._routes.get(request.method)):
-                raise RpcError(wire.UNKNOWN_METHOD, f"unknown method {request.method!r:.80}")
+                raise RpcError(jsonrpc.UNKNOWN_METHOD, f"unknown method {request.method!r:.80}")
             params = route.parse(request.params)
             if not route.on_arrival:
                 return request.id, route, params
             result = route.handler(params)
         except RpcError as error:
             return None if request.id is None else error.encode(request.id)
-        return None if request.id is None else wire.encode(id=request.id, result=result)
+        return None if request.id is None else jsonrpc.encode(id=request.id, result=result)
 
     async def _answer(self) -> None:
         while (turn := await self._turns.get()) is not None:
@@ -121,12 +121,12 @@ class _Connection:
     async def _carry_out(self, request_id: Id, route: Route, params: object) -> bytes | None:
         try:
             result = route.handler(params)
-            line = wire.encode(
+            line = jsonrpc.encode(
                 id=request_id, result=await result if inspect.isawaitable(result) else result
             )
         except Exception as error:
             log.exception("a request failed")
-            line = RpcError(wire.INTERNAL_ERROR, repr(error)).encode(request_id)
+            line = RpcError(jsonrpc.INTERNAL_ERROR, repr(error)).encode(request_id)
         if isinstance(params, Subscribe):
             self._feed.subscribe(self._send_state, params.hz)
         return None if request_id is None else line

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from duckboard.agent.tick import Loop
 from duckboard.control.controller import LIMP_FALL
-from duckboard.protocol import wire
-from duckboard.protocol.wire import Json
+from duckboard.protocol import jsonrpc
+from duckboard.protocol.jsonrpc import Json
 
 Send = Callable[[bytes], None]
 _MOST_BEHIND = 50  # ticks; older frames are of no use to a live view
@@ -76,8 +76,8 @@ def state(loop: Loop, tick: int) -> Json:
 
 def _encode(frame: Json) -> bytes:
     try:
-        return wire.encode(method="robot.state", params=frame)
+        return jsonrpc.encode(method="robot.state", params=frame)
     except ValueError:
         # JSON has no NaN. Like robotd, send null for a sensor that gave one.
         nulled = json.loads(json.dumps(frame), parse_constant=lambda _: None)
-        return wire.encode(method="robot.state", params=nulled)
+        return jsonrpc.encode(method="robot.state", params=nulled)

@@ -16,8 +16,8 @@ from duckboard.agent.routes import NoParams, method, refused
 from duckboard.agent.tick import Loop
 from duckboard.errors import Fault
 from duckboard.interpreter import bundle_revision
-from duckboard.protocol import wire
-from duckboard.protocol.wire import Json
+from duckboard.protocol import jsonrpc
+from duckboard.protocol.jsonrpc import Json
 from duckboard.schema import Between
 
 Unsigned = Annotated[int, Between(0, 2**32 - 1)]
@@ -48,7 +48,7 @@ class StatusMethods:
     @method("hello")
     def hello(self, _: Hello) -> Json:
         return {
-            "api_version": wire.API_VERSION,
+            "api_version": jsonrpc.API_VERSION,
             "daemon_version": __version__,
             "revision": self._revision,
             "daemon": "duckboard",
@@ -75,23 +75,23 @@ class StatusMethods:
     @method("robot.subscribe")
     def subscribe(self, _: Subscribe) -> Json:
         """Only the answer: the connection itself starts the stream."""
-        loadout = self._loop.controller.loadout
-        if not (loadout and loadout.walk):
-            reason = loadout.unavailable if loadout else "policies are not loaded yet"
+        motions = self._loop.controller.motions
+        if not (motions and motions.walk):
+            reason = motions.unavailable if motions else "policies are not loaded yet"
             return {"accepted": True, "unavailable": reason}
         files = {
             slot: path.name
             for slot in ("walk", "stand", "sitstand", "ground_pick")
-            if (path := loadout.slots.outcomes[slot].choice.path)
+            if (path := motions.slots.outcomes[slot].choice.path)
         }
-        return {"accepted": True, **files, "skills": list(loadout.skills)}
+        return {"accepted": True, **files, "skills": list(motions.skills)}
 
     @method("duckboard.status")
     def status(self, _: NoParams) -> Json:
         loop, loader, controller = self._loop, self._loader, self._loop.controller
         now, ticks = loop.clock(), loop.ring.count
         command_age_s = now - controller.commands.move[1]
-        slots = controller.loadout.slots if controller.loadout else loader.slots
+        slots = controller.motions.slots if controller.motions else loader.slots
         return {
             "pid": os.getpid(),
             "uptime_s": round(now - loop.started, 3),

@@ -63,7 +63,7 @@ class Loop:
             self._vitals_due = ring.count + self.hz
             if vitals := motors.read_vitals(controller.order_waits):
                 controller.battery.measure(vitals.volts)
-        if self.loaded_at_tick is None and controller.loadout:
+        if self.loaded_at_tick is None and controller.motions:
             self.loaded_at_tick = ring.count
         fallen = controller.falls.fallen
         if (down := fallen or controller.falls.falling) != self._down:

@@ -82,7 +82,9 @@ class Body(Protocol):
     """Used by one thread at a time. Every method but `close` may raise BodyFault, and only that."""
 
     kind: str
-    """`fake`, `sim` or `bus`."""
+    """The word for it in `--body`."""
+    real: bool
+    """Whether it has servos that can hurt the robot or a hand."""
 
     def connect(self) -> tuple[WrongSetting, ...]:
         """Make one attempt to open, or reopen, the link and hear from every device.

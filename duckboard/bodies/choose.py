@@ -1,7 +1,7 @@
 """From the text of `--body` to a body."""
 
 from duckboard.bodies.body import Body
-from duckboard.bodies.bus import BusBody
+from duckboard.bodies.bus.body import BusBody
 from duckboard.bodies.fake import FakeBody
 from duckboard.bodies.sim import SimBody
 

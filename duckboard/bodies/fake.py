@@ -11,6 +11,7 @@ class FakeBody:
     """Stands upright at the home pose. With torque on, its joints are at their targets at once."""
 
     kind = "fake"
+    real = False
 
     def __init__(self) -> None:
         self.sample = Sample()

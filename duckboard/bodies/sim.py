@@ -22,6 +22,7 @@ class SimBody:
     """Any error drops the link, so that a late reply is never taken for the next one."""
 
     kind = "sim"
+    real = False
 
     def __init__(self, host: str, port: int, timeout_s: float = TIMEOUT_S) -> None:
         self._address = host, port

@@ -13,10 +13,10 @@ from duckboard.errors import InstallationFault
 from duckboard.interpreter import python_command
 from duckboard.policy.gate import Gate
 from duckboard.policy.synthetic import write_synthetic
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 from duckboard.protocol.client import Client, DaemonUnreachable, Refused
 
-_PATIENCE_S = 300  # enough for an emulated board on a busy machine
+_TIMEOUT_S = 300  # enough for an emulated board on a busy machine
 _SET = ("velstand", "alpha_sitstand", "alpha_ground_pick", "ball_kick_left", "ball_kick_right")
 _CONFIG = """\
 [policy]
@@ -79,7 +79,7 @@ def _agent(folder: Path) -> Iterator[Client]:
         if agent.poll() is not None:
             raise _surprise(f"the agent to run: {log_path.read_text(errors='replace')[-2000:]}")
         with contextlib.suppress(DaemonUnreachable):
-            clients.append(Client(socket_path, _PATIENCE_S))
+            clients.append(Client(socket_path, _TIMEOUT_S))
         return bool(clients)
 
     with log_path.open("wb") as log, subprocess.Popen(command, stderr=log, cwd=folder) as agent:
@@ -97,7 +97,7 @@ def _walks(client: Client) -> bool:
 
 
 def _show_status(client: Client) -> None:
-    hello = client.call("hello", api_version=wire.API_VERSION)
+    hello = client.call("hello", api_version=jsonrpc.API_VERSION)
     echo_status(hello, *map(client.call, ("robot.health", "robot.policies", "duckboard.status")))
 
 
@@ -107,7 +107,7 @@ def _heading(text: str) -> None:
 
 
 def _wait(condition: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + _PATIENCE_S
+    deadline = time.monotonic() + _TIMEOUT_S
     while not condition():
         if time.monotonic() > deadline:
             raise _surprise(what)

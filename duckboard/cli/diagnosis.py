@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from duckboard.diagnostics.catalog import FAILED, NOTE
 from duckboard.diagnostics.diagnosis import Diagnosis
 from duckboard.diagnostics.findings import Finding
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 from duckboard.text import printable
 
 _SUMMARY_COLUMN = 22

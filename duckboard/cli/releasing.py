@@ -13,10 +13,10 @@ import click
 from duckboard.cli.options import json_option, root_option, socket_option
 from duckboard.cli.output import echo
 from duckboard.paths import Root
-from duckboard.release.site import Patience, Site
+from duckboard.release.machine import Machine, Timeouts
 from duckboard.release.systemd import Systemd
 
-_DEFAULT = Patience()
+_DEFAULT = Timeouts()
 _Command = Callable[..., None]
 
 downgrade_option = click.option(
@@ -34,8 +34,8 @@ def _seconds_option(name: str, default: float, meaning: str) -> Callable[[_Comma
     )
 
 
-def with_site(function: _Command) -> _Command:
-    """Give a command its `site`, and `as_json`."""
+def with_machine(function: _Command) -> _Command:
+    """Give a command its `machine`, and `as_json`."""
 
     @_seconds_option("--wait", _DEFAULT.safe_s, "How long to wait for a moving robot to stop.")
     @_seconds_option("--start-timeout", _DEFAULT.start_s, "How long the agent may take to be up.")
@@ -51,8 +51,8 @@ def with_site(function: _Command) -> _Command:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         os.umask(0o022)
         systemd = Systemd() if root.folder is None and Systemd.is_running() else None
-        patience = Patience(safe_s=wait, start_s=start_timeout, watch_s=watch)
-        function(Site(root, systemd, socket_path, patience, _progress), **options)
+        timeouts = Timeouts(safe_s=wait, start_s=start_timeout, watch_s=watch)
+        function(Machine(root, systemd, socket_path, timeouts, _progress), **options)
 
     return command
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from duckboard.cli.output import echo
 from duckboard.diagnostics.replay import TOLERANCE, Comparison
-from duckboard.policy.training import JOINT_ORDER
+from duckboard.model.metadata import JOINT_ORDER
 
 _FIGURES = ("recorded_mean", "replayed_mean", "rms_difference", "max_difference", "max_at_s")
 

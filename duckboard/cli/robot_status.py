@@ -2,7 +2,7 @@
 
 from duckboard.cli.output import echo
 from duckboard.cli.slots import echo_slots
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 
 def echo_status(hello: Json, health: Json, policies: Json, agent: Json | None = None) -> None:

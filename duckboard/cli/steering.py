@@ -4,7 +4,7 @@ import contextlib
 import math
 
 from duckboard.protocol.client import Client, DaemonUnreachable, Refused
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 KEYS = """\
 SPACE  disable: the policy stops, and the robot holds its pose

@@ -7,17 +7,17 @@ from duckboard.cli.output import echo, echo_json
 from duckboard.cli.slots import echo_slots
 from duckboard.errors import Fault, RobotFault
 from duckboard.protocol.client import Client
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 # The gate may take 10 s twice over, after a start that takes as long on the board.
-PATIENCE_S = 60
+TIMEOUT_S = 60
 
 
 def report_swap(
     client: Client, slots: Sequence[str], wanted: str | None, reason: str | None, as_json: bool
 ) -> None:
     """`wanted` is the path, "none", or None for a reset."""
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while True:
         policies = client.call("robot.policies")
         ours = [slot for slot in policies.get("slots", []) if slot.get("slot") in slots]
@@ -27,7 +27,7 @@ def report_swap(
             break
         if time.monotonic() > deadline:
             raise RobotFault(
-                f"the change was accepted, but has not been applied after {PATIENCE_S} s",
+                f"the change was accepted, but has not been applied after {TIMEOUT_S} s",
                 expected="a swap within a few seconds",
                 found="none",
                 fix="see `duckboard status`: a stalled loop takes no new policy",

@@ -7,8 +7,8 @@ from pathlib import Path
 from duckboard import paths
 from duckboard.config.settings import SLOTS, PolicySettings, Skill, SkillTuning, is_off
 from duckboard.errors import ConfigFault
+from duckboard.model.manifest import Entry, ManifestFault, read_manifest
 from duckboard.paths import LIVE, Root
-from duckboard.policy.manifest import Entry, ManifestFault, read_manifest
 
 RESERVED_SKILLS = ("ground_pick", "sit_toggle")
 _DEFAULT_FILES = {

@@ -8,7 +8,8 @@ from typing import Generic, Protocol, TypeVar
 from duckboard.config.settings import SLOTS
 from duckboard.config.slots import Choice, Plan
 from duckboard.errors import Fault
-from duckboard.policy.errors import PolicyFault, RuntimeFault
+from duckboard.model.errors import PolicyFault
+from duckboard.policy.errors import RuntimeFault
 
 
 class Opened(Protocol):

@@ -9,7 +9,7 @@ from duckboard.control.commands import STANDING_TWIST, Commands, Order, Power, S
 from duckboard.control.driver import PAUSE_S, Driver
 from duckboard.control.falls import Falls
 from duckboard.control.frame import Frame
-from duckboard.control.loadout import Loadout, Motion, ticks_in
+from duckboard.control.motions import Motion, MotionTable, ticks_in
 from duckboard.control.targets import Targets
 
 HOME_RAMP_S = 2.0
@@ -30,8 +30,8 @@ class Controller:
     def __init__(self, settings: Settings) -> None:
         hz = settings.control.hz
         self.commands = Commands()
-        self.offered: Loadout | None = None
-        self.loadout: Loadout | None = None
+        self.offered: MotionTable | None = None
+        self.motions: MotionTable | None = None
         self.frame = Frame()
         self.targets = Targets(self.frame.targets)
         self.smoothed = SmoothedCommands(settings)
@@ -82,7 +82,7 @@ class Controller:
         commands, sample = self.commands, self.frame.sample
         self.stepped = self.targets.limited_by = None
         self.smoothed.follow(commands, now)
-        if self.offered is not self.loadout:
+        if self.offered is not self.motions:
             self._swap()
         if self.battery.empty or self._retiring:
             self._mind_battery()
@@ -145,7 +145,7 @@ class Controller:
         self._obeyed = order
 
     def _swap(self) -> None:
-        new, old = self.offered, self.loadout
+        new, old = self.offered, self.motions
         assert new
         if old and old.networks and old.networks != new.networks:
             if self.phase not in (HELD, DRIVING):
@@ -153,13 +153,13 @@ class Controller:
             if (motion := self.driver.motion) and not self._carries_over(motion, old, new):
                 self._enter(HOMING)
                 return
-        self.loadout, self._holding_gain = new, new.policy.gain
+        self.motions, self._holding_gain = new, new.policy.gain
         self.targets.filter.tune(new.policy)
         if self.phase is HELD or (self.phase is DRIVING and not new.walk):
             self._enter(HELD)
 
     @staticmethod
-    def _carries_over(motion: Motion, old: Loadout, new: Loadout) -> bool:
+    def _carries_over(motion: Motion, old: MotionTable, new: MotionTable) -> bool:
         if motion.role == "sitstand" and motion.label == "sit" and new.sit:
             return True  # any sitstand network holds the seat; a ramp would stand the robot up
         same_mode = old.policy.mode == new.policy.mode
@@ -187,7 +187,7 @@ class Controller:
             if not self.homed:
                 self.targets.set(self.frame.sample.positions)
                 self._enter(HOMING)
-            elif self.loadout and self.loadout.walk:
+            elif self.motions and self.motions.walk:
                 self._enter(DRIVING)
 
     def _ramp(self) -> None:
@@ -200,16 +200,16 @@ class Controller:
             self.homed = True
 
     def _drive(self, now: float) -> None:
-        loadout, sequencer, commands = self.loadout, self.sequencer, self.commands
-        assert loadout
+        motions, sequencer, commands = self.motions, self.sequencer, self.commands
+        assert motions
         while commands.skills:
-            sequencer.start(commands.skills.popleft(), loadout)
+            sequencer.start(commands.skills.popleft(), motions)
         if self.falls.falling and not (sequencer.busy or sequencer.sitting):
             self._enter(LIMP_FALL)
             self.falls.begin_limp()
             self.targets.set(self.frame.sample.positions)
             return
-        self.stepped = motion = self.driver.step(loadout, self.smoothed, commands.mouth_rad, now)
+        self.stepped = motion = self.driver.step(motions, self.smoothed, commands.mouth_rad, now)
         if motion:
             self.gain = motion.gain
         else:
@@ -222,12 +222,12 @@ class Controller:
 
     def _mind_battery(self) -> None:
         """Sit, then cut torque. Once begun it goes on, since sitting lets the voltage recover."""
-        loadout = self.loadout
+        motions = self.motions
         self._retiring = self._safety.battery_empty_shutdown and not self.shut_down
         if not self._retiring:
             return
         # robotd, too, allows twice the settling time before it cuts torque.
-        can_sit = loadout and loadout.sit and self._sat_ticks < 2 * loadout.settle_ticks
+        can_sit = motions and motions.sit and self._sat_ticks < 2 * motions.settle_ticks
         if self.phase is DRIVING and can_sit:
             self._sat_ticks += 1
             self.commands.skills.clear()

@@ -3,10 +3,10 @@
 from duckboard.control.battery import Battery
 from duckboard.control.commands import SmoothedCommands
 from duckboard.control.frame import Frame
-from duckboard.control.loadout import Loadout, Motion
+from duckboard.control.motions import Motion, MotionTable
 from duckboard.control.sequencer import Sequencer
 from duckboard.control.targets import Targets
-from duckboard.policy.errors import PolicyFault
+from duckboard.model.errors import PolicyFault
 
 PAUSE_S = 0.2
 
@@ -32,11 +32,11 @@ class Driver:
         self._targets.filter.restart()
 
     def step(
-        self, loadout: Loadout, commands: SmoothedCommands, mouth_rad: float, now: float
+        self, motions: MotionTable, commands: SmoothedCommands, mouth_rad: float, now: float
     ) -> Motion | None:
         """Set the targets and return the motion; or, if the step fails, leave them be."""
         frame, previous = self._frame, self.motion
-        self.motion = motion = self.sequencer.advance(loadout, commands, frame)
+        self.motion = motion = self.sequencer.advance(motions, commands, frame)
         network = motion.network
         self.zeroed = (
             previous is None
@@ -59,7 +59,7 @@ class Driver:
             return None
         self._stepped_at = now
         scale = motion.scale
-        if loadout.policy.voltage_adapt and (supply := self._battery.supply_volts):
-            scale *= loadout.policy.nominal_voltage / supply
+        if motions.policy.voltage_adapt and (supply := self._battery.supply_volts):
+            scale *= motions.policy.nominal_voltage / supply
         self._targets.set(self._targets.filter.follow(frame.action, scale, mouth_rad))
         return motion

@@ -4,7 +4,7 @@ import math
 
 from duckboard.bodies.body import Sample
 from duckboard.config.settings import SafetySettings
-from duckboard.control.loadout import ticks_in
+from duckboard.control.motions import ticks_in
 
 
 class Falls:

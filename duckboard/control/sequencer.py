@@ -4,7 +4,7 @@ import math
 
 from duckboard.control.commands import LEVEL_HEAD, STANDING_TWIST, STILL, SmoothedCommands
 from duckboard.control.frame import Frame
-from duckboard.control.loadout import Loadout, Motion
+from duckboard.control.motions import Motion, MotionTable
 
 _CHAIN_WINDOW_S = 0.15
 
@@ -31,19 +31,19 @@ class Sequencer:
         """End whatever is scripted. The seat stays."""
         self.skill = self._pick_tick = self._rise_tick = None
 
-    def refusal(self, name: str, loadout: Loadout) -> str | None:
+    def refusal(self, name: str, motions: MotionTable) -> str | None:
         """Why `name` cannot start now. Changes nothing, so the socket may ask too."""
         if name == "sit_toggle":
-            if not loadout.sit:
+            if not motions.sit:
                 return "no sitstand policy is loaded"
             return None if self._rise_tick is None else "the robot is still standing up"
-        if name == "ground_pick" and not loadout.ground_pick:
+        if name == "ground_pick" and not motions.ground_pick:
             return "no ground_pick policy is loaded"
-        skill = loadout.skills.get(name)
+        skill = motions.skills.get(name)
         if name != "ground_pick" and not skill:
-            known = [*loadout.skills]
-            known += ["ground_pick"] * bool(loadout.ground_pick) + ["sit_toggle"] * bool(
-                loadout.sit
+            known = [*motions.skills]
+            known += ["ground_pick"] * bool(motions.ground_pick) + ["sit_toggle"] * bool(
+                motions.sit
             )
             return f"no skill named {name!r}; this robot has: {', '.join(known) or 'none'}"
         if self._pick_tick is not None:
@@ -52,8 +52,8 @@ class Sequencer:
             return f"{running} is still running"
         return None
 
-    def start(self, name: str, loadout: Loadout) -> None:
-        if self.refusal(name, loadout):
+    def start(self, name: str, motions: MotionTable) -> None:
+        if self.refusal(name, motions):
             return
         if name == "sit_toggle":
             self._rise_tick = 0 if self.sitting else None
@@ -65,31 +65,31 @@ class Sequencer:
         else:
             self.skill, self._skill_tick, self._asked_again_at = name, 0, -math.inf
 
-    def advance(self, loadout: Loadout, commands: SmoothedCommands, frame: Frame) -> Motion:
+    def advance(self, motions: MotionTable, commands: SmoothedCommands, frame: Frame) -> Motion:
         """Choose the motion, and put what its network sees into `frame`."""
         self.restarted = False
-        if self.skill is not None and (motion := self._skill_stage(loadout)):
+        if self.skill is not None and (motion := self._skill_stage(motions)):
             frame.observe(motion.twist, LEVEL_HEAD, STILL)
             return motion
         if self._pick_tick is not None:
-            if (motion := loadout.ground_pick) and self._pick_tick < motion.ticks:
-                angle = math.tau * self._pick_tick / loadout.pick_period_ticks
+            if (motion := motions.ground_pick) and self._pick_tick < motion.ticks:
+                angle = math.tau * self._pick_tick / motions.pick_period_ticks
                 self._pick_tick += 1
                 frame.observe((math.cos(angle), math.sin(angle), 0.0), LEVEL_HEAD, STILL)
                 return motion
             self._pick_tick = None
-        if (self.sitting or self._rise_tick is not None) and (motion := self._seat(loadout)):
+        if (self.sitting or self._rise_tick is not None) and (motion := self._seat(motions)):
             twist = motion.twist
         else:
             twist = STILL if commands.posing else commands.twist
-            standing = loadout.stand and math.hypot(*twist) <= STANDING_TWIST
-            motion = loadout.stand if standing else loadout.walk
+            standing = motions.stand and math.hypot(*twist) <= STANDING_TWIST
+            motion = motions.stand if standing else motions.walk
             assert motion, "the controller drives only with a walk"
         frame.observe(twist, commands.head, commands.pose)
         return motion
 
-    def _skill_stage(self, loadout: Loadout) -> Motion | None:
-        if skill := loadout.skills.get(self.skill or ""):
+    def _skill_stage(self, motions: MotionTable) -> Motion | None:
+        if skill := motions.skills.get(self.skill or ""):
             length = skill.run.ticks
             asked_again = length - self._asked_again_at <= self._chain_window
             # As in robotd, a skill that unwinds never chains.
@@ -102,11 +102,11 @@ class Sequencer:
         self.skill = None
         return None
 
-    def _seat(self, loadout: Loadout) -> Motion | None:
-        if self.sitting and loadout.sit:
-            return loadout.sit
-        if self._rise_tick is not None and loadout.rise and self._rise_tick < loadout.rise.ticks:
+    def _seat(self, motions: MotionTable) -> Motion | None:
+        if self.sitting and motions.sit:
+            return motions.sit
+        if self._rise_tick is not None and motions.rise and self._rise_tick < motions.rise.ticks:
             self._rise_tick += 1
-            return loadout.rise
+            return motions.rise
         self.sitting, self._rise_tick = False, None
         return None

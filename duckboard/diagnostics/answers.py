@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from duckboard.errors import Fault
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 from duckboard.protocol.client import CallFailed, Client, DaemonUnreachable
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
-PATIENCE_S = 5.0
+TIMEOUT_S = 5.0
 # robotd sends no frames while it waits for its servos.
-FRAME_PATIENCE_S = 1.0
+FRAME_TIMEOUT_S = 1.0
 _NOBODY_LISTENS = ("No such file or directory", "Connection refused", "Not a directory")
 
 
@@ -67,16 +67,16 @@ class Answers:
 def ask_daemon(socket: Path) -> Answers:
     answers: dict[str, Json] = {}
     try:
-        with Client(socket, PATIENCE_S) as client:
+        with Client(socket, TIMEOUT_S) as client:
             pid = client.daemon_pid()
-            hello = client.call("hello", api_version=wire.API_VERSION)
+            hello = client.call("hello", api_version=jsonrpc.API_VERSION)
             methods = {"health": "robot.health", "policies": "robot.policies"}
             for key, method in (methods | {"agent": "duckboard.status"}).items():
                 with contextlib.suppress(CallFailed):
                     answers[key] = client.call(method)
     except (DaemonUnreachable, CallFailed) as fault:
         return Answers(fault)
-    with contextlib.suppress(Fault), Client(socket, FRAME_PATIENCE_S) as client:
+    with contextlib.suppress(Fault), Client(socket, FRAME_TIMEOUT_S) as client:
         answers["state"] = next(client.states())
     # After the answers, so that the start is never placed too early.
     return Answers(None, pid, hello, asked_at=time.time(), **answers)

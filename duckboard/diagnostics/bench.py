@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from duckboard.diagnostics.rehearsal import percentiles, replay
+from duckboard.diagnostics.trace import Step
 from duckboard.policy.network import Floats, open_network, standing_observation
-from duckboard.policy.rehearsal import percentiles, replay
-from duckboard.policy.runtime import LEVELS, PRODUCTION, Tuning
-from duckboard.policy.trace import Step
+from duckboard.policy.runtime import LEVELS, PRODUCTION, SessionTuning
 from duckboard.policy.verdict import Verdict
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 BUS_MS = 8.0  # the longest that a read of the servos and the IMU is known to take
 _TIGHT_SHARE = 0.25  # of the period; a hot board throttles
@@ -27,7 +27,7 @@ RIVALS = (
 
 @dataclass(frozen=True)
 class Timing:
-    tuning: Tuning
+    tuning: SessionTuning
     latency_ms: dict[str, float]
     cpu_ms: float
     """For each period, of all threads: a pool spins while it waits."""
@@ -44,7 +44,7 @@ class Bench:
     clock: Callable[[], float] = time.monotonic
     sleep: Callable[[float], None] = time.sleep
 
-    def time(self, verdict: Verdict, tuning: Tuning = PRODUCTION) -> Timing:
+    def time(self, verdict: Verdict, tuning: SessionTuning = PRODUCTION) -> Timing:
         self.guard()
         late_ms: list[float] = []
         with contextlib.closing(open_network(verdict, tuning=tuning)) as network:

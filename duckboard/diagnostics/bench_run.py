@@ -11,20 +11,20 @@ from duckboard import thermal
 from duckboard.config.layers import read_config
 from duckboard.config.slots import plan_slots
 from duckboard.config.validation import validate_slots
-from duckboard.diagnostics.stillness import require_still
+from duckboard.diagnostics.motion_check import require_still
 from duckboard.diagnostics.watch import sample_states
 from duckboard.errors import ConfigFault
-from duckboard.policy.errors import PolicyFault
+from duckboard.model.errors import PolicyFault
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.protocol.client import Client, UnknownMethod
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 from duckboard.robot import CONTROL_HZ
 
-_FRAMES_PATIENCE_S = 2
+_FRAMES_TIMEOUT_S = 2
 
 
 @dataclass(frozen=True)
-class Request:
+class BenchOptions:
     socket_path: Path
     config_file: Path | None
     policy_dir: Path | None
@@ -33,12 +33,12 @@ class Request:
     compare: bool
 
 
-def run_bench(request: Request, gate: Gate, progress: Callable[[str], None]) -> Json:
+def run_bench(request: BenchOptions, gate: Gate, progress: Callable[[str], None]) -> Json:
     daemon_runs = require_still(request.socket_path)
     runtime = gate.runtime()
     # Only now is it known that numpy and onnxruntime import.
     from duckboard.diagnostics.bench import RIVALS, Bench, budget, judge_tunings, loop_jitter_ms
-    from duckboard.policy.rehearsal import percentiles
+    from duckboard.diagnostics.rehearsal import percentiles
 
     asks_daemon = daemon_runs and not (request.config_file or request.policy_dir)
     paths, hz = _running(request.socket_path) if asks_daemon else _configured(request, gate)
@@ -70,8 +70,8 @@ def run_bench(request: Request, gate: Gate, progress: Callable[[str], None]) -> 
     loop = None
     if daemon_runs:
         progress("watching the daemon's loop")
-        patience_s = request.steps / hz + _FRAMES_PATIENCE_S
-        loop = loop_jitter_ms(sample_states(request.socket_path, request.steps + 1, patience_s), hz)
+        limit_s = request.steps / hz + _FRAMES_TIMEOUT_S
+        loop = loop_jitter_ms(sample_states(request.socket_path, request.steps + 1, limit_s), hz)
     slowest_ms = max(timing.latency_ms["p99"] for timing in timings.values())
     left = budget(hz, slowest_ms, (loop or wake_up)["p99"])
     return {
@@ -103,7 +103,7 @@ def _running(socket_path: Path) -> tuple[dict[str, Path], float]:
     return paths, loop.get("target_hz") or CONTROL_HZ
 
 
-def _configured(request: Request, gate: Gate) -> tuple[dict[str, Path], float]:
+def _configured(request: BenchOptions, gate: Gate) -> tuple[dict[str, Path], float]:
     """What an agent would run, were it started now."""
     settings = read_config(request.config_file).settings
     outcomes = validate_slots(

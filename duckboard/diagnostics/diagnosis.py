@@ -11,9 +11,9 @@ from duckboard.diagnostics.catalog import (
     WARNING,
     Effect,
 )
-from duckboard.diagnostics.evidence import Request
+from duckboard.diagnostics.evidence import DoctorOptions
 from duckboard.diagnostics.findings import Finding, Result, by_cause
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 _BLAME_THE_INSTALLATION = ("runtime.", "installation.damaged")
 _UNKNOWN: Json = {
@@ -31,7 +31,7 @@ _UNKNOWN: Json = {
 
 
 class Diagnosis:
-    def __init__(self, request: Request, results: dict[str, Result]) -> None:
+    def __init__(self, request: DoctorOptions, results: dict[str, Result]) -> None:
         self.strict, self.results = request.strict, results
         self.findings = by_cause([each for one in results.values() for each in one.findings])
         self.facts = dict(_UNKNOWN)

@@ -21,11 +21,11 @@ from duckboard.diagnostics.checks import (
     servos,
 )
 from duckboard.diagnostics.diagnosis import Diagnosis
-from duckboard.diagnostics.evidence import Evidence, Request, in_background
+from duckboard.diagnostics.evidence import DoctorOptions, Evidence, in_background
 from duckboard.diagnostics.findings import Result, finding, no_permission
 from duckboard.policy.gate import Gate
 
-__all__ = ["Diagnosis", "Request", "examine"]
+__all__ = ["Diagnosis", "DoctorOptions", "examine"]
 
 CHECKS: dict[str, Callable[[Evidence], Result]] = {
     "runtime": runtime.check,
@@ -43,7 +43,7 @@ CHECKS: dict[str, Callable[[Evidence], Result]] = {
 DEFAULT_TIMEOUT_S = 60
 
 
-def examine(request: Request, timeout_s: float = DEFAULT_TIMEOUT_S) -> Diagnosis:
+def examine(request: DoctorOptions, timeout_s: float = DEFAULT_TIMEOUT_S) -> Diagnosis:
     deadline = time.monotonic() + timeout_s
     with Gate() as gate:
         evidence = Evidence(request, gate, timeout_s)

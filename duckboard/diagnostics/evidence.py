@@ -20,11 +20,11 @@ from duckboard.diagnostics.answers import Answers, ask_daemon
 from duckboard.diagnostics.findings import is_denial
 from duckboard.errors import ConfigFault
 from duckboard.interpreter import bundle_root
+from duckboard.model.file import read_model
 from duckboard.paths import LIVE, Root
 from duckboard.policy import versions
 from duckboard.policy.errors import RuntimeFault
 from duckboard.policy.gate import Gate, Verdict
-from duckboard.policy.model import read_model
 from duckboard.release.units import AGENT, Units
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ _SHARE_FOR_WAITING = 0.8
 
 
 @dataclass(frozen=True)
-class Request:
+class DoctorOptions:
     """What is None is the daemon's own, or else the robot's default."""
 
     root: Root = LIVE
@@ -60,7 +60,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
 
 class Evidence:
-    def __init__(self, request: Request, gate: Gate, timeout_s: float) -> None:
+    def __init__(self, request: DoctorOptions, gate: Gate, timeout_s: float) -> None:
         self._stop_waiting_at = time.monotonic() + _SHARE_FOR_WAITING * timeout_s
         self.request, self.root, self._gate = request, request.root, gate
         self.live = request.root.folder is None

@@ -6,7 +6,7 @@ from typing import Any
 
 from duckboard.diagnostics.catalog import CATALOG, FAILED, WARNING, Effect, Severity
 from duckboard.errors import Fault
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 
 @dataclass(frozen=True, eq=False)

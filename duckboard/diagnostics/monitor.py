@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from duckboard import robot
 from duckboard.diagnostics.watch import Glance, tilt_degrees
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 
 class Joint(NamedTuple):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from duckboard.diagnostics.rehearsal import Rehearsal, replay
+from duckboard.diagnostics.trace import Step, read_trace
 from duckboard.files import read_regular
 from duckboard.policy.network import Network
-from duckboard.policy.rehearsal import Rehearsal, replay
-from duckboard.policy.trace import Step, read_trace
 from duckboard.recording.file import MAX_UNPACKED_BYTES, Recording, RecordingFault, parse_recording
 
 TOLERANCE = 1e-5

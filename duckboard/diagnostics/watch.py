@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from duckboard.errors import RobotFault
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 from duckboard.protocol.client import Client
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 _STATE_HZ = 10
 _STALE_S = 2.0
@@ -33,11 +33,11 @@ def tilt_degrees(gravity: Sequence[float | None]) -> float | None:
     return math.degrees(math.atan2(math.hypot(x, y), -z)) if math.hypot(x, y, z) > 0 else None
 
 
-def sample_states(socket_path: Path, count: int, patience_s: float) -> list[Json]:
+def sample_states(socket_path: Path, count: int, limit_s: float) -> list[Json]:
     """The next `count` ticks, or those that come in time."""
     states: list[Json] = []
-    deadline = time.monotonic() + patience_s
-    with contextlib.suppress(RobotFault), Client(socket_path, patience_s) as client:
+    deadline = time.monotonic() + limit_s
+    with contextlib.suppress(RobotFault), Client(socket_path, limit_s) as client:
         for state in client.states():
             states.append(state)
             if len(states) >= count or time.monotonic() > deadline:
@@ -62,7 +62,7 @@ class Watch:
 
     def glance(self) -> Glance:
         with Client(self._socket_path) as client:
-            hello = client.call("hello", api_version=wire.API_VERSION)
+            hello = client.call("hello", api_version=jsonrpc.API_VERSION)
             health, policies = client.call("robot.health"), client.call("robot.policies")
         state, received = self._latest
         fresh = time.monotonic() - received < _STALE_S

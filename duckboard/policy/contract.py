@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from duckboard.policy.errors import ContractFault, ShapeFault
-from duckboard.policy.model import Model
+from duckboard.model.errors import ContractFault, ShapeFault
+from duckboard.model.file import Model
 from duckboard.robot import ACTION_WIDTH, OBSERVATION_WIDTH
 
 OBSERVATION = "obs"

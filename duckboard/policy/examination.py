@@ -3,28 +3,28 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from duckboard.model.file import parse_model, read_model
+from duckboard.model.manifest import read_manifest
+from duckboard.model.metadata import joint_order_difference, training_warnings
 from duckboard.paths import LIVE, Root
 from duckboard.policy import versions
 from duckboard.policy.contract import read_contract
-from duckboard.policy.manifest import read_manifest
-from duckboard.policy.model import parse_model, read_model
 from duckboard.policy.runtime import import_runtime, open_session
 from duckboard.policy.synthetic import SYNTHETIC_KEY, synthetic_model
-from duckboard.policy.training import joint_order_difference, training_warnings
 from duckboard.policy.verdict import Verdict
 
 _BUILT_IN = Path("the built-in model")
 
 
 @dataclass(frozen=True)
-class Request:
+class Examination:
     path: Path | None  # None for the built-in good model
     run: bool = False
     root: Root = LIVE
     judge_for: str | None = None
 
 
-def examine(request: Request) -> Verdict:
+def examine(request: Examination) -> Verdict:
     installed = import_runtime().__version__
     warnings: list[str] = []
     if request.path is None:

@@ -10,9 +10,10 @@ from typing import Self
 
 from duckboard.errors import Fault
 from duckboard.files import MIB
+from duckboard.model.errors import HarmfulPolicy, OpenFault
 from duckboard.paths import LIVE, Root
-from duckboard.policy.errors import BrokenRuntime, HarmfulPolicy, OpenFault, RuntimeFault
-from duckboard.policy.examination import Request
+from duckboard.policy.errors import BrokenRuntime, RuntimeFault
+from duckboard.policy.examination import Examination
 from duckboard.policy.helper import MEMORY_LIMIT, Job
 from duckboard.policy.runtime import packaged_version
 from duckboard.policy.supervisor import Death, Helper, can_fork
@@ -23,7 +24,7 @@ __all__ = ["DEFAULT_TIMEOUT_S", "Gate", "Verdict"]
 
 DEFAULT_TIMEOUT_S = 10
 _FILE_SHARE = 0.8  # of the timeout; the rest is for finding out whom to blame
-_BUILT_IN_PATIENCE_S = 20
+_BUILT_IN_TIMEOUT_S = 20
 _BUILT_IN_TIMES = 4  # a real policy is examined within this many times the built-in model's time
 _CPU_LISTS = (Path("/sys/devices/system/cpu/possible"), Path("/sys/devices/system/cpu/present"))
 
@@ -75,18 +76,18 @@ class Gate:
 
     def validate(self, path: Path, *, run: bool = False, root: Root = LIVE) -> Verdict:
         """Every step of the gate. `run` adds the warm-up; without it nothing is computed."""
-        request = Request(path, run, root, self.judge_for)
-        patience_s = self._timeout_s * _FILE_SHARE
+        request = Examination(path, run, root, self.judge_for)
+        limit_s = self._timeout_s * _FILE_SHARE
         with self._turn:
-            answer = self._ask(request, patience_s)
+            answer = self._ask(request, limit_s)
             if isinstance(answer, Death | HarmfulPolicy | OpenFault):
                 fair_s = _BUILT_IN_TIMES * self._time_built_in_model(run)
-                if isinstance(answer, Death) and answer.timed_out and fair_s > patience_s:
+                if isinstance(answer, Death) and answer.timed_out and fair_s > limit_s:
                     answer = self._ask(request, fair_s)  # the machine was slow, not the file
         if isinstance(answer, Death):
             raise HarmfulPolicy(
                 f"onnxruntime {answer.how} on this file, though it handles a known good one",
-                expected=f"an answer within {patience_s:.3g} s and {MEMORY_LIMIT // MIB} MiB",
+                expected=f"an answer within {limit_s:.3g} s and {MEMORY_LIMIT // MIB} MiB",
                 found=f"onnxruntime {self._version} {answer}",
                 fix="do not load this file: export it again, without loops or huge tensors",
                 path=path,
@@ -95,7 +96,7 @@ class Gate:
             raise answer
         return answer
 
-    def _ask(self, request: Request, timeout_s: float) -> Verdict | Fault | Death:
+    def _ask(self, request: Examination, timeout_s: float) -> Verdict | Fault | Death:
         folder = None
         if request.path and not request.path.is_absolute():
             with contextlib.suppress(OSError):  # the working directory has been deleted
@@ -111,7 +112,7 @@ class Gate:
         """If a model that is known to be good fails too, the runtime is to blame."""
         self._ready_helper()
         start = time.monotonic()
-        answer = self._ask(Request(None, run), max(self._timeout_s, _BUILT_IN_PATIENCE_S))
+        answer = self._ask(Examination(None, run), max(self._timeout_s, _BUILT_IN_TIMEOUT_S))
         if not isinstance(answer, Verdict):
             how = answer.how if isinstance(answer, Death) else "fails"
             raise BrokenRuntime(

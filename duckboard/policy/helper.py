@@ -19,19 +19,20 @@ from typing import BinaryIO, NoReturn
 
 from duckboard.errors import Fault
 from duckboard.files import MIB
-from duckboard.policy.errors import OpenFault, RuntimeFault
-from duckboard.policy.examination import Request, examine
+from duckboard.model.errors import OpenFault
+from duckboard.policy.errors import RuntimeFault
+from duckboard.policy.examination import Examination, examine
 from duckboard.policy.runtime import import_runtime, one_line, release_memory
 from duckboard.policy.verdict import Verdict
 
-IMPORT_PATIENCE_S = 180  # an emulated CPU on a busy machine can take a minute
+IMPORT_TIMEOUT_S = 180  # an emulated CPU on a busy machine can take a minute
 MEMORY_LIMIT = 384 * MIB  # beyond the runtime's own; the board has 1 GB
 _ORPHAN_GRACE_S = 5
 
 
 @dataclass(frozen=True)
 class Job:
-    request: Request
+    request: Examination
     folder: str | None  # the caller's working directory, where the path is relative
     timeout_s: float
 
@@ -41,7 +42,7 @@ def serve(forks: bool) -> NoReturn:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not be taken for an answer
     _limit("RLIMIT_CORE", 0)
-    _end_after(IMPORT_PATIENCE_S)
+    _end_after(IMPORT_TIMEOUT_S)
     with contextlib.suppress(EOFError, BrokenPipeError):  # the parent has gone
         try:
             version = str(import_runtime().__version__)
@@ -66,7 +67,7 @@ def _fork_workers(answers: BinaryIO) -> NoReturn:
     # A first session builds onnxruntime's tables of operators. Now that a worker has survived
     # that, do it here once, for all the later ones.
     with contextlib.suppress(Fault):
-        examine(Request(None))
+        examine(Examination(None))
     gc.freeze()
     while True:
         _fork_worker(pickle.load(sys.stdin.buffer), answers)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from duckboard.model.errors import ChangedPolicy, StepFault
+from duckboard.model.file import Model, read_model
 from duckboard.policy.contract import OBSERVATION, STATE_INPUTS, STATE_OUTPUTS, read_contract
-from duckboard.policy.errors import ChangedPolicy, StepFault
-from duckboard.policy.model import Model, read_model
 from duckboard.policy.runtime import (
     PRODUCTION,
     Session,
-    Tuning,
+    SessionTuning,
     one_line,
     open_session,
     release_memory,
@@ -149,7 +149,7 @@ class Network:
 
 
 def open_network(
-    verdict: Verdict, *, hz: float = CONTROL_HZ, tuning: Tuning = PRODUCTION
+    verdict: Verdict, *, hz: float = CONTROL_HZ, tuning: SessionTuning = PRODUCTION
 ) -> Network:
     """Open, in this process, the very bytes that passed the gate, and warm them up."""
     try:
@@ -160,7 +160,7 @@ def open_network(
         release_memory()  # opening takes several times the model's size
 
 
-def _open_unchanged(verdict: Verdict, tuning: Tuning) -> Network:
+def _open_unchanged(verdict: Verdict, tuning: SessionTuning) -> Network:
     model = read_model(verdict.path, verdict.root)
     if model.digest != verdict.digest:
         raise ChangedPolicy(

@@ -7,8 +7,9 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any
 
-from duckboard.policy.errors import BrokenRuntime, HarmfulPolicy, MissingRuntime, OpenFault
-from duckboard.policy.model import Model
+from duckboard.model.errors import HarmfulPolicy, OpenFault
+from duckboard.model.file import Model
+from duckboard.policy.errors import BrokenRuntime, MissingRuntime
 from duckboard.policy.versions import FLOOR, INSTALL, require_floor, spell
 
 INTRA_THREADS = 1  # on four A55 cores a pool costs a network this small more than it gains
@@ -25,14 +26,14 @@ Session = Any  # onnxruntime.InferenceSession, which has no type hints
 
 
 @dataclass(frozen=True)
-class Tuning:
+class SessionTuning:
     """What a benchmark may vary. 0 threads leaves the choice to onnxruntime."""
 
     threads: int = INTRA_THREADS
     level: str = "level3"  # robotd's, so that both compute the same actions
 
 
-PRODUCTION = Tuning()
+PRODUCTION = SessionTuning()
 
 
 def import_runtime() -> Any:
@@ -69,7 +70,7 @@ def packaged_version(package: str) -> str:
         return "(version unknown)"
 
 
-def session_options(tuning: Tuning = PRODUCTION) -> Any:
+def session_options(tuning: SessionTuning = PRODUCTION) -> Any:
     onnxruntime = import_runtime()
     onnxruntime.disable_telemetry_events()  # Windows's; Linux's is off since `import duckboard`
     options = onnxruntime.SessionOptions()
@@ -83,7 +84,7 @@ def session_options(tuning: Tuning = PRODUCTION) -> Any:
     return options
 
 
-def open_session(model: Model, tuning: Tuning = PRODUCTION) -> Session:
+def open_session(model: Model, tuning: SessionTuning = PRODUCTION) -> Session:
     onnxruntime = import_runtime()
     options = session_options(tuning)
     try:

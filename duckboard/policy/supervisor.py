@@ -19,7 +19,7 @@ import duckboard
 from duckboard.errors import Fault
 from duckboard.files import MIB
 from duckboard.interpreter import python_command
-from duckboard.policy.helper import IMPORT_PATIENCE_S, MEMORY_LIMIT, Job
+from duckboard.policy.helper import IMPORT_TIMEOUT_S, MEMORY_LIMIT, Job
 from duckboard.policy.verdict import Verdict
 
 _WATCH_PERIOD_S = 0.02
@@ -75,9 +75,9 @@ class Helper:
     def wait_until_ready(self) -> str | Fault | Death:
         """The version of the onnxruntime that it imported."""
         try:
-            message = self._messages.get(timeout=IMPORT_PATIENCE_S)
+            message = self._messages.get(timeout=IMPORT_TIMEOUT_S)
         except queue.Empty:
-            return Death(f"gave no answer in {IMPORT_PATIENCE_S} s")
+            return Death(f"gave no answer in {IMPORT_TIMEOUT_S} s")
         return message if isinstance(message, str | Fault) else self._own_death()
 
     def ask(self, job: Job) -> Verdict | Fault | Death:

@@ -6,9 +6,9 @@ import struct
 from collections.abc import Sequence
 from pathlib import Path
 
+from duckboard.model.metadata import HOME, JOINT_ORDER
+from duckboard.model.protobuf import encode
 from duckboard.policy.contract import ACTIONS, OBSERVATION, STATE_INPUTS, STATE_OUTPUTS
-from duckboard.policy.protobuf import encode
-from duckboard.policy.training import HOME, JOINT_ORDER
 from duckboard.robot import ACTION_WIDTH, OBSERVATION_WIDTH
 
 SYNTHETIC_KEY = "duckboard.synthetic"

@@ -3,9 +3,10 @@
 import re
 from typing import NamedTuple
 
-from duckboard.policy.errors import BrokenRuntime, OldRuntime, StampFault
-from duckboard.policy.header import DEFAULT_DOMAIN, Header
-from duckboard.policy.model import Model
+from duckboard.model.errors import StampFault
+from duckboard.model.file import Model
+from duckboard.model.header import DEFAULT_DOMAIN, Header
+from duckboard.policy.errors import BrokenRuntime, OldRuntime
 
 Release = tuple[int, int]
 

@@ -10,8 +10,8 @@ from typing import Self
 
 from duckboard.errors import Blame, RobotFault
 from duckboard.files import MIB
-from duckboard.protocol import wire
-from duckboard.protocol.wire import Json
+from duckboard.protocol import jsonrpc
+from duckboard.protocol.jsonrpc import Json
 
 _MAX_ANSWER_BYTES = 4 * MIB
 
@@ -100,7 +100,7 @@ class Client:
 
     def call(self, method: str, **params: object) -> Json:
         self._last_id += 1
-        self._send(wire.encode(id=self._last_id, method=method, params=params))
+        self._send(jsonrpc.encode(id=self._last_id, method=method, params=params))
         answer = self._receive()
         while "method" in answer or answer.get("id") not in (self._last_id, None):
             answer = self._receive()
@@ -108,12 +108,12 @@ class Client:
             case {"result": dict(result)}:
                 return result
             case {"error": {"code": code, "message": message}}:
-                kind = UnknownMethod if code == wire.UNKNOWN_METHOD else CallFailed
+                kind = UnknownMethod if code == jsonrpc.UNKNOWN_METHOD else CallFailed
             case _:
                 kind, message = CallFailed, str(answer)[:200]
         raise kind(
             f"{method} failed: {message}",
-            expected=f"an answer of API {wire.API_VERSION}",
+            expected=f"an answer of API {jsonrpc.API_VERSION}",
             found=str(message),
             fix="run `duckboard status` to see which daemon this is",
             path=self.path,
@@ -124,7 +124,7 @@ class Client:
         return require_accepted(method, self.call(method, **params))
 
     def notify(self, method: str, **params: object) -> None:
-        self._send(wire.encode(method=method, params=params))
+        self._send(jsonrpc.encode(method=method, params=params))
 
     def states(self, hz: int = 0) -> Iterator[Json]:
         """Subscribe, and yield each `robot.state`. A `call` meanwhile drops the frames it meets."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NoReturn
 
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 
 Id = int | str | None
 
@@ -24,7 +24,7 @@ class RpcError(Exception):
         self.code = code
 
     def encode(self, request_id: Id = None) -> bytes:
-        return wire.encode(id=request_id, error={"code": self.code, "message": str(self)[:500]})
+        return jsonrpc.encode(id=request_id, error={"code": self.code, "message": str(self)[:500]})
 
 
 class RequestReader:
@@ -45,10 +45,10 @@ class RequestReader:
         if self._discarding:
             return
         self._line += piece
-        if len(self._line) > wire.MAX_LINE_BYTES:
+        if len(self._line) > jsonrpc.MAX_LINE_BYTES:
             self._line, self._discarding = b"", True
             yield RpcError(
-                wire.LINE_TOO_LONG, f"a line may have {wire.MAX_LINE_BYTES} bytes at most"
+                jsonrpc.LINE_TOO_LONG, f"a line may have {jsonrpc.MAX_LINE_BYTES} bytes at most"
             )
 
 
@@ -63,14 +63,14 @@ def _parse(line: bytes) -> Request | RpcError:
     try:
         message = _decode(line.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
-        return RpcError(wire.PARSE_ERROR, f"not JSON: {error}")
+        return RpcError(jsonrpc.PARSE_ERROR, f"not JSON: {error}")
     match message:
         case {"jsonrpc": "2.0", "method": str(method)}:
             number = message.get("id")
             if isinstance(number, str | None) or (type(number) is int and 0 <= number < 1 << 64):
                 return Request(number, method, message.get("params"))
     return RpcError(
-        wire.PARSE_ERROR,
+        jsonrpc.PARSE_ERROR,
         'not a request: expected {"jsonrpc": "2.0", "method": ...}, '
         "with an id that is a string or an unsigned integer",
     )

@@ -5,9 +5,9 @@ import time
 from dataclasses import dataclass
 
 from duckboard.protocol.client import CallFailed, Client, DaemonUnreachable, SocketForbidden
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 from duckboard.release.errors import NotSafe
-from duckboard.release.site import Site
+from duckboard.release.machine import Machine
 from duckboard.release.slots import lost_slots
 
 # One slow second is the board's doing. This many bad answers in one watch are the release's.
@@ -37,34 +37,34 @@ class Snapshot:
         return int(self.health.get("control_loop", {}).get("ticks", 0))
 
 
-def snapshot(site: Site) -> Snapshot | None:
+def snapshot(machine: Machine) -> Snapshot | None:
     try:
-        with Client(site.socket) as client:
+        with Client(machine.socket) as client:
             return Snapshot(client.call("robot.health"), client.call("robot.policies"))
     except (DaemonUnreachable, CallFailed):
         return None
 
 
-def wait_until_safe(site: Site) -> None:
-    deadline = time.monotonic() + site.patience.safe_s
+def wait_until_safe(machine: Machine) -> None:
+    deadline = time.monotonic() + machine.timeouts.safe_s
     announced = False
-    while reason := _why_unsafe(site):
+    while reason := _why_unsafe(machine):
         if time.monotonic() >= deadline:
             raise NotSafe(
                 f"the robot is not safe to restart: {reason}",
-                expected=f"that it stands still within {site.patience.safe_s:g} s",
+                expected=f"that it stands still within {machine.timeouts.safe_s:g} s",
                 found=reason,
                 fix="stop the robot, and run this again; nothing was switched",
             )
         if not announced:
-            site.say(f"waiting for the robot: {reason}")
+            machine.say(f"waiting for the robot: {reason}")
             announced = True
-        time.sleep(site.patience.poll_s)
+        time.sleep(machine.timeouts.poll_s)
 
 
-def _why_unsafe(site: Site) -> str | None:
+def _why_unsafe(machine: Machine) -> str | None:
     try:
-        with Client(site.socket) as client:
+        with Client(machine.socket) as client:
             answer = client.call("robot.safeToRestart")
     except SocketForbidden:
         raise
@@ -96,22 +96,22 @@ def _same_fault(before: Snapshot, now: Snapshot) -> bool:
     return before.unhealthy and old == new
 
 
-def watch(site: Site, before: Snapshot | None, *, may_drop: bool = False) -> str | None:
+def watch(machine: Machine, before: Snapshot | None, *, may_drop: bool = False) -> str | None:
     """Wait for the agent to come up, then see that it stays so. Returns what went wrong."""
-    patience = site.patience
-    deadline = time.monotonic() + patience.start_s
+    timeouts = machine.timeouts
+    deadline = time.monotonic() + timeouts.start_s
     is_up, strikes, ticks = False, 0, 0
     while True:
-        now = snapshot(site)
+        now = snapshot(machine)
         if now:
             if now.ticks < ticks:
                 return "the agent died and was started again"
             ticks = now.ticks
         problem = regression(before, now, may_drop=may_drop)
         if not (is_up or problem):
-            is_up, deadline = True, time.monotonic() + patience.watch_s
-            site.say(f"watching its health for {patience.watch_s:g} s")
+            is_up, deadline = True, time.monotonic() + timeouts.watch_s
+            machine.say(f"watching its health for {timeouts.watch_s:g} s")
         strikes += bool(is_up and problem)
         if strikes >= _STRIKES or (time.monotonic() >= deadline and not (is_up and problem)):
             return problem
-        time.sleep(patience.poll_s)
+        time.sleep(timeouts.poll_s)

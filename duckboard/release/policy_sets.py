@@ -9,7 +9,7 @@ from pathlib import Path
 from duckboard.paths import Root
 from duckboard.release.contents import Kind, file_digest, set_index
 from duckboard.release.payload import from_folder
-from duckboard.release.shelf import Shelf
+from duckboard.release.version_store import VersionStore
 
 
 @contextlib.contextmanager
@@ -28,8 +28,8 @@ def staged_set(folder: Path, files: Iterable[Path], version: str) -> Iterator[Pa
 
 def lay_policy_set(root: Path, folder: Path, version: str = "0") -> None:
     """Make the files in `folder` the current set of the system in `root`, with no validation."""
-    shelf = Shelf.of(Kind.POLICIES, Root(root.resolve()))
+    store = VersionStore.of(Kind.POLICIES, Root(root.resolve()))
     index = folder / Kind.POLICIES.index_name
     files = [path for path in folder.rglob("*") if path.is_file() and path != index]
     with staged_set(folder, files, version) as staged:
-        shelf.point("current", shelf.add(from_folder(Kind.POLICIES, staged)))
+        store.point("current", store.add(from_folder(Kind.POLICIES, staged)))

@@ -1,6 +1,6 @@
 """Compares two reports of the slots, from `duckboard check` or from `robot.policies`."""
 
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 
 def _entries(report: Json) -> dict[str, Json]:

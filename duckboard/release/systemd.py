@@ -6,7 +6,7 @@ from pathlib import Path
 
 from duckboard.release.errors import SystemdRefused
 
-_PATIENCE_S = 200.0
+_TIMEOUT_S = 200.0
 
 
 class Systemd:
@@ -20,7 +20,7 @@ class Systemd:
     def is_active(self, unit: str) -> bool:
         return self.state(unit) not in ("inactive", "failed")
 
-    def call(self, *words: str, timeout_s: float = _PATIENCE_S) -> str:
+    def call(self, *words: str, timeout_s: float = _TIMEOUT_S) -> str:
         command = ["systemctl", *words]
         try:
             done = subprocess.run(

@@ -9,14 +9,14 @@ from packaging.version import Version
 from duckboard import paths
 from duckboard.errors import Fault
 from duckboard.release import validation
+from duckboard.release.activation import exclusively, try_out
 from duckboard.release.contents import Contents, Kind
 from duckboard.release.errors import Downgrade, FailedTrial, NotInstalled, WrongArchitecture
 from duckboard.release.history import Event, read_history
+from duckboard.release.machine import Machine
 from duckboard.release.payload import Payload, from_archive
-from duckboard.release.shelf import STOCK, Shelf
 from duckboard.release.signature import verified_copy
-from duckboard.release.site import Site
-from duckboard.release.trial import exclusively, try_out
+from duckboard.release.version_store import STOCK, VersionStore
 
 _ARCHITECTURES = {"aarch64": "arm64", "x86_64": "amd64"}
 _ELF_MACHINES = {b"\xb7\0": "arm64", b"\x3e\0": "amd64"}
@@ -30,109 +30,111 @@ class Outcome:
     changed: bool
 
 
-def install_archive(site: Site, archive: Path, *, allow_downgrade: bool = False) -> Outcome:
-    site.current_release()
-    with exclusively(site):
-        site.say(f"verifying {archive.name}")
-        with verified_copy(archive, site.root) as file:
-            return install_payload(site, from_archive(file, archive), allow_downgrade)
+def install_archive(machine: Machine, archive: Path, *, allow_downgrade: bool = False) -> Outcome:
+    machine.current_release()
+    with exclusively(machine):
+        machine.say(f"verifying {archive.name}")
+        with verified_copy(archive, machine.root) as file:
+            return install_payload(machine, from_archive(file, archive), allow_downgrade)
 
 
-def install_payload(site: Site, payload: Payload, allow_downgrade: bool) -> Outcome:
+def install_payload(machine: Machine, payload: Payload, allow_downgrade: bool) -> Outcome:
     """The caller holds the lock, and vouches for `payload`."""
     contents = payload.contents
-    shelf = site.shelf(contents.kind)
-    require_architecture(site, payload)
-    if shelf.holds(shelf.current, contents):
+    store = machine.store(contents.kind)
+    require_architecture(machine, payload)
+    if store.holds(store.current, contents):
         return Outcome(contents.kind, contents.version, changed=False)
     if not allow_downgrade:
-        _refuse_downgrade(shelf.contents(shelf.current), payload)
-    if shelf.previous and shelf.holds(shelf.previous, contents):
-        name = shelf.previous
+        _refuse_downgrade(store.contents(store.current), payload)
+    if store.previous and store.holds(store.previous, contents):
+        name = store.previous
     else:
-        site.say(f"unpacking {contents.kind.noun} {contents.version}")
-        name = shelf.add(payload)
-    _validate_and_try(site, shelf, name, f"installing {payload.source.name}")
+        machine.say(f"unpacking {contents.kind.noun} {contents.version}")
+        name = store.add(payload)
+    _validate_and_try(machine, store, name, f"installing {payload.source.name}")
     return Outcome(contents.kind, contents.version, changed=True)
 
 
-def roll_back(site: Site, kind: Kind) -> Outcome:
+def roll_back(machine: Machine, kind: Kind) -> Outcome:
     """Swap `current` and `previous`, with the same care as an update."""
-    site.current_release()
-    shelf = site.shelf(kind)
-    with exclusively(site):
-        if reason := why_no_way_back(site.root, shelf):
-            raise _no_way_back(shelf, reason)
-        name = str(shelf.previous)
-        _validate_and_try(site, shelf, name, _ON_REQUEST)
-        return Outcome(kind, shelf.version(name) or name, changed=True)
+    machine.current_release()
+    store = machine.store(kind)
+    with exclusively(machine):
+        if reason := why_no_way_back(machine.root, store):
+            raise _no_way_back(store, reason)
+        name = str(store.previous)
+        _validate_and_try(machine, store, name, _ON_REQUEST)
+        return Outcome(kind, store.version(name) or name, changed=True)
 
 
-def why_no_way_back(root: paths.Root, shelf: Shelf) -> str | None:
-    name = shelf.previous
-    if name is None or name == shelf.current:
+def why_no_way_back(root: paths.Root, store: VersionStore) -> str | None:
+    name = store.previous
+    if name is None or name == store.current:
         return "none was installed before this one"
-    contents, in_use = shelf.contents(name), shelf.contents(shelf.current)
-    ours = (shelf.kind, shelf.current, Event.TRIAL)
+    contents, in_use = store.contents(name), store.contents(store.current)
+    ours = (store.kind, store.current, Event.TRIAL)
     trials = [each for each in read_history(root) if (each.kind, each.name, each.event) == ours]
     # A second rollback would bring back the very build that the first removed.
     rolled_back = bool(trials) and trials[-1].reason.startswith(_ON_REQUEST)
-    if not shelf.current or rolled_back or (contents and in_use and _is_older(in_use, contents)):
+    if not store.current or rolled_back or (contents and in_use and _is_older(in_use, contents)):
         return f"the other one here, {name}, is newer"
-    if contents and (damage := contents.damage(shelf.folders / name)):
+    if contents and (damage := contents.damage(store.folders / name)):
         return f"in {name}, {damage}"
     return None
 
 
-def require_architecture(site: Site, payload: Payload) -> None:
-    machine = _ARCHITECTURES.get(platform.machine(), platform.machine())
-    if (card := _architecture_of_card(site)) not in (None, machine):
+def require_architecture(machine: Machine, payload: Payload) -> None:
+    arch = _ARCHITECTURES.get(platform.machine(), platform.machine())
+    if (card := _architecture_of_card(machine)) not in (None, arch):
         raise WrongArchitecture(
-            f"is a system for {card}, whose programs this {machine} machine cannot run",
-            expected=f"a system for {machine}",
+            f"is a system for {card}, whose programs this {arch} machine cannot run",
+            expected=f"a system for {arch}",
             found=str(card),
             fix="run this on the robot itself, or make the card with `python -m tools bake`",
-            path=site.root.folder,
+            path=machine.root.folder,
         )
-    if payload.contents.kind is Kind.RELEASE and payload.contents.arch != machine:
+    if payload.contents.kind is Kind.RELEASE and payload.contents.arch != arch:
         raise WrongArchitecture(
-            f"is built for {payload.contents.arch}, and this machine is {machine}",
-            expected=machine,
+            f"is built for {payload.contents.arch}, and this machine is {arch}",
+            expected=arch,
             found=str(payload.contents.arch),
-            fix=f"use the bundle whose name ends in -{machine}.tar.gz",
+            fix=f"use the bundle whose name ends in -{arch}.tar.gz",
             path=payload.source,
         )
 
 
-def _architecture_of_card(site: Site) -> str | None:
-    if site.root.folder is None:
+def _architecture_of_card(machine: Machine) -> str | None:
+    if machine.root.folder is None:
         return None
-    if (shell := site.root.locate(Path("/bin/sh"))).is_file():
+    if (shell := machine.root.locate(Path("/bin/sh"))).is_file():
         with shell.open("rb") as file:
             if found := _ELF_MACHINES.get(file.read(20)[18:]):
                 return found
-    shelf = site.shelf(Kind.RELEASE)
-    return release.arch if (release := shelf.contents(shelf.current)) else None
+    store = machine.store(Kind.RELEASE)
+    return release.arch if (release := store.contents(store.current)) else None
 
 
-def _validate_and_try(site: Site, shelf: Shelf, name: str, why: str) -> None:
-    site.say(f"validating this robot's slots with {shelf.kind.noun} {name}")
+def _validate_and_try(machine: Machine, store: VersionStore, name: str, why: str) -> None:
+    machine.say(f"validating this robot's slots with {store.kind.noun} {name}")
     try:
-        if shelf.kind is Kind.RELEASE:
-            validation.validate_release(site.root, shelf.folders / name, site.current_release())
+        if store.kind is Kind.RELEASE:
+            validation.validate_release(
+                machine.root, store.folders / name, machine.current_release()
+            )
         elif name == STOCK:
             validation.validate_policy_set(
-                site.root, site.current_release(), paths.STOCK_POLICY_DIR
+                machine.root, machine.current_release(), paths.STOCK_POLICY_DIR
             )
         else:
-            validation.gate_every_file(shelf.folders / name)
+            validation.gate_every_file(store.folders / name)
             folder = paths.POLICY_SETS / name
-            validation.validate_policy_set(site.root, site.current_release(), folder)
-        try_out(site, shelf, name, why)
+            validation.validate_policy_set(machine.root, machine.current_release(), folder)
+        try_out(machine, store, name, why)
     except FailedTrial:
         raise
     except Fault as fault:
-        site.note(shelf.kind, name, Event.REFUSED, str(fault))
+        machine.note(store.kind, name, Event.REFUSED, str(fault))
         raise
 
 
@@ -151,10 +153,10 @@ def _refuse_downgrade(current: Contents | None, payload: Payload) -> None:
         )
 
 
-def _no_way_back(shelf: Shelf, found: str) -> NotInstalled:
+def _no_way_back(store: VersionStore, found: str) -> NotInstalled:
     return NotInstalled(
-        f"there is no {shelf.kind.noun} to go back to: {found}",
-        expected=f"a whole {shelf.kind.noun} behind the link `previous`",
+        f"there is no {store.kind.noun} to go back to: {found}",
+        expected=f"a whole {store.kind.noun} behind the link `previous`",
         found=found,
         fix="install the archive that you want with `duckboard release install --allow-downgrade`",
     )

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from duckboard import paths
 from duckboard.errors import Fault
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 from duckboard.release.errors import FailedValidation
 from duckboard.release.slots import lost_slots, slot_errors
 
-_PATIENCE_S = 900
+_TIMEOUT_S = 900
 # The old release keeps running meanwhile, and a busy board must not make a good file look hung.
-_FILE_PATIENCE_S = 60
-_CHECK = ("check", "--run", "--json", "--timeout", str(_FILE_PATIENCE_S))
+_FILE_TIMEOUT_S = 60
+_CHECK = ("check", "--run", "--json", "--timeout", str(_FILE_TIMEOUT_S))
 
 
 def validate_release(root: paths.Root, new: Path, old: Path) -> None:
@@ -41,8 +41,8 @@ def validate_for_take_over(root: paths.Root, release: Path) -> None:
 
 def gate_every_file(folder: Path) -> list[Path]:
     """Open and run each policy in `folder`, used by a slot or not. Returns the set's files."""
+    from duckboard.model.manifest import read_manifest
     from duckboard.policy.gate import Gate
-    from duckboard.policy.manifest import read_manifest
 
     manifest = read_manifest(folder)
     policies = {path for path in folder.iterdir() if path.suffix.lower() == ".onnx"}
@@ -56,7 +56,7 @@ def gate_every_file(folder: Path) -> list[Path]:
             path=folder,
         )
     files = policies | ({folder / "manifest.json"} if manifest else set())
-    with Gate(_FILE_PATIENCE_S) as gate:
+    with Gate(_FILE_TIMEOUT_S) as gate:
         for policy in sorted(policies):
             files |= {folder / name for name in gate.validate(policy, run=True).side_files}
     return sorted(files)
@@ -88,7 +88,7 @@ def _check(root: paths.Root, release: Path, *options: str) -> Json:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=_PATIENCE_S,
+            timeout=_TIMEOUT_S,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise _failure(subject, f"it does not run: {error}") from None

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from duckboard import robot
-from duckboard.bodies import survey
+from duckboard.bodies.bus import survey
 from duckboard.cli.main import main
 from tests.support import models
 from tests.support.bus import SHORT_TIMEOUT_S, body_on, config_for, goals, registers, written
@@ -80,7 +80,7 @@ class Bench:
 
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "PATIENT_TIMEOUT_S", SHORT_TIMEOUT_S)
+    monkeypatch.setattr(survey, "SLOW_TIMEOUT_S", SHORT_TIMEOUT_S)
     with EmulatedBus(tmp_path / "bus") as bus:
         bench = Bench(tmp_path, bus)
         with bench.running:

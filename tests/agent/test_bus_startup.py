@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from duckboard import robot
-from duckboard.policy.training import JOINT_ORDER
+from duckboard.model.metadata import JOINT_ORDER
 from tests.support import models
 from tests.support.agent import running_agent
 from tests.support.bus import (

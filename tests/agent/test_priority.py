@@ -5,7 +5,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 from tests.support.agent import running_agent
 from tests.support.commands import DUCKBOARD
 
@@ -27,7 +27,7 @@ def test_threads_that_share_the_interpreter_are_real_time_except_under_a_flood(t
         assert policies(process.children()[0]).keys() == {os.SCHED_OTHER}
 
         def flooded():
-            flood.sendall(wire.encode(method="robot.move", params={"vx": 0}) * 20_000)
+            flood.sendall(jsonrpc.encode(method="robot.move", params={"vx": 0}) * 20_000)
             return policies(process).keys() == {os.SCHED_FIFO, os.SCHED_OTHER}
 
         flood.connect(str(agent.socket))

@@ -76,7 +76,7 @@ def test_no_sequence_writes_a_bad_target_or_turns_torque_on_unasked(tmp_path, ki
         def __init__(self):
             super().__init__()
             self.body = StrictBody()
-            self.body.kind = kind
+            self.body.real = kind == "bus"
             self.rig = Rig(tmp_path, config, body=self.body)
 
         @initialize(walking=st.booleans())

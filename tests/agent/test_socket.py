@@ -12,9 +12,9 @@ import pytest
 
 from duckboard.agent.server import MAX_CONNECTIONS
 from duckboard.policy.synthetic import write_synthetic
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 from duckboard.protocol.client import Client
-from tests.support.agent import PATIENCE_S, running_agent
+from tests.support.agent import TIMEOUT_S, running_agent
 from tests.support.commands import duckboard
 from tests.support.policy_sets import only_walk
 from tests.support.simulator import simulator
@@ -30,7 +30,7 @@ def agent(tmp_path_factory):
 def raw(agent):
     with socket.socket(socket.AF_UNIX) as link:
         link.connect(str(agent.socket))
-        link.settimeout(PATIENCE_S)
+        link.settimeout(TIMEOUT_S)
         with link.makefile("rb") as lines:
             yield link, map(json.loads, lines)
 
@@ -73,13 +73,13 @@ def test_each_bad_line_gets_its_error_and_the_connection_stays_open(agent):
             link.sendall(line + b"\n\r\n")
             answer = next(answers)
             assert (answer["id"], answer["error"]["code"]) == (number, code), line[:80]
-        link.sendall(request(b"robot.modelApi", b"null").ljust(wire.MAX_LINE_BYTES) + b"\n")
+        link.sendall(request(b"robot.modelApi", b"null").ljust(jsonrpc.MAX_LINE_BYTES) + b"\n")
         assert next(answers) == {"jsonrpc": "2.0", "id": 7, "result": {"model_api": 2}}
 
 
 def test_a_long_line_is_refused_before_it_ends(agent):
     with raw(agent) as (link, answers):
-        link.sendall(b"x" * (wire.MAX_LINE_BYTES + 1))
+        link.sendall(b"x" * (jsonrpc.MAX_LINE_BYTES + 1))
         assert next(answers)["error"]["code"] == -32600
 
 
@@ -91,7 +91,7 @@ def test_a_client_that_closes_its_side_still_gets_its_answer(agent):
 
 
 def test_states_echo_the_twist_and_come_at_the_rate_asked_for(agent):
-    with Client(agent.socket, PATIENCE_S) as client:
+    with Client(agent.socket, TIMEOUT_S) as client:
         client.notify("robot.move", vx=0.1, vyaw=-1)
         states = client.states(hz=10)
         frame = next(state for state in states if state["move"]["requested"] == [0.1, 0, -1])
@@ -149,8 +149,8 @@ def test_a_stop_overtakes_a_slow_load_and_every_load_applies(tmp_path):
         helper.suspend()
         for number, (slot, path) in enumerate(loads):
             params = {"slot": slot, "path": str(path)}
-            link.sendall(wire.encode(id=number, method="robot.loadPolicy", params=params))
-        link.sendall(wire.encode(id=3, method="robot.relax"))
+            link.sendall(jsonrpc.encode(id=number, method="robot.loadPolicy", params=params))
+        link.sendall(jsonrpc.encode(id=3, method="robot.relax"))
         agent.wait_for(lambda: agent.call("duckboard.status")["torque"] is False)
         helper.resume()
         assert [(a["id"], a["result"]) for a in itertools.islice(answers, 4)] == [
@@ -166,7 +166,7 @@ def test_a_stop_overtakes_a_slow_load_and_every_load_applies(tmp_path):
 def test_systemd_hears_ready_then_the_watchdog_and_sigterm_ends_everything(tmp_path, socket_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(socket_path))
-        systemd.settimeout(PATIENCE_S)
+        systemd.settimeout(TIMEOUT_S)
         with running_agent(
             tmp_path, env={"NOTIFY_SOCKET": str(socket_path)}, settle=False
         ) as agent:
@@ -176,7 +176,7 @@ def test_systemd_hears_ready_then_the_watchdog_and_sigterm_ends_everything(tmp_p
             agent.settle()
             children = psutil.Process(agent.process.pid).children()
             agent.process.send_signal(signal.SIGTERM)
-            assert agent.process.wait(PATIENCE_S) == 0
+            assert agent.process.wait(TIMEOUT_S) == 0
             assert not agent.socket.exists()
             assert [child for child in children if child.is_running()] == []
 
@@ -202,6 +202,6 @@ def test_a_disable_is_heard_from_a_client_that_has_gone_before_its_answers(agent
     with socket.socket(socket.AF_UNIX) as link:
         link.connect(str(agent.socket))
         link.shutdown(socket.SHUT_RD)
-        disable = wire.encode(method="robot.enable", params={"on": False})
-        link.sendall(wire.encode(id=1, method="robot.health") * 500 + disable)
+        disable = jsonrpc.encode(method="robot.enable", params={"on": False})
+        link.sendall(jsonrpc.encode(id=1, method="robot.health") * 500 + disable)
     agent.wait_for(lambda: not agent.call("duckboard.status")["enabled"])

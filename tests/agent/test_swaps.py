@@ -207,7 +207,7 @@ def test_a_skill_is_added_retuned_and_removed(tmp_path, new):
 
 def test_a_synthetic_policy_never_drives_a_real_body(tmp_path, new):
     body = FakeBody()
-    body.kind = "bus"
+    body.real = True
     rig = Rig(tmp_path, f'[policy]\nstand = "{new}"', body=body)
     assert "synthetic" in rig.slots()["stand"]["error"]
     assert "synthetic" in load(rig, "walk", new)["reason"]

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 from tests.support.commands import CHECKOUT
-from tests.support.guest import PATIENCE_S
+from tests.support.guest import TIMEOUT_S
 from tests.support.waiting import wait_for
 
 
@@ -22,7 +22,7 @@ def test_the_practice_robot_gives_a_root_shell_beside_a_healthy_agent(tmp_path):
             assert board.poll() is None, shown.decode(errors="replace")
             return text in shown
 
-        wait_for(seen, PATIENCE_S, lambda: shown.decode(errors="replace"))
+        wait_for(seen, TIMEOUT_S, lambda: shown.decode(errors="replace"))
 
     with subprocess.Popen(
         [sys.executable, "-m", "tools", "board"],
@@ -39,7 +39,7 @@ def test_the_practice_robot_gives_a_root_shell_beside_a_healthy_agent(tmp_path):
             assert b"velstand.onnx" in shown
 
             os.write(terminal, b"poweroff\n")
-            assert board.wait(PATIENCE_S) == 0
+            assert board.wait(TIMEOUT_S) == 0
         finally:
             board.terminate()
             os.close(terminal)

@@ -8,8 +8,8 @@ import pytest
 
 from duckboard import robot
 from duckboard.bodies.body import BodyFault, Sample
+from duckboard.bodies.bus.port import PortBusy, PortFault
 from duckboard.bodies.choose import make_body
-from duckboard.bodies.wire import PortBusy, PortFault
 from duckboard.errors import InstallationFault
 from tests.support.bus import body_on, held_open, registers, written
 from tools.emulated_bus.bus import EmulatedBus

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from duckboard.bodies.bus import BusBody
+from duckboard.bodies.bus.body import BusBody
 from duckboard.config.layers import read_config
 from tests.support.bus import ENDLESS_TIMEOUT_S, registers
 from tests.support.commands import CHECKOUT

@@ -53,7 +53,7 @@ def sync_read(port, fast):
 def test_the_manuals_example_ping_is_understood_amid_noise():
     ping = bytes.fromhex("FFFFFD00 01 0300 01 194E")
     received = bytearray(b"\xff\x00" + ping[:8] + ping[:-1] + b"\0" + ping + ping[:5])
-    assert list(packets.take_requests(received)) == [packets.Request(1, 1, b"")]
+    assert list(packets.take_requests(received)) == [packets.Packet(1, 1, b"")]
     received += ping[5:]
     assert len(list(packets.take_requests(received))) == 1
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from duckboard.bodies.imu import Imu
+from duckboard.bodies.bus.imu import Imu
 
 HALF = math.sqrt(0.5)
 MOUNTS = {"zero3": np.array([HALF, 0, HALF, 0]), "beta": np.array([1.0, 0, 0, 0])}

@@ -2,8 +2,8 @@ import pytest
 from click.testing import CliRunner
 
 from duckboard import robot
-from duckboard.bodies import survey, wire
-from duckboard.bodies.holders import Holder
+from duckboard.bodies.bus import port, survey
+from duckboard.bodies.bus.holders import Holder
 from duckboard.cli.main import main
 from tests.support.bus import (
     SHORT_TIMEOUT_S,
@@ -20,8 +20,8 @@ LEFT_KNEE = robot.JOINT_NAMES.index("left_knee")
 
 
 @pytest.fixture(autouse=True)
-def _patience_for_a_busy_machine(monkeypatch):
-    monkeypatch.setattr(survey, "PATIENT_TIMEOUT_S", SHORT_TIMEOUT_S)
+def _long_timeouts_for_a_busy_machine(monkeypatch):
+    monkeypatch.setattr(survey, "SLOW_TIMEOUT_S", SHORT_TIMEOUT_S)
 
 
 def servo(bus, *args, answer=None, extra=""):
@@ -139,7 +139,7 @@ def test_each_refuses_while_another_program_holds_the_port(bus, words):
 def test_a_program_that_gets_in_during_the_question_stops_the_change(bus, monkeypatch):
     bus.set_register(10, "pwm_slope", 140)
     holders = iter([(), (Holder(7, "robotd"),)])  # only root could really open it now
-    monkeypatch.setattr(wire, "port_holders", lambda _: next(holders))
+    monkeypatch.setattr(port, "port_holders", lambda _: next(holders))
     done = servo(bus, "fix", answer="y\n")
     assert (done.exit_code, "held by robotd (pid 7)" in done.output) == (1, True)
     assert written(bus) == []

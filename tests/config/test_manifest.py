@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from duckboard.policy.manifest import ManifestFault, parse_manifest
+from duckboard.model.manifest import ManifestFault, parse_manifest
 
 
 def manifest(**fields):

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from duckboard.diagnostics.bench import Bench, Timing, budget, judge_tunings, loop_jitter_ms
-from duckboard.diagnostics.stillness import RobotMoving, require_still
+from duckboard.diagnostics.motion_check import RobotMoving, require_still
 from duckboard.policy import runtime
-from duckboard.policy.runtime import PRODUCTION, Tuning
+from duckboard.policy.runtime import PRODUCTION, SessionTuning
 from duckboard.policy.synthetic import write_synthetic
 from tests.support.policy_sets import DEFAULT_FILES, only_walk, write_set
 from tests.support.recordings import run
@@ -124,7 +124,7 @@ def test_only_a_clearly_faster_setting_refutes_the_pinned_one(p50, p99, confirme
     def timing(tuning, p50, p99, action=0.0):
         return Timing(tuning, {"p50": p50, "p99": p99}, 1, [], np.float32([action]))
 
-    rival = timing(Tuning(threads=2), p50, p99, 0.5)
+    rival = timing(SessionTuning(threads=2), p50, p99, 0.5)
     judged = judge_tunings([timing(PRODUCTION, 1.3, 2), rival, timing(PRODUCTION, 1, 2)])
     assert judged["confirmed"] == confirmed
     assert [row["max_action_difference"] for row in judged["settings"]] == [0, 0.5, 0]

@@ -15,7 +15,7 @@ from duckboard.cli.main import main
 from duckboard.diagnostics import answers, doctor
 from duckboard.diagnostics.catalog import CATALOG
 from duckboard.diagnostics.checks import board
-from duckboard.policy.errors import PolicyFault
+from duckboard.model.errors import PolicyFault
 from duckboard.policy.synthetic import write_synthetic
 from tests.support.commands import CHECKOUT
 from tests.support.doctor import (
@@ -92,7 +92,7 @@ def test_status_works_beside_robotd(robotd):
 
 
 def test_an_old_robotd_that_sends_almost_nothing_crashes_no_check(card, robotd, monkeypatch):
-    monkeypatch.setattr(answers, "FRAME_PATIENCE_S", 0.01)
+    monkeypatch.setattr(answers, "FRAME_TIMEOUT_S", 0.01)
     robotd.health, robotd.policies, robotd.state = {"healthy": True}, {"mode": "walk"}, None
     report = examine(card, robotd)
     assert report["findings"] == []

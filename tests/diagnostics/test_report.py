@@ -10,8 +10,8 @@ import pytest
 
 from duckboard import paths
 from duckboard.diagnostics.report import plots, sources
+from duckboard.model.file import read_model
 from duckboard.paths import Root
-from duckboard.policy.model import read_model
 from duckboard.recording.file import load_recording, save_recording
 from tests.support.policy_sets import only_walk, write_set
 from tests.support.recordings import record, rehearse, run, sway

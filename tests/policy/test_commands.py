@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from duckboard.cli.main import main
-from duckboard.policy.model import read_model
+from duckboard.model.file import read_model
 from duckboard.policy.network import standing_observation
 from duckboard.policy.synthetic import write_synthetic
 from tests.support import models

@@ -3,11 +3,11 @@ import json
 import pytest
 from onnx import TensorProto
 
-from duckboard.policy.errors import ContractFault, OpenFault, ShapeFault
-from duckboard.policy.manifest import ManifestFault
+from duckboard.model.errors import ContractFault, OpenFault, ShapeFault
+from duckboard.model.manifest import ManifestFault
+from duckboard.model.metadata import HOME, JOINT_ORDER
 from duckboard.policy.network import open_network, standing_observation
 from duckboard.policy.synthetic import write_synthetic
-from duckboard.policy.training import HOME, JOINT_ORDER
 from duckboard.robot import HOME_POSE, JOINT_NAMES
 from tests.support import models
 from tests.support.models import ACTIONS, OBS, constant, node, port

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from duckboard.policy.errors import HarmfulPolicy, RuntimeFault, ShapeFault
+from duckboard.model.errors import HarmfulPolicy, ShapeFault
+from duckboard.model.file import read_model
+from duckboard.policy.errors import RuntimeFault
 from duckboard.policy.gate import Gate
-from duckboard.policy.model import read_model
 from duckboard.policy.synthetic import write_synthetic
 from tests.support import models
 from tests.support.waiting import wait_for

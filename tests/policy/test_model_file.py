@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from duckboard.files import MIB
-from duckboard.policy.errors import (
+from duckboard.model.errors import (
     MissingPolicy,
     NotAModel,
     OversizedPolicy,
     PolicyFault,
     UnreadablePolicy,
 )
-from duckboard.policy.model import parse_model, read_model
-from duckboard.policy.protobuf import encode
+from duckboard.model.file import parse_model, read_model
+from duckboard.model.protobuf import encode
 from duckboard.policy.synthetic import synthetic_model, write_synthetic
 from tests.support import models
 

@@ -5,10 +5,10 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from duckboard.policy.errors import ChangedPolicy, StepFault
-from duckboard.policy.model import read_model
+from duckboard.model.errors import ChangedPolicy, StepFault
+from duckboard.model.file import read_model
 from duckboard.policy.network import Network, open_network, standing_observation
-from duckboard.policy.runtime import Tuning, open_session
+from duckboard.policy.runtime import SessionTuning, open_session
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.robot import OBSERVATION_BLOCKS
 from tests.support import models
@@ -27,7 +27,9 @@ def test_a_session_has_one_thread_level3_and_the_cpu(model):
 
 
 def test_a_benchmark_can_choose_other_options(model):
-    session = open_session(read_model(write_synthetic(model)), Tuning(threads=2, level="all"))
+    session = open_session(
+        read_model(write_synthetic(model)), SessionTuning(threads=2, level="all")
+    )
     options = session.get_session_options()
     assert options.intra_op_num_threads == 2
     assert options.graph_optimization_level == onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL

@@ -5,16 +5,11 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from duckboard.model.errors import OpenFault, StampFault
+from duckboard.model.file import read_model
 from duckboard.policy import versions
-from duckboard.policy.errors import (
-    BrokenRuntime,
-    MissingRuntime,
-    OldRuntime,
-    OpenFault,
-    StampFault,
-)
+from duckboard.policy.errors import BrokenRuntime, MissingRuntime, OldRuntime
 from duckboard.policy.gate import Gate
-from duckboard.policy.model import read_model
 from duckboard.policy.runtime import open_session
 from duckboard.policy.synthetic import write_synthetic
 from tests.support import models

@@ -6,9 +6,9 @@ import pytest
 from onnx import helper
 
 from duckboard.files import MIB
+from duckboard.model.errors import OversizedPolicy, SideFileFault
+from duckboard.model.file import read_model
 from duckboard.paths import Root
-from duckboard.policy.errors import OversizedPolicy, SideFileFault
-from duckboard.policy.model import read_model
 from duckboard.policy.network import open_network
 from tests.support import models
 from tests.support.models import WEIGHTS, constant, node, port, side_tensor

@@ -9,10 +9,10 @@ SWAPS = """
 import sys
 from pathlib import Path
 import psutil
-from duckboard.policy.examination import Request, examine
+from duckboard.policy.examination import Examination, examine
 from duckboard.policy.network import open_network
 
-verdict = examine(Request(Path(sys.argv[1])))
+verdict = examine(Examination(Path(sys.argv[1])))
 network = open_network(verdict)
 for swaps in (10, 60):
     for _ in range(swaps):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from duckboard.policy.errors import PolicyFault
+from duckboard.model.errors import PolicyFault
 from duckboard.policy.network import open_network
 from tests.support import models
 

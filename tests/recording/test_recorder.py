@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from duckboard.policy.model import read_model
+from duckboard.model.file import read_model
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.recording.file import load_recording
 from duckboard.recording.ring import CHECKPOINT_BYTES

@@ -3,8 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 
+from duckboard.model.metadata import JOINT_ORDER
 from duckboard.policy.synthetic import write_synthetic
-from duckboard.policy.training import JOINT_ORDER
 from duckboard.recording.file import encode_recording, load_recording
 from tests.support import models
 from tests.support.policy_sets import only_walk, write_set

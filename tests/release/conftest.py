@@ -2,7 +2,7 @@ import pytest
 
 from duckboard.paths import Root
 from duckboard.release import installer
-from duckboard.release.site import Patience, Site
+from duckboard.release.machine import Machine, Timeouts
 from tests.support.releases import stand_in_bundle, stock_root
 
 
@@ -17,8 +17,8 @@ def bundles(tmp_path):
 
 
 @pytest.fixture
-def site(root, bundles):
+def machine(root, bundles):
     """A folder with release 1.0.0 installed beside robotd."""
-    site = Site(Root(root), patience=Patience(lock_s=0))
-    installer.install(site, bundles("1.0.0"))
-    return site
+    machine = Machine(Root(root), timeouts=Timeouts(lock_s=0))
+    installer.install(machine, bundles("1.0.0"))
+    return machine

@@ -12,7 +12,7 @@ from duckboard.paths import Root
 from duckboard.release import installer, service, units
 from duckboard.release.errors import BadArchive, BadKey, FailedValidation, WrongArchitecture
 from duckboard.release.keys import trusted_keys
-from duckboard.release.site import Site
+from duckboard.release.machine import Machine
 from duckboard.release.units import AGENT, SETTLE
 from tests.support.commands import CHECKOUT
 from tests.support.releases import ARCH, STATE, check_report, tree
@@ -27,67 +27,67 @@ def key_file(folder, text):
     return folder / "minisign.pub"
 
 
-def test_beside_robotd_only_the_commands_are_installed(site, root):
+def test_beside_robotd_only_the_commands_are_installed(machine, root):
     assert os.readlink(root / STATE / "current") == "releases/1.0.0"
     assert os.readlink(root / "usr/local/bin/duckboard") == f"/{STATE}/current/bin/duckboard"
-    assert site.units.is_enabled(SETTLE)
-    assert not site.units.is_enabled(AGENT)
-    assert not site.units.robotd_is_masked
+    assert machine.units.is_enabled(SETTLE)
+    assert not machine.units.is_enabled(AGENT)
+    assert not machine.units.robotd_is_masked
 
 
 def test_without_robotd_the_agent_is_enabled(tmp_path, bundles):
     (tmp_path / "bare").mkdir()
-    site = Site(Root(tmp_path / "bare"))
-    installer.install(site, bundles("1.0.0"))
-    assert site.units.is_enabled(AGENT)
-    assert not site.units.robotd_is_masked
+    machine = Machine(Root(tmp_path / "bare"))
+    installer.install(machine, bundles("1.0.0"))
+    assert machine.units.is_enabled(AGENT)
+    assert not machine.units.robotd_is_masked
 
 
 def test_a_second_install_changes_nothing(root, bundles):
-    site, bundle = Site(Root(root)), bundles("1.0.0")
-    assert installer.install(site, bundle, take_over=True).changed
+    machine, bundle = Machine(Root(root)), bundles("1.0.0")
+    assert installer.install(machine, bundle, take_over=True).changed
     before = tree(root)
-    assert not installer.install(site, bundle, take_over=True).changed
+    assert not installer.install(machine, bundle, take_over=True).changed
     assert tree(root) == before
 
 
-def test_the_store_belongs_to_a_new_group_robot(site, root):
+def test_the_store_belongs_to_a_new_group_robot(machine, root):
     assert (root / "etc/group").read_text().splitlines()[1:] == ["render:x:999:", "robot:x:998:"]
     store = (root / STATE / "store").stat()
     assert stat.S_IMODE(store.st_mode) == 0o2775
     assert store.st_gid == (998 if os.geteuid() == 0 else os.getegid())
 
 
-def test_handing_back_leaves_every_file_as_before_the_take_over(site, root):
+def test_handing_back_leaves_every_file_as_before_the_take_over(machine, root):
     before = tree(root, without=STATE)
-    assert service.take_over(site)
+    assert service.take_over(machine)
     added = tree(root, without=STATE).items() - before.items()
     assert dict(added) == {
         "etc/systemd/system.control/robotd.service": "/dev/null",
         f"etc/systemd/system/multi-user.target.wants/{AGENT}": f"/etc/systemd/system/{AGENT}",
     }
-    assert service.hand_back(site)
+    assert service.hand_back(machine)
     assert tree(root, without=STATE) == before
-    assert not service.hand_back(site)
+    assert not service.hand_back(machine)
 
 
 def test_a_take_over_is_refused_when_a_slot_fails(root, bundles):
-    site = Site(Root(root))
+    machine = Machine(Root(root))
     bundle = bundles("1.0.0", check=check_report("degraded", stand="width is 51"))
     with pytest.raises(FailedValidation, match="slot stand: width is 51"):
-        installer.install(site, bundle, take_over=True)
-    assert not site.units.is_enabled(AGENT)
-    assert not site.units.robotd_is_masked
+        installer.install(machine, bundle, take_over=True)
+    assert not machine.units.is_enabled(AGENT)
+    assert not machine.units.robotd_is_masked
 
 
 def test_uninstalling_leaves_the_stock_robot_and_the_owners_files(root, bundles):
-    site, before = Site(Root(root)), tree(root, without="etc/group")
-    installer.install(site, bundles("1.0.0"), take_over=True)
+    machine, before = Machine(Root(root)), tree(root, without="etc/group")
+    installer.install(machine, bundles("1.0.0"), take_over=True)
     (root / STATE / "store/mine.onnx").write_text("mine")
-    assert installer.uninstall(site)
+    assert installer.uninstall(machine)
     assert tree(root, without=("etc/group", STATE)) == before
     assert set(tree(root / STATE)) == {"history.jsonl", "store/mine.onnx"}
-    assert not installer.uninstall(site)
+    assert not installer.uninstall(machine)
 
 
 def test_on_a_read_only_root_the_units_go_under_run(root, bundles, monkeypatch):
@@ -110,21 +110,21 @@ def test_another_program_called_duckboard_is_left_alone(root, bundles):
     other = root / "usr/local/bin/duckboard"
     other.parent.mkdir(parents=True)
     other.write_text("from pip")
-    site = Site(Root(root))
-    installer.install(site, bundles("1.0.0"))
-    installer.uninstall(site)
+    machine = Machine(Root(root))
+    installer.install(machine, bundles("1.0.0"))
+    installer.uninstall(machine)
     assert other.read_text() == "from pip"
 
 
 def test_a_foreign_bundle_is_refused_but_can_be_laid_without_running_it(root, bundles):
     bundle = bundles("1.0.0", arch="riscv64", files={"bin/duckboard": "#!/nowhere"})
-    site, before = Site(Root(root)), tree(root)
+    machine, before = Machine(Root(root)), tree(root)
     with pytest.raises(WrongArchitecture):
-        installer.install(site, bundle)
+        installer.install(machine, bundle)
     assert tree(root) == before
     installer.lay_release(root, bundle)
-    assert site.units.is_enabled(AGENT)
-    assert site.units.robotd_is_masked
+    assert machine.units.is_enabled(AGENT)
+    assert machine.units.robotd_is_masked
 
 
 def test_absolute_links_in_a_card_never_lead_to_this_machine(root, bundles, tmp_path):
@@ -139,7 +139,7 @@ def test_a_damaged_bundle_is_not_installed(root, bundles):
     bundle, before = bundles("1.0.0"), tree(root)
     (bundle / "check.json").write_text("cut sh")
     with pytest.raises(BadArchive, match=r"check\.json has changed"):
-        installer.install(Site(Root(root)), bundle)
+        installer.install(Machine(Root(root)), bundle)
     assert tree(root) == before
 
 
@@ -149,7 +149,7 @@ def test_two_keys_of_one_name_are_both_kept_however_they_were_saved(root, bundle
         key_file(tmp_path / "b", f"\ufeffuntrusted comment: b\r\n{OTHER_KEY} \r\n\r\n"),
         key_file(tmp_path / "c", KEY),
     ]
-    installer.install(Site(Root(root)), bundles("1.0.0"), key_files=files)
+    installer.install(Machine(Root(root)), bundles("1.0.0"), key_files=files)
     keys, faults = trusted_keys(Root(root))
     assert (sorted(key.text for key in keys), faults) == ([KEY, OTHER_KEY], [])
 
@@ -158,7 +158,7 @@ def test_a_secret_key_is_refused_before_anything_is_written(root, bundles, tmp_p
     secret = key_file(tmp_path / "a", f"untrusted comment: minisign secret key\n{'A' * 212}\n")
     before = tree(root)
     with pytest.raises(BadKey) as refusal:
-        installer.install(Site(Root(root)), bundles("1.0.0"), key_files=[secret])
+        installer.install(Machine(Root(root)), bundles("1.0.0"), key_files=[secret])
     assert refusal.value.found == "a secret key"
     assert tree(root) == before
 
@@ -187,7 +187,7 @@ def test_a_card_of_another_architecture_is_refused_whatever_the_bundle(root, bun
     before = tree(root)
     for arch in (ARCH, other):
         with pytest.raises(WrongArchitecture, match=f"is a system for {other}"):
-            installer.install(Site(Root(root)), bundles("1.0", arch=arch))
+            installer.install(Machine(Root(root)), bundles("1.0", arch=arch))
     assert tree(root) == before
 
 
@@ -195,25 +195,25 @@ def run_service(root, *words):
     return CliRunner().invoke(main, ["service", *map(str, words), "--root", str(root)])
 
 
-def test_hand_back_needs_a_robotd_but_no_release(site, root):
-    service.take_over(site)
+def test_hand_back_needs_a_robotd_but_no_release(machine, root):
+    service.take_over(machine)
     robotd = (root / "etc/systemd/system/robotd.service").rename(root / "aside")
     assert "no robotd to hand back to" in run_service(root, "hand-back").stderr
-    assert site.units.is_enabled(AGENT)
+    assert machine.units.is_enabled(AGENT)
     robotd.rename(root / "etc/systemd/system/robotd.service")
     (root / STATE / "current").unlink()
     assert run_service(root, "hand-back").exit_code == 0
-    assert not site.units.robotd_is_masked
+    assert not machine.units.robotd_is_masked
 
 
-def test_take_over_writes_a_unit_that_was_deleted(site, root):
-    service.take_over(site)
+def test_take_over_writes_a_unit_that_was_deleted(machine, root):
+    service.take_over(machine)
     (root / "etc/systemd/system" / AGENT).unlink()
-    assert service.take_over(site)
-    assert site.units.is_installed(AGENT)
+    assert service.take_over(machine)
+    assert machine.units.is_installed(AGENT)
 
 
-def test_an_archive_in_place_of_its_folder_or_its_signature_is_named(site, root, tmp_path):
+def test_an_archive_in_place_of_its_folder_or_its_signature_is_named(machine, root, tmp_path):
     (signature := tmp_path / "a.tar.gz.minisig").write_text("")
     assert "unpack it first" in run_service(root, "install", signature).stderr
     done = CliRunner().invoke(main, ["release", "install", str(signature), "--root", str(root)])

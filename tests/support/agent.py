@@ -14,7 +14,7 @@ from tests.support.waiting import wait_for
 
 # How fast a shared or emulated machine ticks says nothing, so it must not decide health.
 ANY_SPEED = "\n[update_gate]\nmin_achieved_hz = 0\nstall_periods = 100000\n"
-PATIENCE_S = 240
+TIMEOUT_S = 240
 
 
 class RunningAgent:
@@ -27,7 +27,7 @@ class RunningAgent:
 
     def _connect(self):
         with contextlib.suppress(DaemonUnreachable):
-            return Client(self.socket, PATIENCE_S)
+            return Client(self.socket, TIMEOUT_S)
 
     def log(self):
         return self.log_file.read_text(errors="replace")
@@ -37,7 +37,7 @@ class RunningAgent:
             assert self.process.poll() is None, f"the agent ended\n{self.log()}"
             return condition()
 
-        return wait_for(alive_and_true, PATIENCE_S, self.log)
+        return wait_for(alive_and_true, TIMEOUT_S, self.log)
 
     def settle(self):
         """Wait until every accepted change runs, and return the slots by name."""
@@ -56,7 +56,7 @@ class RunningAgent:
 
     def stop(self):
         self.process.terminate()
-        return self.process.wait(PATIENCE_S)
+        return self.process.wait(TIMEOUT_S)
 
 
 @contextlib.contextmanager

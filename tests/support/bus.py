@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 from duckboard.bodies.body import BodyFault
-from duckboard.bodies.bus import BusBody
+from duckboard.bodies.bus.body import BusBody
 from duckboard.bodies.sim import SimBody
 from tools.emulated_bus.bus import EmulatedBus
 from tools.emulated_bus.devices import REGISTERS

@@ -83,8 +83,8 @@ def patient_doctor():
     """In this process, with one gate for all runs: starting onnxruntime is most of the work."""
     with Gate(120) as gate, pytest.MonkeyPatch.context() as patch:
         patch.setattr(doctor, "Gate", lambda: contextlib.nullcontext(gate))
-        patch.setattr(answers, "PATIENCE_S", 120)
-        patch.setattr(answers, "FRAME_PATIENCE_S", 120)
+        patch.setattr(answers, "TIMEOUT_S", 120)
+        patch.setattr(answers, "FRAME_TIMEOUT_S", 120)
         yield
 
 

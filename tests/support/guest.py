@@ -8,14 +8,14 @@ import subprocess
 import time
 from pathlib import Path
 
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 from tests.support.waiting import wait_for
 from tools.guest.board import board_command, log_file
 from tools.guest.channel import Channel
 from tools.guest.disk import copy_disk
 
 DUCKBOARD = "/var/lib/robot/duckboard/current/bin/duckboard"
-PATIENCE_S = 1200  # only a guard against a hang
+TIMEOUT_S = 1200  # only a guard against a hang
 # For the reference material's policies/duck, which has other names than the official set.
 DUCK_CONFIG = """\
 [policy]
@@ -66,9 +66,9 @@ class Guest:
         self.power_off()
         self.disk.unlink(missing_ok=True)
 
-    def run(self, command, *, check=True, stdin=b"", patience_s=PATIENCE_S):
+    def run(self, command, *, check=True, stdin=b"", limit_s=TIMEOUT_S):
         """Run a shell command as root. The result has `returncode`, `stdout` and `stderr`."""
-        done = self._channel.run(command, stdin, patience_s)
+        done = self._channel.run(command, stdin, limit_s)
         assert not (check and done.returncode), (
             f"`{command}` ended with status {done.returncode}\n{done.stdout}\n{done.stderr}"
         )
@@ -93,7 +93,7 @@ class Guest:
         return json.loads(answer).get("result") if answer else None
 
     def hello(self):
-        return self.call("hello", api_version=wire.API_VERSION) or {}
+        return self.call("hello", api_version=jsonrpc.API_VERSION) or {}
 
     def health(self):
         return self.call("robot.health") or {}
@@ -105,7 +105,7 @@ class Guest:
             started = time.monotonic()
             return condition() or time.sleep(1 + 3 * (time.monotonic() - started))
 
-        return wait_for(ask_then_rest, PATIENCE_S)
+        return wait_for(ask_then_rest, TIMEOUT_S)
 
     def wait_until_healthy(self):
         self.wait_for(lambda: self.health().get("healthy"))
@@ -113,7 +113,7 @@ class Guest:
     def reboot(self):
         """Shut down cleanly, and boot again."""
         self.run("(sleep 0.2; systemctl start --no-block reboot.target) &")
-        self._qemu.wait(PATIENCE_S)
+        self._qemu.wait(TIMEOUT_S)
         self.power_off()
         self.power_on()
 
@@ -149,10 +149,10 @@ class Guest:
         self._answers = self._monitor.makefile()
         self._ask_qemu("qmp_capabilities")
         if memory:
-            wait_for(lambda: self._ask_qemu("query-status")["status"] != "inmigrate", PATIENCE_S)
+            wait_for(lambda: self._ask_qemu("query-status")["status"] != "inmigrate", TIMEOUT_S)
             self._ask_qemu("cont")
         else:
-            self._channel.wait_until_ready(PATIENCE_S)
+            self._channel.wait_until_ready(TIMEOUT_S)
             self.run(_AWAIT_STARTUP)
 
     def power_off(self):
@@ -170,7 +170,7 @@ class Guest:
         self._ask_qemu("stop")
         self._ask_qemu("migrate-set-parameters", **{"max-bandwidth": 1 << 40})
         self._ask_qemu("migrate", uri=f"file:{folder / 'memory'}")
-        wait_for(lambda: self._ask_qemu("query-status")["status"] == "postmigrate", PATIENCE_S)
+        wait_for(lambda: self._ask_qemu("query-status")["status"] == "postmigrate", TIMEOUT_S)
         copy_disk(self.disk, folder / "disk.img")
         for log in self.folder.glob("*.log"):
             shutil.copy(log, folder)

@@ -9,7 +9,7 @@ import time
 
 from duckboard import paths, robot
 from duckboard.config.settings import SLOTS
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 from tests.support.policy_sets import DEFAULT_FILES
 
 SKILLS = ["kick_left", "kick_right", "roulade"]
@@ -25,7 +25,11 @@ class Robotd(socketserver.ThreadingUnixStreamServer):
         socket_path.chmod(0o660)
         self.socket_path, self.calls = socket_path, []
         self.started, self.stopped = time.monotonic(), threading.Event()
-        self.hello = {"api_version": wire.API_VERSION, "daemon_version": "0.9.0", "revision": None}
+        self.hello = {
+            "api_version": jsonrpc.API_VERSION,
+            "daemon_version": "0.9.0",
+            "revision": None,
+        }
         self.safe = {"safe": True}
         self.health = {
             "healthy": True,
@@ -70,13 +74,13 @@ class Robotd(socketserver.ThreadingUnixStreamServer):
             "robot.health": self.health,
             "robot.policies": self.policies,
             "robot.safeToRestart": self.safe,
-            "robot.modelApi": {"model_api": wire.MODEL_API},
+            "robot.modelApi": {"model_api": jsonrpc.MODEL_API},
             "robot.mode": {"mode": self.policies["mode"]},
             "robot.subscribe": {"accepted": True, **files, "skills": SKILLS},
         }
         if method in results:
             return {"result": results[method]}
-        return {"error": {"code": wire.UNKNOWN_METHOD, "message": f"unknown method {method}"}}
+        return {"error": {"code": jsonrpc.UNKNOWN_METHOD, "message": f"unknown method {method}"}}
 
 
 def _slot(slot, policy_dir):
@@ -110,7 +114,7 @@ class _Connection(socketserver.StreamRequestHandler):
 
     def _send(self, **members):
         with self._writing:
-            self.wfile.write(wire.encode(**members))
+            self.wfile.write(jsonrpc.encode(**members))
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from duckboard import __version__
 from duckboard.release.signature import signature_path
-from tests.support.guest import DUCKBOARD, PATIENCE_S
+from tests.support.guest import DUCKBOARD, TIMEOUT_S
 from tests.support.waiting import wait_for
 from tools.bundle.build import unpacked_bundle
 
@@ -35,12 +35,12 @@ class RecordedUpdate:
 def record_update(robot, archive, folder):
     update = RecordedUpdate(owners_files(robot))
     robot.run(f"systemd-run --unit update {DUCKBOARD} release install {send(robot, archive)}")
-    wait_for(lambda: phase_of(robot), PATIENCE_S)
+    wait_for(lambda: phase_of(robot), TIMEOUT_S)
     for phase in PHASES:
         update.frozen[phase] = robot.freeze(folder / phase)
         assert phase_of(robot) == phase
         started = time.monotonic()
-        wait_out(robot, phase, _EXT4_COMMIT_S if phase == "kept" else PATIENCE_S)
+        wait_out(robot, phase, _EXT4_COMMIT_S if phase == "kept" else TIMEOUT_S)
         update.seconds[phase] = time.monotonic() - started
     return update
 
@@ -54,7 +54,7 @@ def phase_of(robot):
 
 def wait_out(robot, phase, at_most_s):
     deadline = time.monotonic() + at_most_s
-    wait_for(lambda: time.monotonic() >= deadline or phase_of(robot) != phase, 2 * PATIENCE_S)
+    wait_for(lambda: time.monotonic() >= deadline or phase_of(robot) != phase, 2 * TIMEOUT_S)
 
 
 def send(robot, archive):
@@ -65,7 +65,7 @@ def send(robot, archive):
 
 def release(robot, words):
     """`duckboard release WORDS`, which must exit with 0 exactly when it reports success."""
-    done = robot.run(f"duckboard release {words} --json", check=False, patience_s=2 * PATIENCE_S)
+    done = robot.run(f"duckboard release {words} --json", check=False, limit_s=2 * TIMEOUT_S)
     report = json.loads(done.stdout)
     assert done.returncode == (0 if report["ok"] else 1), done.stderr
     return report

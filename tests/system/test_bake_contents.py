@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from duckboard.errors import ConfigFault
-from duckboard.policy.errors import PolicyFault
+from duckboard.model.errors import PolicyFault
 from duckboard.policy.synthetic import write_synthetic
 from tests.support.baking import STATE, UNITS, Oven, armbian, upper_config
 from tests.support.commands import tools

@@ -12,12 +12,12 @@ import pytest
 
 from duckboard import paths, robot
 from duckboard.diagnostics.checks import board, processes
-from duckboard.diagnostics.doctor import Request, examine
+from duckboard.diagnostics.doctor import DoctorOptions, examine
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.release.contents import Kind
 from duckboard.release.installer import lay_release
 from duckboard.release.payload import from_folder
-from duckboard.release.shelf import Shelf
+from duckboard.release.version_store import VersionStore
 from tests.support import models
 from tests.support.agent import running_agent
 from tests.support.bus import bus_section, config_for, held_open, written
@@ -289,7 +289,7 @@ def test_a_daemon_that_hangs_is_named_and_the_rest_is_checked(tmp_path):
 
 
 def shelf_of(card):
-    return Shelf.of(Kind.RELEASE, paths.Root(card.folder))
+    return VersionStore.of(Kind.RELEASE, paths.Root(card.folder))
 
 
 def damage_release(card):
@@ -395,7 +395,7 @@ def test_a_program_that_eats_the_cpu_and_an_unset_clock_are_named(bench, monkeyp
         pid = int(shell.stdout.readline())
         try:
             monkeypatch.setattr(processes.psutil, "pids", lambda: [pid])
-            request = Request(socket=socket_path, config_file=bench[3], policy_dir=bench[5])
+            request = DoctorOptions(socket=socket_path, config_file=bench[3], policy_dir=bench[5])
             found = {each["id"]: each for each in examine(request).to_json()["findings"]}
         finally:
             os.kill(pid, signal.SIGKILL)

@@ -10,7 +10,7 @@ from duckboard import __version__, paths
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.release.contents import Kind, file_digest
 from duckboard.release.keys import read_key, trusted_keys
-from duckboard.release.shelf import Shelf
+from duckboard.release.version_store import VersionStore
 from tests.support.commands import tools
 from tests.support.fleet import PLAYBOOKS, ansible, reserved_port, running_sshd, table_in
 from tests.support.policy_sets import write_set
@@ -81,7 +81,7 @@ class Fleet:
         return archive
 
     def versions(self, kind=Kind.RELEASE):
-        return [Shelf.of(kind, paths.Root(root)).current for root in self.roots.values()]
+        return [VersionStore.of(kind, paths.Root(root)).current for root in self.roots.values()]
 
     def stamps(self):
         """Changes when any file of a robot is written, even with the same content."""

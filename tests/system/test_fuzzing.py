@@ -21,7 +21,7 @@ def test_a_parser_survives_seeded_fuzzing(parser, tmp_path):
 
 def test_the_fuzzer_reports_a_fault_that_was_put_in(tmp_path):
     (tmp_path / "python").mkdir()
-    sabotage = "import duckboard.bodies.imu as imu; imu.Imu.ready = True"
+    sabotage = "import duckboard.bodies.bus.imu as imu; imu.Imu.ready = True"
     (tmp_path / "python/sitecustomize.py").write_text(sabotage)
     search_path = str(tmp_path / "python")
     done = tools("fuzz", "imu", "--out", tmp_path, "--json", env={"PYTHONPATH": search_path})

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 from duckboard.files import MIB, OversizedFile
-from duckboard.policy.protobuf import encode
+from duckboard.model.protobuf import encode
 from duckboard.policy.synthetic import write_synthetic
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 from duckboard.recording.file import TICK_ARRAYS, Recording, encode_recording
 from duckboard.release.installer import lay_release
 from tests.support import models
@@ -181,7 +181,7 @@ def test_an_agent_refuses_what_would_take_its_config_past_a_limit(tmp_path):
         with agent.config.open("a") as file:
             file.write(f"[audio]\nnote = '{'x' * (MIB - 20_000)}'\n")
         saved = agent.config.read_bytes()
-        answer = agent.call("robot.setSkill", name="n" * (wire.MAX_LINE_BYTES // 2), **skill)
+        answer = agent.call("robot.setSkill", name="n" * (jsonrpc.MAX_LINE_BYTES // 2), **skill)
         assert "over the limit of 1 MiB" in answer["reason"]
         assert agent.config.read_bytes() == saved
         assert agent.call("robot.health")["healthy"]

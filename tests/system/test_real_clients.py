@@ -10,7 +10,7 @@ from quackd_microduck.transports.jsonrpc_unix import JsonRpcUnixTransport
 
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.protocol.client import Client
-from tests.support.agent import PATIENCE_S, running_agent
+from tests.support.agent import TIMEOUT_S, running_agent
 from tests.support.policy_sets import DEFAULT_FILES
 from tests.support.simulator import simulator
 from tools.bundle.build import unpacked_bundle
@@ -27,10 +27,10 @@ LAUNCH = (
 
 def with_quackd(agent, scenario):
     async def session():
-        duck = JsonRpcUnixTransport(f"unix://{agent.socket}", request_timeout_s=PATIENCE_S)
+        duck = JsonRpcUnixTransport(f"unix://{agent.socket}", request_timeout_s=TIMEOUT_S)
         await duck.connect()
         try:
-            await asyncio.wait_for(scenario(duck), PATIENCE_S)
+            await asyncio.wait_for(scenario(duck), TIMEOUT_S)
         finally:
             await duck.close()
 
@@ -48,7 +48,7 @@ async def until(duck, posture):
 
 
 def frame(agent):
-    with Client(agent.socket, PATIENCE_S) as client:
+    with Client(agent.socket, TIMEOUT_S) as client:
         return next(client.states())
 
 

@@ -15,7 +15,7 @@ from duckboard.release.contents import Kind
 from duckboard.release.history import read_history
 from duckboard.release.installer import lay_release
 from duckboard.release.policy_sets import lay_policy_set, staged_set
-from duckboard.release.shelf import Shelf
+from duckboard.release.version_store import VersionStore
 from tests.support.interruptions import fill, forked, kill, mount_small_disk, run_with
 from tests.support.releases import (
     ARCH,
@@ -43,7 +43,7 @@ class Trial:
 
     def __post_init__(self):
         self.root = self.disk / "root"
-        self.shelf = Shelf.of(self.kind, Root(self.root))
+        self.store = VersionStore.of(self.kind, Root(self.root))
 
     def reset(self):
         subprocess.run(["find", self.disk, "-mindepth", "1", "-delete"], check=True)
@@ -63,10 +63,10 @@ class Trial:
         return {name: v for name, v in tree(self.root).items() if name.startswith(OWNERS_FILES)}
 
     def assert_whole(self):
-        version = self.shelf.version(self.shelf.current)
+        version = self.store.version(self.store.current)
         assert version in self.versions
         if version is not None:
-            assert self.shelf.holds(self.shelf.current, self.shelf.contents(self.shelf.current))
+            assert self.store.holds(self.store.current, self.store.contents(self.store.current))
             subprocess.run([self.root / STATE / "current/bin/duckboard", "--version"], check=True)
         return version
 
@@ -84,10 +84,10 @@ class Trial:
             shutil.rmtree(self.disk / "filler")
         assert self.run() == 0
         assert self.assert_whole() == self.versions[1]
-        assert self.shelf.version(self.shelf.previous) == self.versions[0]
+        assert self.store.version(self.store.previous) == self.versions[0]
         assert self.owners_files() == before
-        assert self.shelf.fallback is None
-        assert list(self.shelf.folders.glob(".*")) == []
+        assert self.store.fallback is None
+        assert list(self.store.folders.glob(".*")) == []
         assert all(entry.event != "trial" for entry in read_history(Root(self.root))[-1:])
         return code, version
 
@@ -163,7 +163,7 @@ def test_the_real_bundle_survives_while_it_is_unpacked_and_switched(
 
     bundle = unpacked_bundle(ARCH)
     lay_release(template, bundle, [signer.public])
-    old = Shelf.of(Kind.RELEASE, Root(template)).current
+    old = VersionStore.of(Kind.RELEASE, Root(template)).current
     (template / "var/lib/robot/robotd.toml").write_text("[policy]\nenabled = false\n")
     archive = signer.sign(archive_of(derived_bundle(bundle, tmp_path, "99.0.0")))
     options = {"template": template, "kind": Kind.RELEASE, "versions": (old, "99.0.0")}

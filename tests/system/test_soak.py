@@ -16,7 +16,7 @@ import psutil
 
 from duckboard.files import MIB
 from duckboard.policy.synthetic import synthetic_model
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 from duckboard.recording.file import load_recording
 from tests.support.agent import ANY_SPEED, running_agent
 from tests.support.bus import bus_section
@@ -117,9 +117,9 @@ class Soaked:
 
     def vanishing_clients(self):
         lines = [
-            wire.encode(id=1, method="robot.subscribe"),
-            wire.encode(id=1, method="robot.health") * 300,
-            wire.encode(id=1, method="robot.loadPolicy", params={"slot": "stand"}),
+            jsonrpc.encode(id=1, method="robot.subscribe"),
+            jsonrpc.encode(id=1, method="robot.health") * 300,
+            jsonrpc.encode(id=1, method="robot.loadPolicy", params={"slot": "stand"}),
             b'{"jsonrpc": "2.0", "met',
             b"x" * 100_000,
         ]

@@ -11,15 +11,15 @@ from duckboard import paths
 from duckboard.config.layers import parse_layer, read_layer
 from duckboard.errors import ConfigFault
 from duckboard.files import MIB, read_regular
-from duckboard.policy.manifest import MANIFEST_NAME, read_manifest
-from duckboard.policy.model import read_model
+from duckboard.model.file import read_model
+from duckboard.model.manifest import MANIFEST_NAME, read_manifest
 from duckboard.release.contents import Kind, contents_if_any
 from duckboard.release.group import STORE, ensure_group
 from duckboard.release.installer import lay_release
 from duckboard.release.payload import bad_archive, from_archive
 from duckboard.release.policy_sets import lay_policy_set, staged_set
-from duckboard.release.shelf import Shelf
 from duckboard.release.units import ROBOTD, Units
+from duckboard.release.version_store import VersionStore
 from tools.bake.errors import WouldNotWalk
 from tools.bake.stage import Stage
 from tools.bake.volume import Node
@@ -58,8 +58,8 @@ def add_policies(stage: Stage, source: Path) -> None:
     payload = from_archive(io.BytesIO(read_regular(source, _LARGEST_SET)), source)
     if payload.contents.kind is not Kind.POLICIES:
         raise bad_archive(source, "it is a release, and --policies takes a policy set")
-    shelf = Shelf.of(Kind.POLICIES, stage.root)
-    shelf.point("current", shelf.add(payload))
+    store = VersionStore.of(Kind.POLICIES, stage.root)
+    store.point("current", store.add(payload))
 
 
 def set_config(stage: Stage, config: Path | None, board: str) -> None:

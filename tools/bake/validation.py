@@ -9,11 +9,11 @@ from duckboard import paths
 from duckboard.config.layers import Config
 from duckboard.config.slots import plan_slots
 from duckboard.errors import InstallationFault
-from duckboard.policy.errors import PolicyFault
-from duckboard.policy.manifest import read_manifest
-from duckboard.policy.model import Model, read_model
+from duckboard.model.errors import PolicyFault
+from duckboard.model.file import Model, read_model
+from duckboard.model.manifest import read_manifest
 from duckboard.policy.synthetic import SYNTHETIC_KEY
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 from duckboard.release.slots import slot_errors
 from tools.bake.errors import WouldNotWalk
 from tools.bake.stage import Stage

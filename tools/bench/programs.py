@@ -16,7 +16,7 @@ from duckboard.protocol.client import Client, DaemonUnreachable
 
 DUCKBOARD = (sys.executable, "-m", "duckboard")
 MB = 1e6
-_PATIENCE_S = 120
+_TIMEOUT_S = 120
 _POLL_S = 0.005
 
 
@@ -83,7 +83,7 @@ class Agent(Program):
 
     def connect(self) -> bool:
         try:
-            self.client = Client(self.socket, _PATIENCE_S)
+            self.client = Client(self.socket, _TIMEOUT_S)
         except DaemonUnreachable:
             return False
         return True
@@ -103,7 +103,7 @@ class Agent(Program):
         return bool(self.client.call("duckboard.status")["policy"] == "walk")
 
     def wait_until(self, expected: str, condition: Callable[[], object]) -> None:
-        deadline = time.monotonic() + _PATIENCE_S
+        deadline = time.monotonic() + _TIMEOUT_S
         while not condition():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise BenchmarkFailed(expected, self._log.read_text(errors="replace")[-500:])

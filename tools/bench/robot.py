@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from duckboard.config.settings import SLOTS
-from duckboard.policy.protobuf import encode
+from duckboard.model.protobuf import encode
 from duckboard.policy.synthetic import synthetic_model
 
 TRAINED_LAYERS = (512, 256, 128)

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 from duckboard.protocol.client import Client
 from tools.bench.programs import Agent, BenchmarkFailed, Floor, loaded_agent
 from tools.bench.robot import SPARES
@@ -91,7 +91,7 @@ def _subscribe(path: Path, done: threading.Event) -> list[float]:
         links = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(SUBSCRIBERS + 1)]
         for link in links:
             link.connect(str(path))
-            link.sendall(wire.encode(method="robot.subscribe"))
+            link.sendall(jsonrpc.encode(method="robot.subscribe"))
         for link in links[:SUBSCRIBERS]:
             readers.register(link, selectors.EVENT_READ, link)
         while not done.is_set():

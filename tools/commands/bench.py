@@ -10,8 +10,8 @@ import click
 import duckboard
 from duckboard.cli.options import PATH, json_option
 from duckboard.cli.output import echo, echo_json
+from duckboard.model.file import read_model
 from duckboard.policy.gate import Gate
-from duckboard.policy.model import read_model
 from tools.bench.costs import Samples, measure_costs
 from tools.bench.instructions import measure_instructions
 from tools.bench.robot import write_robot

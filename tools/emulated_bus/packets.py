@@ -37,7 +37,7 @@ class Error(IntEnum):
 
 
 @dataclass(frozen=True)
-class Request:
+class Packet:
     device_id: int
     instruction: int
     params: bytes
@@ -59,7 +59,7 @@ def crc(data: bytes | bytearray, value: int = 0) -> int:
     return value
 
 
-def take_requests(received: bytearray) -> Iterator[Request]:
+def take_requests(received: bytearray) -> Iterator[Packet]:
     """Consume each whole packet. Noise and bad checksums are dropped, and a beginning is left."""
     while (start := received.find(HEADER)) >= 0:
         del received[:start]
@@ -77,7 +77,7 @@ def take_requests(received: bytearray) -> Iterator[Request]:
         else:
             body = bytes(received[_PREFIX.size : end - 2]).replace(_STUFFED, _LIKE_A_HEADER)
             del received[:end]
-            yield Request(device_id, body[0], body[1:])
+            yield Packet(device_id, body[0], body[1:])
     del received[: -len(HEADER)]
 
 

@@ -9,7 +9,7 @@ from enum import StrEnum
 from tools.emulated_bus import packets
 from tools.emulated_bus.devices import REGISTERS, Device
 from tools.emulated_bus.duck import Duck
-from tools.emulated_bus.packets import BROADCAST, Error, Instruction, Request
+from tools.emulated_bus.packets import BROADCAST, Error, Instruction, Packet
 
 _FAST_SYNC_READ_FIRMWARE = 46
 _SPAN = struct.Struct("<HH")  # address, size
@@ -42,11 +42,11 @@ class Responder:
     def __init__(self, duck: Duck) -> None:
         self.duck = duck
         self.spoiled: SpoiledReads | None = None
-        self.requests: deque[Request] = deque(maxlen=10_000)
+        self.requests: deque[Packet] = deque(maxlen=10_000)
         self.writes: deque[Written] = deque(maxlen=100_000)
         self._held_back = b""
 
-    def answer(self, request: Request, baud: int) -> bytes:
+    def answer(self, request: Packet, baud: int) -> bytes:
         self.requests.append(request)
         listeners: dict[int, list[Device]] = {}
         for device in self.duck.devices.values():
@@ -67,7 +67,7 @@ class Responder:
         unanswered = request.device_id == BROADCAST and request.instruction != Instruction.PING
         return late if unanswered else late + b"".join(replies)
 
-    def _obey(self, device: Device, request: Request) -> bytes:
+    def _obey(self, device: Device, request: Packet) -> bytes:
         device_id, params = device["id"], request.params
         error, data = int(Error.NONE), b""
         if request.instruction == Instruction.PING:
@@ -101,7 +101,7 @@ class Responder:
                 self._write(device, address, params[start + 1 : start + 1 + size])
         self._after_write(address)
 
-    def _sync_read(self, request: Request, listeners: dict[int, list[Device]]) -> bytes:
+    def _sync_read(self, request: Packet, listeners: dict[int, list[Device]]) -> bytes:
         if len(request.params) < _SPAN.size:
             return b""
         address, size = _SPAN.unpack_from(request.params)

@@ -10,7 +10,7 @@ from typing import Any
 
 import onnx
 
-from duckboard.policy.model import read_model
+from duckboard.model.file import read_model
 
 _NUMBERS = (0, 1, 2, 3, 7, 9, 11, 14, 16, 61, 255, 2**16, 2**20, 2**31 - 1, -1, -2, -(2**31))
 _WIDE_NUMBERS = (2**32, 2**40, 2**63 - 1, -(2**63))

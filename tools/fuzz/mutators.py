@@ -4,7 +4,7 @@ import random
 import re
 from collections.abc import Callable
 
-from duckboard.policy.protobuf import Malformed, Reader, TooComplex, encode
+from duckboard.model.protobuf import Malformed, Reader, TooComplex, encode
 
 # libFuzzer's own: from bytes and a largest size to other bytes.
 Mutator = Callable[[bytes, int], bytes]

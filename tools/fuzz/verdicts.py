@@ -9,7 +9,7 @@ from pathlib import Path
 
 from duckboard.config.settings import SLOTS
 from duckboard.errors import Fault
-from duckboard.policy.errors import PolicyFault
+from duckboard.model.errors import PolicyFault
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.policy.synthetic import write_synthetic
 from tools.bench.programs import Agent, loaded_agent

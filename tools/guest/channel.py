@@ -12,15 +12,15 @@ class Channel:
         self._ours, self.guest_end = socket.socketpair()
         self._lines = self._ours.makefile("rb")
 
-    def wait_until_ready(self, patience_s: float) -> None:
-        self._ours.settimeout(patience_s)
+    def wait_until_ready(self, limit_s: float) -> None:
+        self._ours.settimeout(limit_s)
         self._read_line()
 
-    def run(self, command: str, stdin: bytes, patience_s: int) -> CompletedProcess[str]:
-        """Status 124 means that the command outlasted `patience_s`."""
+    def run(self, command: str, stdin: bytes, limit_s: int) -> CompletedProcess[str]:
+        """Status 124 means that the command outlasted `limit_s`."""
         script = command.encode()
-        self._ours.settimeout(patience_s + _GRACE_S)
-        self._ours.sendall(b"%d %d %d\n" % (patience_s, len(script), len(stdin)) + script + stdin)
+        self._ours.settimeout(limit_s + _GRACE_S)
+        self._ours.sendall(b"%d %d %d\n" % (limit_s, len(script), len(stdin)) + script + stdin)
         status = int(self._read_line())
         stdout, stderr = (
             base64.b64decode(self._read_line()).decode(errors="replace") for _ in range(2)

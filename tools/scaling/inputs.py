@@ -5,7 +5,7 @@ import math
 import random
 from pathlib import Path
 
-from duckboard.policy.manifest import MANIFEST_NAME
+from duckboard.model.manifest import MANIFEST_NAME
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.robot import OBSERVATION_WIDTH
 from tools.bench.robot import TRAINED_LAYERS, write_robot

@@ -11,19 +11,19 @@ from duckboard.config import editing
 from duckboard.config.layers import read_config
 from duckboard.config.slots import plan_slots
 from duckboard.config.validation import validate_slots
-from duckboard.control.loadout import Loadout
-from duckboard.policy.examination import Request, examine
+from duckboard.control.motions import MotionTable
+from duckboard.diagnostics.rehearsal import replay
+from duckboard.diagnostics.trace import read_trace
+from duckboard.policy.examination import Examination, examine
 from duckboard.policy.network import Network, open_network
-from duckboard.policy.rehearsal import replay
 from duckboard.policy.runtime import release_memory
-from duckboard.policy.trace import read_trace
 from duckboard.protocol.client import Client
 from duckboard.robot import CONTROL_HZ
 from tools.bench.programs import loaded_agent
 from tools.scaling.inputs import CONFIG, MODEL, TRACE, USUAL_CLIENTS, USUAL_SKILLS
 
 _FRAMES = 2 * CONTROL_HZ
-_PATIENCE_S = 120
+_TIMEOUT_S = 120
 
 
 @contextlib.contextmanager
@@ -43,13 +43,13 @@ def _metered(process: Path = Path("/proc/self")) -> Iterator[None]:
 
 def _load(path: Path) -> Network:
     """The gate's steps and then the agent's, in one process so that one meter sees both."""
-    return open_network(examine(Request(path, run=True)))
+    return open_network(examine(Examination(path, run=True)))
 
 
 def _run_skills(folder: Path, count: int) -> None:
     config = read_config(folder / CONFIG)
     slots = validate_slots(plan_slots(config.settings.policy, folder), _load)
-    Loadout(slots, CONTROL_HZ)
+    MotionTable(slots, CONTROL_HZ)
     assert sum(bool(skill["digest"]) for skill in slots.skills_json()) == count
     edit = editing.set_skills(folder / CONFIG, config.table["policy"]["skill"][1:])
     editing.undo_slots(edit, [])
@@ -59,7 +59,7 @@ def _run_clients(folder: Path, count: int) -> None:
     """Each reads every state, and sends a command for each."""
     with loaded_agent(folder) as agent, contextlib.ExitStack() as stack:
         stack.enter_context(_metered(Path(f"/proc/{agent.process.pid}")))
-        clients = [stack.enter_context(Client(agent.socket, _PATIENCE_S)) for _ in range(count)]
+        clients = [stack.enter_context(Client(agent.socket, _TIMEOUT_S)) for _ in range(count)]
         streams = [client.states() for client in clients]
         for _ in range(_FRAMES):
             for client, states in zip(clients, streams, strict=True):
@@ -72,7 +72,7 @@ def _run_clients(folder: Path, count: int) -> None:
 def main(work: str, times: int, folder: Path) -> None:
     if work == "clients":
         return _run_clients(folder, USUAL_CLIENTS * times)
-    examine(Request(None, run=True))  # imports would hide any growth behind their fixed cost
+    examine(Examination(None, run=True))  # imports would hide any growth behind their fixed cost
     release_memory()
     with _metered():
         if work == "skills":

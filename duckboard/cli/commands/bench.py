@@ -31,11 +31,13 @@ def command(ctx: click.Context, /, as_json: bool, **options: Any) -> None:
     It times the policies that the daemon runs; with no daemon, or with --config or --policy-dir,
     those that an agent would start with.
     """
-    from duckboard.diagnostics.bench_run import Request, run_bench
+    from duckboard.diagnostics.bench_run import BenchOptions, run_bench
     from duckboard.policy.gate import Gate
 
     with Gate() as gate:
-        result = run_bench(Request(**options), gate, lambda step: echo(f"... {step}", err=True))
+        result = run_bench(
+            BenchOptions(**options), gate, lambda step: echo(f"... {step}", err=True)
+        )
     if as_json:
         echo_json(result)
     else:

@@ -8,8 +8,8 @@ from duckboard.cli.options import PATH, config_option, json_option, policy_dir_o
 from duckboard.cli.output import echo, echo_json
 from duckboard.cli.slots import check_slots
 from duckboard.cli.verdicts import echo_refusal, echo_verdict, outcome_json
+from duckboard.model.errors import PolicyFault
 from duckboard.paths import Root
-from duckboard.policy.errors import PolicyFault
 from duckboard.policy.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def _check_files(gate: "Gate", paths: Sequence[Path], root: Root, run: bool, as_
 def _outcomes(
     gate: "Gate", paths: Sequence[Path], root: Root, run: bool
 ) -> Iterator[tuple[Path, Verdict | PolicyFault]]:
-    from duckboard.policy.folders import policy_files
+    from duckboard.model.folders import policy_files
 
     for path in paths:
         try:

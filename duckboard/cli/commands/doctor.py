@@ -57,11 +57,11 @@ def command(
     robotd, with no daemon, and on a card.
     """
     from duckboard.cli.diagnosis import render
-    from duckboard.diagnostics.doctor import Request, examine
+    from duckboard.diagnostics.doctor import DoctorOptions, examine
 
     if bus and root.folder:
         raise click.UsageError("--bus asks this machine's servos: give it no --root")
-    request = Request(root, socket_path, config_file, policy_dir, state_dir, bus, strict)
+    request = DoctorOptions(root, socket_path, config_file, policy_dir, state_dir, bus, strict)
     diagnosis = examine(request, timeout)
     if as_json:
         echo_json(diagnosis.to_json())

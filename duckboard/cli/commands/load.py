@@ -6,7 +6,7 @@ import click
 
 from duckboard import paths
 from duckboard.cli.options import PATH, json_option, socket_option
-from duckboard.cli.swaps import PATIENCE_S, report_swap
+from duckboard.cli.swaps import TIMEOUT_S, report_swap
 from duckboard.config.settings import SLOTS, is_off
 from duckboard.protocol.client import Client, Refused, UnknownMethod
 
@@ -22,10 +22,10 @@ def command(
     slot: str, path: str, in_place: bool, state_dir: Path | None, socket_path: Path, as_json: bool
 ) -> None:
     """Run the policy at PATH in a slot, from now on. A PATH of `none` turns the slot off."""
-    from duckboard.policy.store import stored_copy
+    from duckboard.model.store import stored_copy
 
     given = "none" if is_off(path) else os.path.abspath(path)
-    with Client(socket_path, PATIENCE_S) as client:
+    with Client(socket_path, TIMEOUT_S) as client:
         with contextlib.ExitStack() as copy:
             wanted = given
             if not in_place and given != "none":

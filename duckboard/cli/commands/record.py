@@ -7,7 +7,7 @@ from duckboard.cli.output import echo, echo_json
 from duckboard.errors import RobotFault
 from duckboard.protocol.client import Client, UnknownMethod, require_accepted
 
-_PATIENCE_S = 60  # a worn card can take many seconds over one write
+_TIMEOUT_S = 60  # a worn card can take many seconds over one write
 
 
 @click.command()
@@ -15,7 +15,7 @@ _PATIENCE_S = 60  # a worn card can take many seconds over one write
 @json_option
 def command(socket_path: Path, as_json: bool) -> None:
     """Save the last 30 s of the flight recorder, and print the file's path."""
-    with Client(socket_path, _PATIENCE_S) as client:
+    with Client(socket_path, _TIMEOUT_S) as client:
         try:
             answer = client.call("duckboard.record")
         except UnknownMethod:

@@ -9,7 +9,7 @@ from duckboard.cli.verdicts import echo_verdict
 from duckboard.errors import Fault
 
 if TYPE_CHECKING:
-    from duckboard.policy.rehearsal import Rehearsal
+    from duckboard.diagnostics.rehearsal import Rehearsal
 
 
 @click.command()
@@ -37,9 +37,9 @@ def command(
 
     # Only now is it known that numpy and onnxruntime import.
     from duckboard.cli.replays import comparison_json, echo_comparison
+    from duckboard.diagnostics.rehearsal import replay, replay_standing
     from duckboard.diagnostics.replay import compare, read_trace_or_recording
     from duckboard.policy.network import open_network
-    from duckboard.policy.rehearsal import replay, replay_standing
     from duckboard.recording.file import Recording
 
     source = read_trace_or_recording(trace) if trace else None
@@ -82,7 +82,7 @@ def command(
 
 
 def _echo_speed(rehearsal: "Rehearsal", source: str, runtime: str) -> None:
-    from duckboard.policy.rehearsal import TICK_MS
+    from duckboard.diagnostics.rehearsal import TICK_MS
 
     latency = "  ".join(f"{name} {value:.3f}" for name, value in rehearsal.latency_ms.items())
     echo(f"{len(rehearsal.actions)} steps of {source}, on this machine with onnxruntime {runtime}")
@@ -90,7 +90,7 @@ def _echo_speed(rehearsal: "Rehearsal", source: str, runtime: str) -> None:
 
 
 def _echo_actions(rehearsal: "Rehearsal") -> None:
-    from duckboard.policy.training import JOINT_ORDER
+    from duckboard.model.metadata import JOINT_ORDER
 
     echo(f"  {'raw action':<16}{'first':>10}{'last':>10}{'min':>10}{'max':>10}")
     for name, column in zip(JOINT_ORDER, rehearsal.actions.T, strict=True):

@@ -10,7 +10,7 @@ from duckboard.cli.output import echo
 from duckboard.errors import RobotFault
 from duckboard.protocol.client import Client, UnknownMethod
 
-PATIENCE_S = 5
+TIMEOUT_S = 5
 
 
 class NotConfirmed(RobotFault):
@@ -44,7 +44,7 @@ def command(yes: bool, socket_path: Path, as_json: bool) -> None:
 
 
 def _await_no_torque(client: Client, reason: str | None) -> None:
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while client.call("duckboard.status")["torque"] is not False:
         if time.monotonic() > deadline:
             raise StillUnderTorque(

@@ -6,17 +6,17 @@ import click
 
 from duckboard.cli.options import PATH, json_option, root_option
 from duckboard.cli.output import echo, echo_json
-from duckboard.cli.releasing import downgrade_option, with_site
+from duckboard.cli.releasing import downgrade_option, with_machine
 from duckboard.errors import Fault
 from duckboard.paths import Root
-from duckboard.release import trial, update
+from duckboard.release import activation, update
 from duckboard.release.contents import Kind
 from duckboard.release.errors import FailedTrial
 from duckboard.release.history import read_history
 from duckboard.release.keys import trusted_keys
-from duckboard.release.shelf import Shelf
-from duckboard.release.site import Site
+from duckboard.release.machine import Machine
 from duckboard.release.units import AGENT
+from duckboard.release.version_store import VersionStore
 
 
 @click.group()
@@ -27,15 +27,15 @@ def command() -> None:
 @command.command()
 @click.argument("archive", type=PATH)
 @downgrade_option
-@with_site
-def install(site: Site, archive: Path, allow_downgrade: bool, as_json: bool) -> None:
+@with_machine
+def install(machine: Machine, archive: Path, allow_downgrade: bool, as_json: bool) -> None:
     """Install a bundle or a policy set, signed in ARCHIVE.minisig.
 
     If the robot does worse for it, what ran before is put back, and the exit code is 1.
     """
     _carry_out(
-        site,
-        lambda: update.install_archive(site, archive, allow_downgrade=allow_downgrade),
+        machine,
+        lambda: update.install_archive(machine, archive, allow_downgrade=allow_downgrade),
         "installed",
         as_json,
     )
@@ -43,19 +43,19 @@ def install(site: Site, archive: Path, allow_downgrade: bool, as_json: bool) -> 
 
 @command.command()
 @click.option("--policies", is_flag=True, help="The policy set, instead of the release.")
-@with_site
-def rollback(site: Site, policies: bool, as_json: bool) -> None:
+@with_machine
+def rollback(machine: Machine, policies: bool, as_json: bool) -> None:
     """Go back to the previous release. It never goes forward: for that, install again."""
     kind = Kind.POLICIES if policies else Kind.RELEASE
-    _carry_out(site, lambda: update.roll_back(site, kind), "restored", as_json)
+    _carry_out(machine, lambda: update.roll_back(machine, kind), "restored", as_json)
 
 
 @command.command()
-@with_site
-def settle(site: Site, as_json: bool) -> None:
+@with_machine
+def settle(machine: Machine, as_json: bool) -> None:
     """Undo an update that was cut off before its verdict. Each boot does this."""
-    site.current_release()
-    undone = trial.settle(site)
+    machine.current_release()
+    undone = activation.settle(machine)
     if as_json:
         echo_json({"ok": True, "changed": bool(undone), "undone": undone})
     elif not undone:
@@ -67,24 +67,24 @@ def settle(site: Site, as_json: bool) -> None:
 @json_option
 def list_(root: Root, as_json: bool) -> None:
     """Show the releases, the policy sets, the trusted keys and the history."""
-    shelves = {kind: Shelf.of(kind, root) for kind in Kind}
+    stores = {kind: VersionStore.of(kind, root) for kind in Kind}
     keys, faults = trusted_keys(root)
     entries = read_history(root)
     if as_json:
         echo_json(
             {
                 "ok": True,
-                **{kind.value: _state(shelf) for kind, shelf in shelves.items()},
+                **{kind.value: _state(store) for kind, store in stores.items()},
                 "keys": [{"id": key.id, "file": key.file.name} for key in keys],
                 "warnings": [str(fault) for fault in faults],
                 "history": [asdict(entry) for entry in entries],
             }
         )
         return
-    for kind, shelf in shelves.items():
-        on_trial = f", on trial in place of {shelf.fallback}" if shelf.fallback else ""
-        previous = f" (previous: {shelf.previous})" if shelf.previous else ""
-        echo(f"{kind:<9} {shelf.current or 'none installed'}{on_trial}{previous}")
+    for kind, store in stores.items():
+        on_trial = f", on trial in place of {store.fallback}" if store.fallback else ""
+        previous = f" (previous: {store.previous})" if store.previous else ""
+        echo(f"{kind:<9} {store.current or 'none installed'}{on_trial}{previous}")
     echo(f"keys      {', '.join(f'{key.id} ({key.file.name})' for key in keys) or 'none trusted'}")
     for fault in faults:
         echo(f"warning: {fault}")
@@ -95,15 +95,17 @@ def list_(root: Root, as_json: bool) -> None:
         echo(f"{entry.number:>3}  {entry.kind:<8}  {entry.name:<9}  {event:<11}  {entry.reason}")
 
 
-def _state(shelf: Shelf) -> dict[str, object]:
+def _state(store: VersionStore) -> dict[str, object]:
     return {
-        "current": shelf.version(shelf.current),
-        "previous": shelf.version(shelf.previous),
-        "on_trial": shelf.fallback is not None,
+        "current": store.version(store.current),
+        "previous": store.version(store.previous),
+        "on_trial": store.fallback is not None,
     }
 
 
-def _carry_out(site: Site, action: Callable[[], update.Outcome], verb: str, as_json: bool) -> None:
+def _carry_out(
+    machine: Machine, action: Callable[[], update.Outcome], verb: str, as_json: bool
+) -> None:
     try:
         outcome = action()
     except Fault as fault:
@@ -111,16 +113,16 @@ def _carry_out(site: Site, action: Callable[[], update.Outcome], verb: str, as_j
             raise
         ending = "rolled_back" if isinstance(fault, FailedTrial) else "refused"
         failure = {"ok": False, "changed": False, "outcome": ending, "error": fault.to_json()}
-        echo_json(failure | _in_use(site))
+        echo_json(failure | _in_use(machine))
         raise click.exceptions.Exit(fault.exit_code) from None
     ending = verb if outcome.changed else "unchanged"
     if as_json:
-        echo_json({"ok": True, "outcome": ending, **asdict(outcome), **_in_use(site)})
+        echo_json({"ok": True, "outcome": ending, **asdict(outcome), **_in_use(machine)})
         return
     echo(f"{outcome.kind.noun} {outcome.version}: {ending}")
-    if outcome.kind is Kind.POLICIES and not site.units.is_enabled(AGENT):
+    if outcome.kind is Kind.POLICIES and not machine.units.is_enabled(AGENT):
         echo("Only duckboard's agent uses this set, and it does not run this robot.")
 
 
-def _in_use(site: Site) -> dict[str, object]:
-    return {kind.value: _state(site.shelf(kind)) for kind in Kind}
+def _in_use(machine: Machine) -> dict[str, object]:
+    return {kind.value: _state(machine.store(kind)) for kind in Kind}

@@ -54,7 +54,7 @@ def command(
     Tokens, passwords and keys are redacted. It exits 0 once the archive is written, whatever
     the findings are.
     """
-    from duckboard.diagnostics.doctor import Request, examine
+    from duckboard.diagnostics.doctor import DoctorOptions, examine
     from duckboard.diagnostics.report.archive import make_report
     from duckboard.diagnostics.report.sources import gather
 
@@ -65,7 +65,9 @@ def command(
         raise click.UsageError("--out is a device or a pipe: give a file, or -")
     if not piped:
         refuse_to_replace(out, ".tar.gz", ".tgz")
-    diagnosis = examine(Request(root, socket_path, config_file, policy_dir, state_dir), timeout)
+    diagnosis = examine(
+        DoctorOptions(root, socket_path, config_file, policy_dir, state_dir), timeout
+    )
     report = make_report(gather(diagnosis.to_json(), root, timeout), JSON_VERSION)
     if piped:
         click.echo(report.content, nl=False)

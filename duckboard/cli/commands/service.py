@@ -5,12 +5,12 @@ import click
 from duckboard import paths
 from duckboard.cli.options import PATH
 from duckboard.cli.output import echo, echo_json
-from duckboard.cli.releasing import downgrade_option, with_site
+from duckboard.cli.releasing import downgrade_option, with_machine
 from duckboard.release import installer, service
+from duckboard.release.activation import exclusively
 from duckboard.release.contents import Kind
 from duckboard.release.errors import NotInstalled
-from duckboard.release.site import Site
-from duckboard.release.trial import exclusively
+from duckboard.release.machine import Machine
 from duckboard.release.units import AGENT, ROBOTD
 
 
@@ -24,9 +24,9 @@ def command() -> None:
 @click.option("--take-over", is_flag=True, help="Also run the agent in robotd's place.")
 @click.option("--trust", type=PATH, multiple=True, help="A public key that may sign updates.")
 @downgrade_option
-@with_site
+@with_machine
 def install(
-    site: Site,
+    machine: Machine,
     bundle: Path,
     take_over: bool,
     trust: tuple[Path, ...],
@@ -35,44 +35,44 @@ def install(
 ) -> None:
     """Install the unpacked BUNDLE. Its install.sh runs this."""
     outcome = installer.install(
-        site, bundle, key_files=trust, take_over=take_over, allow_downgrade=allow_downgrade
+        machine, bundle, key_files=trust, take_over=take_over, allow_downgrade=allow_downgrade
     )
-    _report(site, outcome.changed, as_json)
+    _report(machine, outcome.changed, as_json)
 
 
 @command.command("take-over")
-@with_site
-def take_over(site: Site, as_json: bool) -> None:
+@with_machine
+def take_over(machine: Machine, as_json: bool) -> None:
     """Run the agent in robotd's place, now and at every boot."""
-    site.current_release()
-    with exclusively(site):
-        changed = service.take_over(site)
-    _report(site, changed, as_json)
+    machine.current_release()
+    with exclusively(machine):
+        changed = service.take_over(machine)
+    _report(machine, changed, as_json)
 
 
 @command.command("hand-back")
-@with_site
-def hand_back(site: Site, as_json: bool) -> None:
+@with_machine
+def hand_back(machine: Machine, as_json: bool) -> None:
     """Stop the agent, and leave robotd as it was before the take-over."""
-    if not site.units.has_robotd:
+    if not machine.units.has_robotd:
         raise NotInstalled(
             "there is no robotd to hand back to",
             expected=ROBOTD,
             found="no such unit",
             fix="to leave the robot with no daemon, run `duckboard service uninstall`",
         )
-    if not site.units.robotd_is_masked:  # a robot that has lost its release must get robotd back
-        site.current_release()
-    with exclusively(site):
-        changed = service.hand_back(site)
-    _report(site, changed, as_json)
+    if not machine.units.robotd_is_masked:  # a robot that has lost its release must get robotd back
+        machine.current_release()
+    with exclusively(machine):
+        changed = service.hand_back(machine)
+    _report(machine, changed, as_json)
 
 
 @command.command()
-@with_site
-def uninstall(site: Site, as_json: bool) -> None:
+@with_machine
+def uninstall(machine: Machine, as_json: bool) -> None:
     """Hand back, and remove the releases. Configs, policies, keys and recordings stay."""
-    changed = installer.uninstall(site)
+    changed = installer.uninstall(machine)
     if as_json:
         echo_json({"ok": True, "changed": changed})
     elif changed:
@@ -81,9 +81,9 @@ def uninstall(site: Site, as_json: bool) -> None:
         echo("duckboard is not installed here.")
 
 
-def _report(site: Site, changed: bool, as_json: bool) -> None:
-    shelf, units = site.shelf(Kind.RELEASE), site.units
-    version = shelf.version(shelf.current)
+def _report(machine: Machine, changed: bool, as_json: bool) -> None:
+    store, units = machine.store(Kind.RELEASE), machine.units
+    version = store.version(store.current)
     daemon = "duckboard" if units.is_enabled(AGENT) else "robotd" if units.has_robotd else None
     if as_json:
         state = {"version": version, "daemon": daemon, "lasting": units.lasting}

@@ -11,8 +11,8 @@ from duckboard.cli.options import config_option
 from duckboard.cli.output import echo
 
 if TYPE_CHECKING:
-    from duckboard.bodies.repair import Repair
-    from duckboard.bodies.survey import Survey
+    from duckboard.bodies.bus.repair import Repair
+    from duckboard.bodies.bus.survey import Survey
 
 
 class Joint(click.ParamType[int]):
@@ -47,7 +47,7 @@ def command() -> None:
 @bus_options
 def fix(config_file: Path | None, port: str | None, yes: bool) -> None:
     """Write the right EEPROM settings to each servo that has a wrong one."""
-    from duckboard.bodies.repair import plan_fix
+    from duckboard.bodies.bus.repair import plan_fix
 
     found = _mend(_port(config_file, port), plan_fix, yes, "has a wrong setting")
     if fault := found.missing_fault():
@@ -59,7 +59,7 @@ def fix(config_file: Path | None, port: str | None, yes: bool) -> None:
 @bus_options
 def adopt(joint: int, config_file: Path | None, port: str | None, yes: bool) -> None:
     """Make the one factory-fresh servo on the bus JOINT, such as left_knee."""
-    from duckboard.bodies.repair import plan_adoption
+    from duckboard.bodies.bus.repair import plan_adoption
 
     _mend(_port(config_file, port), lambda found: plan_adoption(found, joint), yes, "is new")
 
@@ -69,7 +69,7 @@ def adopt(joint: int, config_file: Path | None, port: str | None, yes: bool) -> 
 @bus_options
 def reboot(joints: tuple[int, ...], config_file: Path | None, port: str | None, yes: bool) -> None:
     """Clear a latched error, such as an overload, in JOINTS or in each servo that has one."""
-    from duckboard.bodies.repair import plan_reboot
+    from duckboard.bodies.bus.repair import plan_reboot
 
     port = _port(config_file, port)
     found = _mend(port, lambda found: plan_reboot(found, joints), yes, "has a latched error")
@@ -93,10 +93,10 @@ def _port(config_file: Path | None, port: str | None) -> str:
 def _mend(
     port: str, plan: Callable[["Survey"], list["Repair"]], yes: bool, trouble: str
 ) -> "Survey":
-    from duckboard.bodies.repair import carry_out
-    from duckboard.bodies.survey import open_wire, search
+    from duckboard.bodies.bus.repair import carry_out
+    from duckboard.bodies.bus.survey import open_port, search
 
-    with open_wire(port) as wire:
+    with open_port(port) as wire:
         found = search(wire)
         repairs = plan(found)
         if not repairs:

@@ -6,7 +6,7 @@ import click
 from duckboard.cli.options import json_option, socket_option
 from duckboard.cli.output import echo_json
 from duckboard.cli.robot_status import echo_status
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 from duckboard.protocol.client import Client, UnknownMethod
 
 
@@ -18,7 +18,7 @@ def command(ctx: click.Context, socket_path: Path, as_json: bool) -> None:
     """Show the robot's health and what each slot runs. Exits 0 only when healthy."""
     with Client(socket_path) as client:
         answers = {
-            "hello": client.call("hello", api_version=wire.API_VERSION),
+            "hello": client.call("hello", api_version=jsonrpc.API_VERSION),
             "health": client.call("robot.health"),
             "policies": client.call("robot.policies"),
         }

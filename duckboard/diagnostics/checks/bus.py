@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from duckboard.bodies.holders import Holder, port_holders
+from duckboard.bodies.bus.holders import Holder, port_holders
 from duckboard.diagnostics.catalog import NONE, WARNING
 from duckboard.diagnostics.evidence import Evidence
 from duckboard.diagnostics.findings import Finding, Result, finding, skipped

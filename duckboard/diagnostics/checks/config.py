@@ -16,7 +16,7 @@ from duckboard.diagnostics.findings import (
     no_permission,
 )
 from duckboard.errors import ConfigFault
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 
 def check(evidence: Evidence) -> Result:

@@ -18,7 +18,7 @@ from duckboard.release.group import GROUP
 from duckboard.release.systemd import Systemd
 from duckboard.release.units import AGENT, Units
 
-_SYSTEMCTL_PATIENCE_S = 10
+_SYSTEMCTL_TIMEOUT_S = 10
 
 
 def check(evidence: Evidence) -> Result:
@@ -50,7 +50,7 @@ def _unit(evidence: Evidence) -> dict[str, str]:
             shown = Systemd().call(
                 *("show", "--property=ActiveState,Result,NRestarts"),
                 f"{evidence.driver or 'duckboard'}.service",
-                timeout_s=_SYSTEMCTL_PATIENCE_S,
+                timeout_s=_SYSTEMCTL_TIMEOUT_S,
             )
             return dict(line.split("=", 1) for line in shown.splitlines() if "=" in line)
     return {}

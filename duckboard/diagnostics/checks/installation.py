@@ -18,10 +18,10 @@ from duckboard.errors import Fault
 from duckboard.files import read_regular
 from duckboard.interpreter import bundle_root
 from duckboard.paths import Root
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 from duckboard.release.contents import MAX_INDEX_BYTES, Contents, Kind, file_digest, parse_contents
-from duckboard.release.shelf import STOCK, Shelf
 from duckboard.release.update import why_no_way_back
+from duckboard.release.version_store import STOCK, VersionStore
 
 _FORBIDDEN = "is not readable by this user"
 _MOST_NAMED = 5
@@ -34,9 +34,9 @@ def check(evidence: Evidence) -> Result:
     parts = []
     facts: Json = {}
     for kind, key in ((Kind.RELEASE, "release"), (Kind.POLICIES, "policy_set")):
-        shelf = Shelf.of(kind, evidence.root)
-        findings += _trial(evidence, shelf)
-        folder = _CURRENT[kind] if shelf.current not in (None, STOCK) else None
+        store = VersionStore.of(kind, evidence.root)
+        findings += _trial(evidence, store)
+        folder = _CURRENT[kind] if store.current not in (None, STOCK) else None
         if kind is Kind.RELEASE and evidence.live:
             folder = folder or bundle_root()
         if not folder:
@@ -46,12 +46,12 @@ def check(evidence: Evidence) -> Result:
         except Fault as fault:
             parts.append(f"the {kind.noun} has no list of files")
             message = f"the {kind.noun} is damaged: {folder / kind.index_name}: {fault.message}"
-            damaged = from_fault(_DAMAGED[kind], fault, message, **_remedy(evidence, shelf))
+            damaged = from_fault(_DAMAGED[kind], fault, message, **_remedy(evidence, store))
             findings.append(no_permission(folder) if is_denial(fault) else damaged)
             continue
         facts[key] = contents.version
         parts.append(f"{kind.noun} {contents.version} ({len(contents.files):,} files)")
-        findings += _verify(evidence, shelf, folder, contents)
+        findings += _verify(evidence, store, folder, contents)
     if not parts:
         return Result("no bundle is installed", findings, skipped=True)
     return Result(", ".join(parts), findings, facts=facts)
@@ -70,7 +70,7 @@ def _contents(root: Root, kind: Kind, folder: Path) -> Contents:
 
 
 def _verify(
-    evidence: Evidence, shelf: Shelf, folder: Path, contents: Contents
+    evidence: Evidence, store: VersionStore, folder: Path, contents: Contents
 ) -> Iterator[Finding]:
     damage = dict(_damage(evidence.root, folder, contents))
     if forbidden := [name for name, how in damage.items() if how == _FORBIDDEN]:
@@ -89,7 +89,7 @@ def _verify(
         f"{kind.noun} {contents.version} is damaged: {told[0]}",
         expected=f"the {len(contents.files):,} files of {folder / kind.index_name}",
         found=", ".join(told[:_MOST_NAMED]) + more,
-        **_remedy(evidence, shelf),
+        **_remedy(evidence, store),
         explains=tuple(explains),
     )
 
@@ -112,22 +112,22 @@ def _damage(root: Root, folder: Path, contents: Contents) -> Iterator[tuple[str,
             yield name, f"cannot be read ({error.strerror})"
 
 
-def _remedy(evidence: Evidence, shelf: Shelf) -> dict[str, str]:
+def _remedy(evidence: Evidence, store: VersionStore) -> dict[str, str]:
     again = "install the same archive again; if that keeps being needed, replace the card"
-    if why_no_way_back(evidence.root, shelf):
+    if why_no_way_back(evidence.root, store):
         return {"fix": again, "command": evidence.root_command("release", "install", "ARCHIVE")}
-    which = ["--policies"] * (shelf.kind is Kind.POLICIES)
+    which = ["--policies"] * (store.kind is Kind.POLICIES)
     command = evidence.root_command("release", "rollback", *which)
-    return {"fix": f"go back to {shelf.previous} with this, or {again}", "command": command}
+    return {"fix": f"go back to {store.previous} with this, or {again}", "command": command}
 
 
-def _trial(evidence: Evidence, shelf: Shelf) -> Iterator[Finding]:
-    if shelf.fallback:
+def _trial(evidence: Evidence, store: VersionStore) -> Iterator[Finding]:
+    if store.fallback:
         yield finding(
             "installation.on_trial",
-            f"{shelf.kind.noun} {shelf.current} is on trial: its update has not finished",
+            f"{store.kind.noun} {store.current} is on trial: its update has not finished",
             expected="an update that was kept or undone",
-            found=f"{shelf.current} in place of {shelf.fallback}",
+            found=f"{store.current} in place of {store.fallback}",
             fix="wait if the update still runs; otherwise undo it",
             command=evidence.root_command("release", "settle"),
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from duckboard.diagnostics.evidence import Evidence
 from duckboard.diagnostics.findings import Finding, Result, finding, skipped
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 # Loading the policies costs a few ticks, which would be a large share of the first ones.
 _FORGIVEN_MISSES = 25

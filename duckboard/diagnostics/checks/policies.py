@@ -19,9 +19,9 @@ from duckboard.diagnostics.findings import (
     skipped,
 )
 from duckboard.errors import ConfigFault, Fault
-from duckboard.policy.errors import MissingPolicy
+from duckboard.model.errors import MissingPolicy
 from duckboard.policy.verdict import Verdict
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 Slots = Validation[Verdict]
 # No sign of a fault: absent metadata, and what the runtime check judges on the real robotd.

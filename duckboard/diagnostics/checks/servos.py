@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 
 from duckboard import robot
-from duckboard.bodies.imu import FROZEN_AFTER
+from duckboard.bodies.bus.imu import FROZEN_AFTER
 from duckboard.diagnostics.catalog import NONE, STOPS
-from duckboard.diagnostics.checks.survey import Readings, survey_bus
+from duckboard.diagnostics.checks.registers import Readings, survey_bus
 from duckboard.diagnostics.evidence import Evidence
 from duckboard.diagnostics.findings import Finding, Result, finding
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 HOT_SERVO_C = 65  # an XL330 cuts its torque at 70
 LOW_BATTERY_VOLTS = 6.9

@@ -6,7 +6,7 @@ from importlib import resources
 import jinja2
 
 from duckboard.diagnostics.report.sources import Sources
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 from duckboard.text import printable
 
 _JOURNAL_LINES = 40

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from duckboard import robot
 from duckboard.diagnostics.watch import tilt_degrees
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 from duckboard.recording.file import Recording
 
 Column = NDArray[np.float64]

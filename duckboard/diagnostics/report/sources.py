@@ -15,10 +15,10 @@ from duckboard.diagnostics.watch import sample_states
 from duckboard.errors import Fault
 from duckboard.files import MIB, MissingFile, read_regular
 from duckboard.interpreter import bundle_revision
+from duckboard.model.manifest import MANIFEST_NAME
 from duckboard.paths import Root
-from duckboard.policy.manifest import MANIFEST_NAME
 from duckboard.policy.runtime import packaged_version
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 from duckboard.release.history import HISTORY
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 JOURNAL_LINES = 1000
 RECORDINGS = 3
 LIVE_TICKS = 100
-_LIVE_PATIENCE_S = 3
+_LIVE_TIMEOUT_S = 3
 _JOURNALS = {
     "journal.txt": ("--unit=duckboard*", "--unit=robotd"),
     "kernel.txt": ("--priority=warning", "_TRANSPORT=kernel"),
@@ -83,7 +83,7 @@ def gather(diagnosis: Json, root: Root, timeout_s: float) -> Sources:
     with sources.trying("recordings"):
         _add_recordings(sources, root, state_dir / "recordings")
     if diagnosis["health"] and places["socket"]:
-        sources.states = sample_states(Path(places["socket"]), LIVE_TICKS, _LIVE_PATIENCE_S)
+        sources.states = sample_states(Path(places["socket"]), LIVE_TICKS, _LIVE_TIMEOUT_S)
     return sources
 
 

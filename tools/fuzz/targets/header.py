@@ -7,12 +7,13 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from duckboard.policy import training, versions
-from duckboard.policy.errors import PolicyFault
-from duckboard.policy.header import DEFAULT_DOMAIN, read_header
-from duckboard.policy.model import Model, parse_model
-from duckboard.policy.protobuf import encode
-from duckboard.policy.side_files import MAX_MODEL_BYTES
+from duckboard.model import metadata
+from duckboard.model.errors import PolicyFault
+from duckboard.model.file import Model, parse_model
+from duckboard.model.header import DEFAULT_DOMAIN, read_header
+from duckboard.model.protobuf import encode
+from duckboard.model.side_files import MAX_MODEL_BYTES
+from duckboard.policy import versions
 from duckboard.policy.synthetic import synthetic_model
 from tools.fuzz.mutators import mutate_field
 from tools.fuzz.properties import require_clear, scratch_folder
@@ -59,7 +60,7 @@ def check(data: bytes) -> None:
         model = parse_model(data, _model_path())
         _require_whole(model, data)
         _require_agreement(model)
-        training.training_warnings(model.header, recurrent=False)
+        metadata.training_warnings(model.header, recurrent=False)
         versions.stock_warning(model.header)
         versions.require_stamps(model, "1.23.2")
     except PolicyFault as fault:

@@ -3,7 +3,7 @@
 import math
 
 from duckboard import robot
-from duckboard.bodies.imu import BLOCK, FROZEN_AFTER, GYRO_RAD_S_PER_COUNT, READY_AFTER, Imu
+from duckboard.bodies.bus.imu import BLOCK, FROZEN_AFTER, GYRO_RAD_S_PER_COUNT, READY_AFTER, Imu
 
 MAX_BYTES = 80 * BLOCK.size
 # As half floats: 1, just over 1, -1, the least, infinity and NaN.

@@ -5,7 +5,7 @@ import math
 
 from duckboard.config.settings import PolicySettings
 from duckboard.config.slots import plan_slots
-from duckboard.policy.manifest import MANIFEST_NAME, Entry, ManifestFault, read_manifest
+from duckboard.model.manifest import MANIFEST_NAME, Entry, ManifestFault, read_manifest
 from tools.fuzz.mutators import mutate_value
 from tools.fuzz.properties import JSON_WORDS, require_clear, scratch_folder
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from duckboard.cli.replays import comparison_json
 from duckboard.diagnostics.replay import compare
-from duckboard.policy.model import parse_model
+from duckboard.model.file import parse_model
 from duckboard.policy.network import Network
 from duckboard.policy.runtime import open_session
 from duckboard.policy.synthetic import synthetic_model

@@ -10,7 +10,7 @@ from duckboard.agent.routes import Route
 from duckboard.bodies.fake import FakeBody
 from duckboard.config.layers import read_config
 from duckboard.policy.gate import Gate
-from duckboard.protocol import wire
+from duckboard.protocol import jsonrpc
 from duckboard.protocol.requests import Request, RequestReader, RpcError
 from tools.fuzz.mutators import mutate_value
 from tools.fuzz.properties import JSON_WORDS, scratch_folder
@@ -31,15 +31,15 @@ def seeds() -> list[bytes]:
     lines = []
     for number, (name, route) in enumerate(_routes().items()):
         params = {f.name: _EXAMPLES.get(f.name, 1) for f in dataclasses.fields(route.params)}
-        lines.append(wire.encode(id=number, method=name, params=params))
-    return [*lines, _PAD * 2 + lines[0] + wire.encode(id="a", method="robot.stop")]
+        lines.append(jsonrpc.encode(id=number, method=name, params=params))
+    return [*lines, _PAD * 2 + lines[0] + jsonrpc.encode(id="a", method="robot.stop")]
 
 
 def check(data: bytes) -> None:
-    stream = data.replace(_PAD, b" " * (wire.MAX_LINE_BYTES // 2), 3) + b"\n"
+    stream = data.replace(_PAD, b" " * (jsonrpc.MAX_LINE_BYTES // 2), 3) + b"\n"
     requests = _read([stream])
     lines = stream.split(b"\n")
-    assert len(requests) == sum(len(x) > wire.MAX_LINE_BYTES or bool(x.strip()) for x in lines)
+    assert len(requests) == sum(len(x) > jsonrpc.MAX_LINE_BYTES or bool(x.strip()) for x in lines)
     size = 1 + len(stream) // 7
     in_pieces = _read(stream[at : at + size] for at in range(0, len(stream), size))
     assert list(map(_outline, in_pieces)) == list(map(_outline, requests))
@@ -63,9 +63,9 @@ def _answer(request: Request) -> bytes:
     try:
         params = route.parse(request.params)
         require_in_range(params)
-        return wire.encode(id=request.id, result=route.on_arrival and route.handler(params))
+        return jsonrpc.encode(id=request.id, result=route.on_arrival and route.handler(params))
     except RpcError as error:
-        if error.code != wire.INVALID_PARAMS:
+        if error.code != jsonrpc.INVALID_PARAMS:
             raise
         return error.encode(request.id)
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from duckboard.policy.errors import StepFault
+from duckboard.diagnostics.trace import Step
+from duckboard.model.errors import StepFault
 from duckboard.policy.network import Floats, Network, standing_observation
-from duckboard.policy.trace import Step
 from duckboard.robot import ACTION_WIDTH, CONTROL_HZ, OBSERVATION_BLOCKS
 
 STANDING_STEPS = 1000

@@ -9,8 +9,8 @@ from typing import Any
 
 from duckboard import robot
 from duckboard.files import MIB, MissingFile, UnreadableFile, read_regular
+from duckboard.model.errors import PolicyFault
 from duckboard.paths import LIVE, Root
-from duckboard.policy.errors import PolicyFault
 
 MANIFEST_NAME = "manifest.json"
 SINGLE_POLICY_FILE = "policy.onnx"

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from duckboard.model.manifest import MANIFEST_NAME, ManifestFault, read_manifest
 from duckboard.paths import LIVE, Root
-from duckboard.policy.manifest import MANIFEST_NAME, ManifestFault, read_manifest
 
 
 def policy_files(path: Path, root: Root = LIVE) -> list[Path]:

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from duckboard import robot
-from duckboard.bodies import xl330
 from duckboard.bodies.body import BodyFault
-from duckboard.bodies.survey import Survey
-from duckboard.bodies.wire import CHECK_CABLES, ReplyFault, Wire, read_servo
-from duckboard.bodies.xl330 import Servo, Setting
+from duckboard.bodies.bus import xl330
+from duckboard.bodies.bus.port import CHECK_CABLES, BusPort, ReplyFault, read_servo
+from duckboard.bodies.bus.survey import Survey
+from duckboard.bodies.bus.xl330 import Servo, Setting
 
 # A servo acknowledges a write before its EEPROM has it, and a reboot before it has begun.
 EEPROM_SETTLE_S = 0.02
 REBOOT_SETTLE_S = 0.1
-REBOOT_PATIENCE_S = 3
+REBOOT_TIMEOUT_S = 3
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def plan_adoption(found: Survey, servo_id: int) -> list[Repair]:
     return [Repair(found.fresh, servo_id, found.fresh.changes_to_be(servo_id))]
 
 
-def carry_out(wire: Wire, repair: Repair) -> None:
+def carry_out(wire: BusPort, repair: Repair) -> None:
     """The id goes last, so the same command can finish a repair that was cut short."""
     servo, baud = repair.servo, repair.servo.baud
     wire.set_baud(baud)
@@ -93,21 +93,21 @@ def carry_out(wire: Wire, repair: Repair) -> None:
     _verify(repair, read_servo(wire, repair.final_id, baud))
 
 
-def _store(wire: Wire, servo_id: int, address: int, data: bytes) -> None:
+def _store(wire: BusPort, servo_id: int, address: int, data: bytes) -> None:
     with contextlib.suppress(ReplyFault):  # reading it back decides, not the acknowledgement
         wire.write(servo_id, address, data)
     time.sleep(EEPROM_SETTLE_S)
 
 
-def _reboot(wire: Wire, servo_id: int) -> None:
+def _reboot(wire: BusPort, servo_id: int) -> None:
     wire.reboot(servo_id)
     time.sleep(REBOOT_SETTLE_S)
-    deadline = time.monotonic() + REBOOT_PATIENCE_S
+    deadline = time.monotonic() + REBOOT_TIMEOUT_S
     while not wire.ping(servo_id):
         if time.monotonic() > deadline:
             raise BodyFault(
                 f"{robot.device_name(servo_id)} did not come back from its reboot",
-                expected=f"an answer within {REBOOT_PATIENCE_S} s",
+                expected=f"an answer within {REBOOT_TIMEOUT_S} s",
                 found="none",
                 fix=f"{CHECK_CABLES}, then run the command again",
                 missing=(servo_id,),

@@ -2,7 +2,7 @@
 
 from itertools import zip_longest
 
-from duckboard.policy.header import Header
+from duckboard.model.header import Header
 from duckboard.robot import HOME_POSE, JOINT_NAMES, MOUTH, POLICY_JOINTS
 
 JOINT_ORDER = tuple(JOINT_NAMES[joint] for joint in POLICY_JOINTS)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from duckboard.errors import Blame, Fault
 from duckboard.files import MIB, read_regular, write_atomically
-from duckboard.policy.errors import ChangedPolicy, PolicyFault
-from duckboard.policy.manifest import MANIFEST_NAME, read_manifest
-from duckboard.policy.model import read_model
+from duckboard.model.errors import ChangedPolicy, PolicyFault
+from duckboard.model.file import read_model
+from duckboard.model.manifest import MANIFEST_NAME, read_manifest
 
 _LARGEST_FILE = 64 * MIB
 

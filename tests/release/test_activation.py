@@ -9,14 +9,14 @@ import types
 
 import pytest
 
-from duckboard.protocol import wire
-from duckboard.release import health, installer, service, trial
+from duckboard.protocol import jsonrpc
+from duckboard.release import activation, health, installer, service
 from duckboard.release.contents import Kind
 from duckboard.release.errors import FailedTrial, NotSafe, SystemdRefused
 from duckboard.release.history import read_history
-from duckboard.release.shelf import STOCK
 from duckboard.release.systemd import Systemd
 from duckboard.release.units import AGENT
+from duckboard.release.version_store import STOCK
 from tests.support.releases import check_report
 
 HEALTHY = {"healthy": True}
@@ -36,8 +36,8 @@ def without(*servos):
 class Robot(Systemd):
     """A release answers with the next state of its script, and then stays in the last one."""
 
-    def __init__(self, shelf, sets):
-        self.shelf, self.sets = shelf, sets
+    def __init__(self, store, sets):
+        self.store, self.sets = store, sets
         self.scripts = {"1.0.0": [HEALTHY]}
         self.running, self.calls, self.moving_for, self.now = "1.0.0", [], 0, 0
         self._ticks = itertools.count(1)
@@ -51,7 +51,7 @@ class Robot(Systemd):
     def call(self, verb, *words, **_):
         self.calls.append(verb)
         if verb == "restart":
-            self.running = self.shelf.current
+            self.running = self.store.current
             if isinstance(error := self.scripts[self.running][0], BaseException):
                 raise error
 
@@ -73,19 +73,19 @@ class Robot(Systemd):
 
 
 @pytest.fixture
-def robot(site, socket_path, monkeypatch):
-    robot = Robot(site.shelf(Kind.RELEASE), site.shelf(Kind.POLICIES))
+def robot(machine, socket_path, monkeypatch):
+    robot = Robot(machine.store(Kind.RELEASE), machine.store(Kind.POLICIES))
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
             for request in map(json.loads, self.rfile):
                 result = robot.answer(request["method"])
-                self.wfile.write(wire.encode(id=request["id"], result=result))
+                self.wfile.write(jsonrpc.encode(id=request["id"], result=result))
 
     clock = types.SimpleNamespace(monotonic=lambda: robot.now, sleep=robot.sleep)
     monkeypatch.setattr(health, "time", clock)
-    service.displace_robotd(site)
-    robot.site = dataclasses.replace(site, systemd=robot, socket=socket_path)
+    service.displace_robotd(machine)
+    robot.machine = dataclasses.replace(machine, systemd=robot, socket=socket_path)
     with socketserver.UnixStreamServer(str(socket_path), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield robot
@@ -107,8 +107,8 @@ def robot(site, socket_path, monkeypatch):
 )
 def test_a_release_that_does_no_worse_is_kept_after_30_s(robot, bundles, before, after):
     robot.scripts = {"1.0.0": [before], "2.0.0": after}
-    installer.install(robot.site, bundles("2.0.0"))
-    assert (robot.running, robot.shelf.previous, robot.shelf.fallback) == ("2.0.0", "1.0.0", None)
+    installer.install(robot.machine, bundles("2.0.0"))
+    assert (robot.running, robot.store.previous, robot.store.fallback) == ("2.0.0", "1.0.0", None)
     assert robot.now >= 30
 
 
@@ -131,12 +131,12 @@ def test_a_release_that_does_no_worse_is_kept_after_30_s(robot, bundles, before,
 def test_a_release_that_does_worse_is_rolled_back(robot, root, bundles, before, after, reason):
     robot.scripts = {"1.0.0": [before], "2.0.0": after}
     with pytest.raises(FailedTrial, match=reason) as failure:
-        installer.install(robot.site, bundles("2.0.0"))
+        installer.install(robot.machine, bundles("2.0.0"))
     assert "1.0.0 is running again" in failure.value.fix
-    assert (robot.running, robot.shelf.current, robot.shelf.fallback) == ("1.0.0", "1.0.0", None)
+    assert (robot.running, robot.store.current, robot.store.fallback) == ("1.0.0", "1.0.0", None)
     for unit in (root / "etc/systemd/system").glob("duckboard*.service"):
         assert unit.read_text().endswith("# 1.0.0\n")
-    last = read_history(robot.site.root)[-1]
+    last = read_history(robot.machine.root)[-1]
     assert last.event == "rolled_back"
     assert reason in last.reason
 
@@ -151,40 +151,40 @@ def test_a_release_that_does_worse_is_rolled_back(robot, root, bundles, before, 
 def test_a_policy_set_that_does_worse_is_rolled_back_with_no_restart(robot, after, reason):
     robot.scripts |= {STOCK: [HEALTHY], "2": after}
     robot.sets.folders.mkdir()
-    with pytest.raises(FailedTrial, match=reason), trial.exclusively(robot.site):
-        trial.try_out(robot.site, robot.sets, "2", "a test")
+    with pytest.raises(FailedTrial, match=reason), activation.exclusively(robot.machine):
+        activation.try_out(robot.machine, robot.sets, "2", "a test")
     assert (robot.running, robot.calls) == (STOCK, ["reload", "reload"])
     assert (robot.sets.current, robot.sets.fallback) == (None, None)
 
 
 def test_an_update_waits_for_a_walking_robot(robot, bundles):
     robot.moving_for, robot.scripts["2.0.0"] = 59, [HEALTHY]
-    installer.install(robot.site, bundles("2.0.0"))
+    installer.install(robot.machine, bundles("2.0.0"))
     assert (robot.running, robot.now) == ("2.0.0", 59 + 30)
 
 
 def test_after_60_s_of_walking_an_update_gives_up(robot, bundles):
     robot.moving_for = 61
     with pytest.raises(NotSafe, match="walking"):
-        installer.install(robot.site, bundles("2.0.0"))
-    assert (robot.shelf.current, robot.calls, robot.now) == ("1.0.0", [], 60)
+        installer.install(robot.machine, bundles("2.0.0"))
+    assert (robot.store.current, robot.calls, robot.now) == ("1.0.0", [], 60)
 
 
 def test_a_killed_update_is_settled_once(robot, bundles):
     robot.scripts["2.0.0"] = [SystemExit()]
     with pytest.raises(SystemExit):
-        installer.install(robot.site, bundles("2.0.0"))
-    assert (robot.shelf.current, robot.shelf.fallback) == ("2.0.0", "1.0.0")
-    assert len(trial.settle(robot.site)) == 1
-    assert (robot.running, robot.shelf.current) == ("1.0.0", "1.0.0")
-    assert trial.settle(robot.site) == []
+        installer.install(robot.machine, bundles("2.0.0"))
+    assert (robot.store.current, robot.store.fallback) == ("2.0.0", "1.0.0")
+    assert len(activation.settle(robot.machine)) == 1
+    assert (robot.running, robot.store.current) == ("1.0.0", "1.0.0")
+    assert activation.settle(robot.machine) == []
 
 
 def test_a_take_over_whose_agent_stays_unhealthy_is_undone(robot):
-    service.hand_back(robot.site)
+    service.hand_back(robot.machine)
     robot.scripts["1.0.0"] = [LOADING]
     with pytest.raises(FailedTrial, match="take-over was undone"):
-        service.take_over(robot.site)
-    assert not robot.site.units.is_enabled(AGENT)
-    assert not robot.site.units.robotd_is_masked
+        service.take_over(robot.machine)
+    assert not robot.machine.units.is_enabled(AGENT)
+    assert not robot.machine.units.robotd_is_masked
     assert robot.calls[-2:] == ["stop", "start"]

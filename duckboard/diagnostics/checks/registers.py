@@ -12,11 +12,11 @@ from duckboard.config.layers import Config
 from duckboard.diagnostics.evidence import Evidence
 from duckboard.diagnostics.findings import Finding, finding, from_fault
 from duckboard.errors import ConfigFault, Fault
-from duckboard.protocol.wire import Json
+from duckboard.protocol.jsonrpc import Json
 
 if TYPE_CHECKING:
-    from duckboard.bodies.survey import Survey
-    from duckboard.bodies.wire import Wire
+    from duckboard.bodies.bus.port import BusPort
+    from duckboard.bodies.bus.survey import Survey
 
 _SUPPLY = struct.Struct("<HB")
 
@@ -35,10 +35,10 @@ def survey_bus(evidence: Evidence) -> Readings:
     if refusal := _refusal(evidence):
         return Readings(findings=[refusal])
     # These need numpy, which the rest of doctor does without.
-    from duckboard.bodies.survey import open_wire, search
+    from duckboard.bodies.bus.survey import open_port, search
 
     try:
-        with open_wire(evidence.settings.bus.port) as wire:
+        with open_port(evidence.settings.bus.port) as wire:
             found = search(wire)
             readings = _readings(evidence, found)
             _sense(wire, found, evidence.settings.board.version, readings)
@@ -123,9 +123,9 @@ def _readings(evidence: Evidence, found: "Survey") -> Readings:
     return readings
 
 
-def _sense(wire: "Wire", found: "Survey", board: str, readings: Readings) -> None:
-    from duckboard.bodies import imu, xl330
-    from duckboard.bodies.wire import ReplyFault
+def _sense(wire: "BusPort", found: "Survey", board: str, readings: Readings) -> None:
+    from duckboard.bodies.bus import imu, xl330
+    from duckboard.bodies.bus.port import ReplyFault
 
     supplies = {}
     for servo in found.servos.values():

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from duckboard import robot
-from duckboard.bodies import xl330
 from duckboard.bodies.body import BodyFault, WrongSetting
-from duckboard.bodies.wire import CHECK_CABLES, ReplyFault, Wire, read_servo
-from duckboard.bodies.xl330 import Servo
+from duckboard.bodies.bus import xl330
+from duckboard.bodies.bus.port import CHECK_CABLES, BusPort, ReplyFault, read_servo
+from duckboard.bodies.bus.xl330 import Servo
 
 # With no tick to keep, wait longer before calling a servo silent.
-PATIENT_TIMEOUT_S = 0.1
+SLOW_TIMEOUT_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Survey:
         )
 
 
-def roll_call(wire: Wire) -> Survey:
+def roll_call(wire: BusPort) -> Survey:
     """Hear from the robot's own ids, at the bus's own speed."""
     imu = wire.ping(robot.IMU_ID) or wire.ping(robot.IMU_ID)
     servos, garbled = {}, []
@@ -84,7 +84,7 @@ def roll_call(wire: Wire) -> Survey:
     return Survey(servos, imu, tuple(garbled))
 
 
-def search(wire: Wire) -> Survey:
+def search(wire: BusPort) -> Survey:
     """The roll call, then a look for each missing servo at other speeds, and for a new one."""
     found = roll_call(wire)
     missing = [servo_id for servo_id in found.missing if servo_id != robot.IMU_ID]
@@ -99,7 +99,7 @@ def search(wire: Wire) -> Survey:
     return replace(found, servos=servos, fresh=fresh)
 
 
-def _find(wire: Wire, servo_id: int, bauds: tuple[int, ...]) -> Servo | None:
+def _find(wire: BusPort, servo_id: int, bauds: tuple[int, ...]) -> Servo | None:
     try:
         for baud in bauds:
             with contextlib.suppress(ReplyFault):
@@ -111,13 +111,13 @@ def _find(wire: Wire, servo_id: int, bauds: tuple[int, ...]) -> Servo | None:
 
 
 @contextlib.contextmanager
-def open_wire(port: str) -> Iterator[Wire]:
+def open_port(port: str) -> Iterator[BusPort]:
     """For work by hand. Raises PortBusy while a daemon, or anything else, holds the port."""
-    with contextlib.closing(Wire(port, timeout_s=PATIENT_TIMEOUT_S)) as wire:
+    with contextlib.closing(BusPort(port, timeout_s=SLOW_TIMEOUT_S)) as wire:
         wire.open()
         yield wire
 
 
 def survey(port: str) -> Survey:
-    with open_wire(port) as wire:
+    with open_port(port) as wire:
         return search(wire)

@@ -23,7 +23,7 @@ _SCRAP = ".scrap"
 
 
 @dataclass(frozen=True)
-class Shelf:
+class VersionStore:
     kind: Kind
     links: Path
     folders: Path

@@ -12,13 +12,13 @@ from duckboard import paths
 from duckboard.release import history
 from duckboard.release.contents import Kind
 from duckboard.release.errors import Busy, NotInstalled
-from duckboard.release.shelf import Shelf
 from duckboard.release.systemd import Systemd
 from duckboard.release.units import AGENT, Units
+from duckboard.release.version_store import VersionStore
 
 
 @dataclass(frozen=True)
-class Patience:
+class Timeouts:
     safe_s: float = 60
     start_s: float = 120
     watch_s: float = 30
@@ -27,31 +27,31 @@ class Patience:
 
 
 @dataclass(frozen=True)
-class Site:
+class Machine:
     root: paths.Root
     systemd: Systemd | None = None
     socket: Path = paths.SOCKET
-    patience: Patience = field(default_factory=Patience)
+    timeouts: Timeouts = field(default_factory=Timeouts)
     say: Callable[[str], None] = lambda _: None
 
     @property
     def units(self) -> Units:
         return Units(self.root)
 
-    def shelf(self, kind: Kind) -> Shelf:
-        return Shelf.of(kind, self.root)
+    def store(self, kind: Kind) -> VersionStore:
+        return VersionStore.of(kind, self.root)
 
     def current_release(self) -> Path:
-        shelf = self.shelf(Kind.RELEASE)
-        if shelf.current is None:
+        store = self.store(Kind.RELEASE)
+        if store.current is None:
             raise NotInstalled(
                 "duckboard is not installed here",
                 expected="a link to the running release",
                 found="no such link",
                 fix="unpack a bundle, and run `sh install.sh` in it",
-                path=shelf.links / "current",
+                path=store.links / "current",
             )
-        return shelf.folders / shelf.current
+        return store.folders / store.current
 
     def runs_our_agent(self) -> bool:
         if self.systemd is None:
@@ -73,7 +73,7 @@ class Site:
             raise PermissionError(0, "cannot be written to", str(folder))
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            deadline = time.monotonic() + self.patience.lock_s
+            deadline = time.monotonic() + self.timeouts.lock_s
             while not _try_lock(descriptor):
                 if time.monotonic() >= deadline:
                     raise Busy(
@@ -83,7 +83,7 @@ class Site:
                         fix="wait for it to end; `duckboard release list` shows its outcome",
                         path=folder,
                     )
-                time.sleep(self.patience.poll_s)
+                time.sleep(self.timeouts.poll_s)
             yield
         finally:
             os.close(descriptor)

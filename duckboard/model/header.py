@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from duckboard.policy.protobuf import Field, Reader, TooComplex, sized_prefix
+from duckboard.model.protobuf import Field, Reader, TooComplex, sized_prefix
 
 DEFAULT_DOMAIN = "ai.onnx"
 MAX_DEPTH = 100  # protobuf's own limit

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from duckboard.files import MIB, MissingFile, OversizedFile, UnreadableFile, read_regular
+from duckboard.model.errors import OversizedPolicy, SideFileFault
+from duckboard.model.file_types import identify
 from duckboard.paths import Root
-from duckboard.policy.errors import OversizedPolicy, SideFileFault
-from duckboard.policy.impostors import identify
 
 MAX_MODEL_BYTES = 64 * MIB  # with its side files
 _ONE_FILE = "export one file, as with torch.onnx.export(..., external_data=False)"

@@ -10,9 +10,9 @@ from types import ModuleType
 from typing import Any
 
 from duckboard import robot
-from duckboard.bodies import xl330
 from duckboard.bodies.body import BodyFault
-from duckboard.bodies.holders import port_holders
+from duckboard.bodies.bus import xl330
+from duckboard.bodies.bus.holders import port_holders
 from duckboard.errors import InstallationFault
 
 TIMEOUT_S = 0.03
@@ -56,7 +56,7 @@ def import_rustypot() -> ModuleType:
     return rustypot
 
 
-class Wire:
+class BusPort:
     """A port that is held exclusively from `open` until it is closed or fails."""
 
     def __init__(self, port: str, *, fast_sync_read: bool = False, timeout_s: float = TIMEOUT_S):
@@ -190,7 +190,7 @@ class Wire:
         )
 
 
-def read_servo(wire: Wire, servo_id: int, baud: int = xl330.BAUD) -> xl330.Servo:
+def read_servo(wire: BusPort, servo_id: int, baud: int = xl330.BAUD) -> xl330.Servo:
     """Asks twice, since a healthy bus loses several packets a minute."""
     with contextlib.suppress(ReplyFault):
         return xl330.Servo(servo_id, baud, wire.read(servo_id, 0, xl330.Servo.TABLE_SIZE))

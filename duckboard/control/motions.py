@@ -33,7 +33,7 @@ class SkillMotions:
     chains: bool
 
 
-class Loadout:
+class MotionTable:
     """Built by the loader, and taken by the tick whole. Without `walk`, nothing drives."""
 
     def __init__(self, slots: Validation[Network], hz: int) -> None:

@@ -6,11 +6,11 @@ import struct
 import numpy as np
 
 from duckboard import robot
-from duckboard.bodies import xl330
 from duckboard.bodies.body import BodyFault, Floats, Sample, Vitals, WrongSetting
-from duckboard.bodies.imu import BLOCK, Imu
-from duckboard.bodies.survey import Survey, roll_call
-from duckboard.bodies.wire import CHECK_CABLES, TIMEOUT_S, PortFault, ReplyFault, Wire
+from duckboard.bodies.bus import xl330
+from duckboard.bodies.bus.imu import BLOCK, Imu
+from duckboard.bodies.bus.port import CHECK_CABLES, TIMEOUT_S, BusPort, PortFault, ReplyFault
+from duckboard.bodies.bus.survey import Survey, roll_call
 
 LOST_TORQUE = "lost torque"
 
@@ -32,11 +32,12 @@ _HIGHEST_RAD = math.pi - xl330.RAD_PER_COUNT / 2
 
 class BusBody:
     kind = "bus"
+    real = True
 
     def __init__(
         self, port: str, *, fast_sync_read: bool, board: str, timeout_s: float = TIMEOUT_S
     ) -> None:
-        self._wire = Wire(port, fast_sync_read=fast_sync_read, timeout_s=timeout_s)
+        self._wire = BusPort(port, fast_sync_read=fast_sync_read, timeout_s=timeout_s)
         self._imu = Imu(board)
         self._raw = memoryview(bytearray(BLOCK.size * len(_DEVICES)))
         motion = np.frombuffer(self._raw, _MOTION, offset=BLOCK.size)

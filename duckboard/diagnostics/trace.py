@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckboard.files import MIB, read_regular
-from duckboard.policy.errors import TraceFault
+from duckboard.model.errors import TraceFault
 from duckboard.policy.network import Floats
 from duckboard.robot import OBSERVATION_WIDTH
 

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from duckboard.files import MissingFile, OversizedFile, UnreadableFile, read_regular
-from duckboard.paths import LIVE, Root
-from duckboard.policy.errors import (
+from duckboard.model.errors import (
     MissingPolicy,
     NotAModel,
     OversizedPolicy,
     PolicyFault,
     UnreadablePolicy,
 )
-from duckboard.policy.header import Header, read_header
-from duckboard.policy.impostors import COPY_AGAIN, identify
-from duckboard.policy.protobuf import Malformed, TooComplex
-from duckboard.policy.side_files import MAX_MODEL_BYTES, SideFiles
+from duckboard.model.file_types import COPY_AGAIN, identify
+from duckboard.model.header import Header, read_header
+from duckboard.model.protobuf import Malformed, TooComplex
+from duckboard.model.side_files import MAX_MODEL_BYTES, SideFiles
+from duckboard.paths import LIVE, Root
 
 _READ_FAULTS: dict[type[UnreadableFile], type[PolicyFault]] = {
     MissingFile: MissingPolicy,

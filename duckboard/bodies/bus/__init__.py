@@ -1,0 +1,1 @@
+"""The real robot's servo bus: its port, registers, IMU and repairs."""
