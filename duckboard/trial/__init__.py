@@ -1,0 +1,1 @@
+"""Control on the twin: scenarios, scores, explanations and the picture."""

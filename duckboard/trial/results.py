@@ -1,0 +1,94 @@
+"""What a trial finds. These cross from the throwaway child, so they need no MuJoCo or numpy."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from duckboard.config.settings import Twist
+from duckboard.errors import Notice
+
+
+class Judgement(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Pose:
+    """One picture of a run. Twists are vx, vy and vyaw, in the heading's frame."""
+
+    seconds: float
+    position: tuple[float, ...]  # the trunk in the world, m
+    quat: tuple[float, ...]  # w, x, y, z
+    joints: tuple[float, ...]  # all 15, rad
+    asked: Twist
+    reached: Twist  # since the picture before
+
+
+@dataclass(frozen=True)
+class Run:
+    """One scenario on one body, from standing at the origin."""
+
+    scenario: str
+    body: str
+    seconds: float
+    mishap: Notice | None
+    """What ended it early: a fall, a guard, or a step that failed."""
+    asked: Twist
+    reached: Twist | None
+    """The mean once it had settled; None after a mishap."""
+    effort: float
+    """The servos' root mean square torque, N m."""
+    roughness: float
+    """The targets' root mean square change in a tick, rad."""
+    tilt: float
+    """The trunk's root mean square tilt, rad."""
+    track: tuple[Pose, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A likely mistake in the export."""
+
+    code: str
+    message: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    path: Path
+    digest: str | None
+    slot: str
+    verdict: Judgement
+    reasons: tuple[Notice, ...] = ()
+    """Why it failed, or could not be judged."""
+    warnings: tuple[Notice, ...] = ()
+    calm: tuple[Run, ...] = ()
+    """On the nominal body, with no push. The verdict rests on these alone."""
+    varied: tuple[Run, ...] = ()
+    """The same scenarios on other bodies."""
+    largest_push: float | None = None
+    """In m/s, survived from every side. None where no push was tried."""
+    causes: tuple[Cause, ...] = ()
+
+    @property
+    def falls(self) -> int:
+        return sum(run.mishap is not None for run in self.calm)
+
+    @property
+    def varied_falls(self) -> int:
+        return sum(run.mishap is not None for run in self.varied)
+
+    @property
+    def effort(self) -> float | None:
+        return _mean([run.effort for run in self.calm if not run.mishap])
+
+    @property
+    def roughness(self) -> float | None:
+        return _mean([run.roughness for run in self.calm if not run.mishap])
+
+
+def _mean(values: list[float]) -> float | None:
+    return sum(values) / len(values) if values else None
