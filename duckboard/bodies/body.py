@@ -1,5 +1,6 @@
 """What the agent asks of a body."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -86,6 +87,10 @@ class Body(Protocol):
     real: bool
     """Whether it has servos that can hurt the robot or a hand."""
 
+    @property
+    def pseudo_terminal(self) -> bool:
+        """Whether its port is a pseudo-terminal, so that this machine is no robot."""
+
     def connect(self) -> tuple[WrongSetting, ...]:
         """Make one attempt to open, or reopen, the link and hear from every device.
 
@@ -102,6 +107,12 @@ class Body(Protocol):
     def set_gain(self, gain: int) -> None: ...
 
     def set_torque(self, on: bool) -> None: ...
+
+    def reboot(self, servo_ids: Sequence[int]) -> None:
+        """Restart those servos, which clears their errors, and give them their settings again.
+
+        Called off the tick, with torque off. It returns when they answer, and leaves them limp.
+        """
 
     def close(self) -> None:
         """Let go of the link, leaving torque as it is."""

@@ -1,5 +1,8 @@
 """A body with no physics, for trying the agent anywhere."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from duckboard import robot
 from duckboard.bodies.body import Floats, Sample, Vitals, WrongSetting
 
@@ -12,6 +15,7 @@ class FakeBody:
 
     kind = "fake"
     real = False
+    pseudo_terminal = False
 
     def __init__(self) -> None:
         self.sample = Sample()
@@ -45,6 +49,11 @@ class FakeBody:
 
     def set_torque(self, on: bool) -> None:
         self.torque = on
+
+    def reboot(self, servo_ids: Sequence[int]) -> None:
+        errors = self.vitals.hardware_errors
+        kept = {servo_id: errors[servo_id] for servo_id in errors.keys() - servo_ids}
+        self.vitals = replace(self.vitals, hardware_errors=kept)
 
     def close(self) -> None:
         pass

@@ -2,7 +2,7 @@
 
 import json
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ class SimBody:
 
     kind = "sim"
     real = False
+    pseudo_terminal = False
 
     def __init__(self, host: str, port: int, timeout_s: float = TIMEOUT_S) -> None:
         self._address = host, port
@@ -55,6 +56,9 @@ class SimBody:
 
     def set_torque(self, on: bool) -> None:
         self._ask({"op": "torque", "on": bool(on)}, dict)
+
+    def reboot(self, servo_ids: Sequence[int]) -> None:
+        """A simulated servo latches no error and forgets no setting."""
 
     def close(self) -> None:
         for end in self._link or ():

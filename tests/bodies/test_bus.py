@@ -8,6 +8,7 @@ import pytest
 
 from duckboard import robot
 from duckboard.bodies.body import BodyFault, Sample
+from duckboard.bodies.bus.body import BusBody
 from duckboard.bodies.bus.port import PortBusy, PortFault
 from duckboard.bodies.choose import make_body
 from duckboard.errors import InstallationFault
@@ -227,3 +228,23 @@ def test_only_the_bus_needs_rustypot(monkeypatch, tmp_path):
     assert make_body("fake", **options).kind == "fake"
     with pytest.raises(InstallationFault, match="extra `bus`"):
         make_body("bus", **options)
+
+
+def test_a_reboot_clears_the_errors_of_those_servos_and_restores_their_gain(bus):
+    with body_on(bus) as body:
+        body.connect()
+        body.set_gain(200)
+        bus.overload(23)
+        bus.overload(13)
+        body.reboot([23])
+        assert body.read_vitals().hardware_errors == {13: ("overload",)}
+    assert registers(bus, "p_gain") == [200] * 15
+
+
+def test_a_body_knows_whether_its_port_is_a_pseudo_terminal(bus):
+    with body_on(bus) as body:
+        body.connect()
+        bus.remove_port()
+        assert body.pseudo_terminal
+        bus.restore_port()
+    assert not BusBody("/dev/null", fast_sync_read=True, board="beta").pseudo_terminal

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,7 +10,14 @@ from duckboard import robot
 from duckboard.bodies.body import BodyFault, Floats, Sample, Vitals, WrongSetting
 from duckboard.bodies.bus import xl330
 from duckboard.bodies.bus.imu import BLOCK, Imu
-from duckboard.bodies.bus.port import CHECK_CABLES, TIMEOUT_S, BusPort, PortFault, ReplyFault
+from duckboard.bodies.bus.port import (
+    CHECK_CABLES,
+    TIMEOUT_S,
+    BusPort,
+    PortFault,
+    ReplyFault,
+    reboot_servos,
+)
 from duckboard.bodies.bus.survey import Survey, roll_call
 
 LOST_TORQUE = "lost torque"
@@ -46,6 +54,10 @@ class BusBody:
         self._has_read = False
         self._torque_on = False
         self._gain: int | None = None
+
+    @property
+    def pseudo_terminal(self) -> bool:
+        return self._wire.pseudo_terminal
 
     def connect(self) -> tuple[WrongSetting, ...]:
         found = self._call_roll()
@@ -108,9 +120,8 @@ class BusBody:
             raise _not_taken(f"gain {gain}", ", ".join(map(robot.device_name, deaf)), CHECK_CABLES)
 
     def set_torque(self, on: bool) -> None:
-        if on and self._gain is not None:
-            # A servo that has restarted is back at the factory's gain, twice the usual one.
-            self._wire.write_all(xl330.POSITION_D_GAIN, _GAINS.pack(0, 0, self._gain))
+        if on:
+            self._restore_ram()
         self._wire.write_all(xl330.TORQUE_ENABLE, bytes([on]))
         self._torque_on = on
         names, fix = [], CHECK_CABLES
@@ -123,8 +134,17 @@ class BusBody:
         if names:
             raise _not_taken(f"torque {'on' if on else 'off'}", ", ".join(names), fix)
 
+    def reboot(self, servo_ids: Sequence[int]) -> None:
+        reboot_servos(self._wire, servo_ids)
+        self._restore_ram()
+
     def close(self) -> None:
         self._wire.close()
+
+    def _restore_ram(self) -> None:
+        """A servo that has restarted is back at the factory's gain, twice the usual one."""
+        if self._gain is not None:
+            self._wire.write_all(xl330.POSITION_D_GAIN, _GAINS.pack(0, 0, self._gain))
 
     def _call_roll(self) -> Survey:
         try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _PTY_MASTER = os.makedev(5, 2)
-_PTY_MAJOR = 136
+_PTY_MAJORS = range(136, 144)
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,13 @@ class Holder:
 
     def __str__(self) -> str:
         return f"{self.name} (pid {self.pid})"
+
+
+def is_pseudo_terminal(port: str | Path) -> bool:
+    try:
+        return os.major(os.stat(port).st_rdev) in _PTY_MAJORS
+    except (OSError, ValueError):
+        return False
 
 
 def port_holders(port: str | Path) -> tuple[Holder, ...]:
@@ -38,7 +45,7 @@ def port_holders(port: str | Path) -> tuple[Holder, ...]:
 
 def _holds(process: Path, device: os.stat_result) -> bool:
     devices = _open_devices(process)
-    if os.major(device.st_rdev) != _PTY_MAJOR:
+    if os.major(device.st_rdev) not in _PTY_MAJORS:
         return any(held.st_rdev == device.st_rdev for held in devices.values())
     if not any(os.path.samestat(held, device) for held in devices.values()):
         return False

@@ -5,6 +5,7 @@ rustypot releases the GIL while it waits, so a thread that probes a silent bus s
 
 import contextlib
 import re
+import time
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
@@ -12,10 +13,13 @@ from typing import Any
 from duckboard import robot
 from duckboard.bodies.body import BodyFault
 from duckboard.bodies.bus import xl330
-from duckboard.bodies.bus.holders import port_holders
+from duckboard.bodies.bus.holders import is_pseudo_terminal, port_holders
 from duckboard.errors import InstallationFault
 
 TIMEOUT_S = 0.03
+# A servo acknowledges a reboot before it has begun.
+REBOOT_SETTLE_S = 0.1
+REBOOT_TIMEOUT_S = 3
 CHECK_CABLES = "check the battery, the power switch and the cables of that servo's chain"
 _SERVOS = list(robot.SERVO_IDS)
 # rustypot tells its errors apart only in words. Any other is the port's own.
@@ -64,6 +68,7 @@ class BusPort:
         self.fast_sync_read = fast_sync_read
         self._timeout_s = timeout_s
         self._rustypot = import_rustypot()
+        self.pseudo_terminal = is_pseudo_terminal(port)
         self._controller: Any = None
         self._fences = 0
         self._in_step = True
@@ -85,6 +90,7 @@ class BusPort:
             ) from None
         controller.set_fast_sync_read(self.fast_sync_read)
         self._controller = controller
+        self.pseudo_terminal = is_pseudo_terminal(self.port)
 
     def require_no_rival(self) -> None:
         if holders := port_holders(self.port):
@@ -106,7 +112,8 @@ class BusPort:
         return bool(self._call(device_id, "ping", device_id))
 
     def reboot(self, servo_id: int) -> None:
-        self._call(servo_id, "reboot", servo_id)
+        with contextlib.suppress(ReplyFault):  # whether it comes back decides
+            self._call(servo_id, "reboot", servo_id)
 
     def read(self, servo_id: int, address: int, size: int) -> bytes:
         data = bytes(self._call(servo_id, "read_raw_data", servo_id, address, size))
@@ -195,3 +202,20 @@ def read_servo(wire: BusPort, servo_id: int, baud: int = xl330.BAUD) -> xl330.Se
     with contextlib.suppress(ReplyFault):
         return xl330.Servo(servo_id, baud, wire.read(servo_id, 0, xl330.Servo.TABLE_SIZE))
     return xl330.Servo(servo_id, baud, wire.read(servo_id, 0, xl330.Servo.TABLE_SIZE))
+
+
+def reboot_servos(wire: BusPort, servo_ids: Sequence[int]) -> None:
+    """Returns once they all answer again. A silent one keeps no other from its reboot."""
+    for servo_id in servo_ids:
+        wire.reboot(servo_id)
+    time.sleep(REBOOT_SETTLE_S)
+    deadline = time.monotonic() + REBOOT_TIMEOUT_S
+    while servo_ids := [servo_id for servo_id in servo_ids if not wire.ping(servo_id)]:
+        if time.monotonic() > deadline:
+            raise BodyFault(
+                f"{', '.join(map(robot.device_name, servo_ids))} did not come back from its reboot",
+                expected=f"an answer within {REBOOT_TIMEOUT_S} s",
+                found="none",
+                fix=f"{CHECK_CABLES}, then run the command again",
+                missing=tuple(servo_ids),
+            )

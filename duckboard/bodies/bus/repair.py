@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from duckboard import robot
 from duckboard.bodies.body import BodyFault
 from duckboard.bodies.bus import xl330
-from duckboard.bodies.bus.port import CHECK_CABLES, BusPort, ReplyFault, read_servo
+from duckboard.bodies.bus.port import BusPort, ReplyFault, read_servo, reboot_servos
 from duckboard.bodies.bus.survey import Survey
 from duckboard.bodies.bus.xl330 import Servo, Setting
 
-# A servo acknowledges a write before its EEPROM has it, and a reboot before it has begun.
+# A servo acknowledges a write before its EEPROM has it.
 EEPROM_SETTLE_S = 0.02
-REBOOT_SETTLE_S = 0.1
-REBOOT_TIMEOUT_S = 3
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ def carry_out(wire: BusPort, repair: Repair) -> None:
             wire.set_baud(baud := xl330.BAUD)
     if repair.final_id != servo.id:
         _store(wire, servo.id, xl330.ID, bytes([repair.final_id]))
-    _reboot(wire, repair.final_id)
+    reboot_servos(wire, [repair.final_id])
     _verify(repair, read_servo(wire, repair.final_id, baud))
 
 
@@ -97,21 +95,6 @@ def _store(wire: BusPort, servo_id: int, address: int, data: bytes) -> None:
     with contextlib.suppress(ReplyFault):  # reading it back decides, not the acknowledgement
         wire.write(servo_id, address, data)
     time.sleep(EEPROM_SETTLE_S)
-
-
-def _reboot(wire: BusPort, servo_id: int) -> None:
-    wire.reboot(servo_id)
-    time.sleep(REBOOT_SETTLE_S)
-    deadline = time.monotonic() + REBOOT_TIMEOUT_S
-    while not wire.ping(servo_id):
-        if time.monotonic() > deadline:
-            raise BodyFault(
-                f"{robot.device_name(servo_id)} did not come back from its reboot",
-                expected=f"an answer within {REBOOT_TIMEOUT_S} s",
-                found="none",
-                fix=f"{CHECK_CABLES}, then run the command again",
-                missing=(servo_id,),
-            )
 
 
 def _verify(repair: Repair, servo: Servo) -> None:
