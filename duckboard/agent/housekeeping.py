@@ -9,7 +9,7 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from duckboard.agent.health import verdict
+from duckboard.agent.health import health
 from duckboard.agent.loader import Loader
 from duckboard.agent.recorder import Recorder
 from duckboard.agent.tick import Loop
@@ -44,16 +44,13 @@ class Housekeeping:
         self._errands.shutdown()
 
     def _tell_health(self) -> None:
-        health = verdict(self._loop, self._loader)
-        word = (
-            "healthy" if health["healthy"] else "degraded" if "degraded" in health else "unhealthy"
-        )
-        line = printable(f"{word}: {health['reason']}" if "reason" in health else word)
+        report = health(self._loop, self._loader)
+        line = printable(report.summary)
         # A count that climbs is the same news.
         if (news := re.sub(r"[\d.]+ (ms|Hz|reads|equal)", "", line)) != self._logged:
             self._logged = news
             loading = self._loop.controller.motions is None
-            log.log(logging.INFO if health["healthy"] or loading else logging.WARNING, "%s", line)
+            log.log(logging.INFO if report.healthy or loading else logging.WARNING, "%s", line)
             notify_systemd(f"STATUS={line[:300]}")
 
     def _power_off(self) -> None:

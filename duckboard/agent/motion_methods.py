@@ -1,66 +1,16 @@
 """The socket methods that move the robot. Each only leaves a command for the tick."""
 
-from dataclasses import dataclass
-
 from duckboard import robot
-from duckboard.agent.routes import ACCEPTED, NoParams, accepted, method, refused
+from duckboard.agent.routes import method
 from duckboard.agent.tick import Loop
 from duckboard.bodies.bus.body import LOST_TORQUE
-from duckboard.config.settings import Command
 from duckboard.control.commands import STILL, Order, Power
 from duckboard.control.controller import DRIVING, Controller
 from duckboard.control.gaze import look_at
-from duckboard.errors import Fault, RobotFault
-from duckboard.protocol import jsonrpc
-from duckboard.protocol.jsonrpc import Json
+from duckboard.errors import Fault, Notice, RobotFault
+from duckboard.protocol import jsonrpc, params
+from duckboard.protocol.answers import ACCEPTED, Gaze, HeadAngles, Intent, accepted, refused
 from duckboard.protocol.requests import RpcError
-
-
-@dataclass(frozen=True)
-class Move:
-    vx: Command = 0.0
-    vy: Command = 0.0
-    vyaw: Command = 0.0
-
-
-@dataclass(frozen=True)
-class Head:
-    neck_pitch: Command = 0.0
-    head_pitch: Command = 0.0
-    head_yaw: Command = 0.0
-    head_roll: Command = 0.0
-
-
-@dataclass(frozen=True)
-class Look:
-    x: Command = 0.0
-    y: Command = 0.0
-    z: Command = 0.0
-    neck_pitch: Command = 0.0
-
-
-@dataclass(frozen=True)
-class Pose:
-    z: Command = 0.0
-    roll: Command = 0.0
-    pitch: Command = 0.0
-    active: bool = True
-
-
-@dataclass(frozen=True)
-class Mouth:
-    open: Command = 0.0
-
-
-@dataclass(frozen=True)
-class Enable:
-    on: bool | None = None
-    toggle: bool = False
-
-
-@dataclass(frozen=True)
-class Do:
-    skill: str
 
 
 def is_home(controller: Controller) -> bool:
@@ -78,94 +28,105 @@ class MotionMethods:
         self._commands = loop.controller.commands
 
     @method("robot.move", on_arrival=True)
-    def move(self, twist: Move) -> Json:
+    def move(self, twist: params.Move) -> Intent:
         self._commands.move = (twist.vx, twist.vy, twist.vyaw), self._loop.clock()
         return ACCEPTED
 
     @method("robot.stop", on_arrival=True)
-    def stop(self, _: NoParams) -> Json:
+    def stop(self, _: params.NoParams) -> Intent:
         self._commands.move = STILL, self._loop.clock()
         return ACCEPTED
 
     @method("robot.head", on_arrival=True)
-    def head(self, head: Head) -> Json:
+    def head(self, head: params.Head) -> Intent:
         self._commands.head = head.neck_pitch, head.head_pitch, head.head_yaw, head.head_roll
         return ACCEPTED
 
     @method("robot.look", on_arrival=True)
-    def look(self, point: Look) -> Json:
+    def look(self, point: params.Look) -> Gaze:
         self._commands.head, clamped = look_at(point.x, point.y, point.z, point.neck_pitch)
-        return {"head": vars(Head(*self._commands.head)), "clamped": clamped}
+        angles = vars(params.Head(*self._commands.head))
+        return Gaze(head=HeadAngles(**angles), clamped=clamped)
 
     @method("robot.pose", on_arrival=True)
-    def pose(self, pose: Pose) -> Json:
+    def pose(self, pose: params.Pose) -> Intent:
         self._commands.pose = (pose.z, pose.roll, pose.pitch) if pose.active else None
         return ACCEPTED
 
     @method("robot.mouth", on_arrival=True)
-    def mouth(self, mouth: Mouth) -> Json:
+    def mouth(self, mouth: params.Mouth) -> Intent:
         travel = robot.MOUTH_OPEN_RAD - robot.MOUTH_CLOSED_RAD
         self._commands.mouth_rad = robot.MOUTH_CLOSED_RAD + travel * min(max(mouth.open, 0), 1)
         return ACCEPTED
 
     @method("robot.enable", on_arrival=True)
-    def enable(self, wish: Enable) -> Json:
+    def enable(self, wish: params.Enable) -> Intent:
         if wish.on is None and not wish.toggle:
             raise RpcError(
                 jsonrpc.INVALID_PARAMS, "on is missing, expected true or false, or toggle"
             )
         if not (not self._commands.enabled if wish.toggle else wish.on):
             self._commands.disable()
-            return accepted("disabled: holding the pose")
+            return accepted(Notice("enable.off", "disabled: holding the pose"))
         if fault := self._why_no_torque():
             return refused(fault)
         if not self._commands.enabled:
             self._commands.order = Order(Power.ENABLED)
         motions = self._controller.motions
         if motions and not motions.walk:
-            return accepted(f"enabled, but it will only hold the home pose: {motions.unavailable}")
-        return accepted("enabled: the policy drives once the robot is home")
+            text = f"enabled, but it will only hold the home pose: {motions.unavailable}"
+            return accepted(Notice("enable.no_policy", text))
+        return accepted(Notice("enable.on", "enabled: the policy drives once the robot is home"))
 
     @method("robot.init", on_arrival=True)
-    def init(self, _: NoParams) -> Json:
+    def init(self, _: params.NoParams) -> Intent:
         if fault := self._why_no_torque():
             return refused(fault)
         self._commands.order = Order(Power.HOME)
         return ACCEPTED
 
     @method("robot.relax", on_arrival=True)
-    def relax(self, _: NoParams) -> Json:
+    def relax(self, _: params.NoParams) -> Intent:
         self._commands.order = Order(Power.RELAXED)
         if self._loop.motors.real and not self._loop.motors.linked:
-            return accepted("not all servos answer: each loses its torque once it can be reached")
+            text = "not all servos answer: each loses its torque once it can be reached"
+            return accepted(Notice("relax.unreachable", text))
         return ACCEPTED
 
     @method("robot.do", on_arrival=True)
-    def do(self, wish: Do) -> Json:
-        controller, motions = self._controller, self._controller.motions
-        waiting = self._commands.skills.copy()
-        if not self._commands.enabled:
-            return refused("the policy is not enabled: run `duckboard enable`")
-        if not (motions and motions.walk):
-            return refused(motions.unavailable if motions else "policies are not loaded yet")
-        if reason := controller.sequencer.refusal(wish.skill, motions):
-            return refused(reason)
-        if not is_home(controller):
-            return refused("the robot has not reached its home pose yet")
-        if controller.phase is not DRIVING:
-            return refused("the policy is not driving yet: the IMU is not ready")
-        if waiting and not (wish.skill in motions.skills and motions.skills[wish.skill].chains):
-            return refused(f"{waiting[0]} is still running")
+    def do(self, wish: params.Do) -> Intent:
+        if why := self._why_not(wish.skill):
+            return refused(why)
         self._commands.skills.append(wish.skill)
         return ACCEPTED
 
-    def _why_no_torque(self) -> Fault | str | None:
+    def _why_not(self, skill: str) -> Notice | None:
+        controller, motions = self._controller, self._controller.motions
+        waiting = self._commands.skills.copy()
+        if not self._commands.enabled:
+            return Notice("do.not_enabled", "the policy is not enabled: run `duckboard enable`")
+        if not (motions and motions.walk):
+            why = motions.unavailable if motions else "policies are not loaded yet"
+            return Notice("do.no_policy", str(why))
+        if reason := controller.sequencer.refusal(skill, motions):
+            return Notice("do.refused", reason)
+        if not is_home(controller):
+            return Notice("do.not_home", "the robot has not reached its home pose yet")
+        if controller.phase is not DRIVING:
+            return Notice("do.not_driving", "the policy is not driving yet: the IMU is not ready")
+        if waiting and not (skill in motions.skills and motions.skills[skill].chains):
+            return Notice("do.busy", f"{waiting[0]} is still running")
+        return None
+
+    def _why_no_torque(self) -> Fault | Notice | None:
         motors = self._loop.motors
         if self._controller.battery.empty and self._loop.settings.safety.battery_empty_shutdown:
-            return "the battery is empty: charge it"
+            return Notice("battery.empty", "the battery is empty: charge it")
         # A simulator may start later. Real servos must never come alive long after the request.
         if motors.real and not motors.linked:
-            return motors.fault or "the servos have not answered yet: try again in a moment"
+            return motors.fault or Notice(
+                "body.not_answered", "the servos have not answered yet: try again in a moment"
+            )
         for setting in motors.wrong_settings:
             if setting.blocks_enable:
                 return RobotFault(

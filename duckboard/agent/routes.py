@@ -6,23 +6,16 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, get_type_hints
 
 from duckboard import schema
-from duckboard.errors import Fault
 from duckboard.protocol import jsonrpc
-from duckboard.protocol.jsonrpc import Json
+from duckboard.protocol.message import Message
 from duckboard.protocol.requests import RpcError
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
-ACCEPTED: Json = {"accepted": True}
-
-
-@dataclass(frozen=True)
-class NoParams:
-    pass
 
 
 @dataclass(frozen=True)
 class Route:
-    handler: Callable[[Any], Json | Awaitable[Json]]
+    handler: Callable[[Any], Message | Awaitable[Message]]
     params: Any
     on_arrival: bool
     """Motion acts when it arrives, even behind a slow request. The rest waits for its turn."""
@@ -61,12 +54,3 @@ def routes_of(*owners: object) -> dict[str, Route]:
                 params = next(iter(get_type_hints(function).values()))
                 routes[name] = Route(getattr(owner, attribute), params, on_arrival)
     return routes
-
-
-def accepted(reason: str | None) -> Json:
-    return {"accepted": True, "reason": reason} if reason else ACCEPTED
-
-
-def refused(why: str | Fault) -> Json:
-    intent: Json = {"accepted": False, "reason": str(why)}
-    return {**intent, "fault": why.to_json()} if isinstance(why, Fault) else intent

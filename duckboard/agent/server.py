@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import inspect
 import logging
 import os
 from collections.abc import Mapping
@@ -10,8 +9,9 @@ from typing import Any
 
 from duckboard.agent.routes import Route
 from duckboard.agent.states import StateFeed
-from duckboard.agent.status_methods import Subscribe
 from duckboard.protocol import jsonrpc
+from duckboard.protocol.message import Message
+from duckboard.protocol.params import Subscribe
 from duckboard.protocol.requests import Id, Request, RequestReader, RpcError
 
 log = logging.getLogger(__name__)
@@ -121,9 +121,8 @@ class _Connection:
     async def _carry_out(self, request_id: Id, route: Route, params: object) -> bytes | None:
         try:
             result = route.handler(params)
-            line = jsonrpc.encode(
-                id=request_id, result=await result if inspect.isawaitable(result) else result
-            )
+            answer = result if isinstance(result, Message) else await result
+            line = jsonrpc.encode(id=request_id, result=answer)
         except Exception as error:
             log.exception("a request failed")
             line = RpcError(jsonrpc.INTERNAL_ERROR, repr(error)).encode(request_id)

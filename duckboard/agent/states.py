@@ -8,6 +8,7 @@ from duckboard.agent.tick import Loop
 from duckboard.control.controller import LIMP_FALL
 from duckboard.protocol import jsonrpc
 from duckboard.protocol.jsonrpc import Json
+from duckboard.protocol.state import Imu, LoopRate, Movement, Safety, State
 
 Send = Callable[[bytes], None]
 _MOST_BEHIND = 50  # ticks; older frames are of no use to a live view
@@ -34,7 +35,7 @@ class StateFeed:
             count = ring.count
             for tick in range(max(sent, count - _MOST_BEHIND), count):
                 due = [send for send, hz in self._rates.items() if tick * hz % loop.hz < hz]
-                line = _encode(state(loop, tick)) if due else b""
+                line = _encode(state(loop, tick).to_json()) if due else b""
                 for send in due:
                     send(line)
             sent = count
@@ -43,35 +44,33 @@ class StateFeed:
             await asyncio.sleep(max(1.5 * period - since_tick, period / 4))
 
 
-def state(loop: Loop, tick: int) -> Json:
+def state(loop: Loop, tick: int) -> State:
     mark, numbers = loop.ring.mark(tick), loop.ring.numbers(tick)
-    move: Json = {"requested": mark.requested, "applied": mark.applied}
-    if mark.limited_by:
-        move["limited_by"] = [mark.limited_by]
-    frame = {
-        "t": mark.started - loop.started,
-        "t_ns": int(mark.started * 1e9),
-        "move": move,
-        "head": mark.head,
-        "policy": mark.label,
-        "safety": {
-            "fallen": mark.fallen,
-            "limp": mark.label == LIMP_FALL,
-            "gravity": numbers["gravity"],
-            "gain": mark.gain,
-        },
-        "loop": {"hz": loop.achieved_hz() or 0.0, "missed": loop.missed},
-        "joints": numbers["positions"],
-        "targets": numbers["targets"],
-    }
     sample = loop.controller.frame.sample
-    if sample.imu_ready:
-        frame["imu"] = {"gyro": numbers["gyro"], "quat": numbers["quat"]}
-    if loop.settings.control.publish_velocity_and_load and loop.controller.targets.known:
-        frame["velocities"] = numbers["velocities"]
-        if sample.has_currents:
-            frame["currents_ma"] = numbers["currents_ma"]
-    return frame
+    loads = loop.settings.control.publish_velocity_and_load and loop.controller.targets.known
+    return State(
+        t=mark.started - loop.started,
+        t_ns=int(mark.started * 1e9),
+        move=Movement(
+            requested=mark.requested,
+            applied=mark.applied,
+            limited_by=[mark.limited_by] if mark.limited_by else (),
+        ),
+        head=mark.head,
+        policy=mark.label,
+        safety=Safety(
+            fallen=mark.fallen,
+            limp=mark.label == LIMP_FALL,
+            gravity=numbers["gravity"],
+            gain=mark.gain,
+        ),
+        loop=LoopRate(hz=loop.achieved_hz() or 0.0, missed=loop.missed),
+        joints=numbers["positions"],
+        targets=numbers["targets"],
+        imu=Imu(gyro=numbers["gyro"], quat=numbers["quat"]) if sample.imu_ready else None,
+        velocities=numbers["velocities"] if loads else None,
+        currents_ma=numbers["currents_ma"] if loads and sample.has_currents else None,
+    )
 
 
 def _encode(frame: Json) -> bytes:

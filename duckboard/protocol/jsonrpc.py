@@ -15,8 +15,10 @@ INTERNAL_ERROR = -32603
 TOO_MANY_CONNECTIONS = -32000
 
 Json = dict[str, Any]
+_encode = json.JSONEncoder(
+    separators=(",", ":"), allow_nan=False, default=lambda message: message.to_json()
+).encode
 
 
 def encode(**members: object) -> bytes:
-    message = {"jsonrpc": "2.0", **members}
-    return json.dumps(message, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+    return _encode({"jsonrpc": "2.0", **members}).encode() + b"\n"

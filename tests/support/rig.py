@@ -54,7 +54,7 @@ class Rig:
             if twist:
                 self.call("robot.move", **twist)
             self.loop.tick(self.now)
-            states.append(state(self.loop, self.loop.ring.count - 1))
+            states.append(state(self.loop, self.loop.ring.count - 1).to_json())
         return states
 
     def labels(self, count, **twist):
@@ -67,7 +67,7 @@ class Rig:
         if inspect.isawaitable(result):
             result = asyncio.run(result)
             self.agent.loading.submit(int).result()
-        return json.loads(json.dumps(result, allow_nan=False))
+        return json.loads(json.dumps(result.to_json(), allow_nan=False))
 
     def slots(self):
         return {slot["slot"]: slot for slot in self.call("robot.policies")["slots"]}

@@ -1,0 +1,105 @@
+"""`robot.health`, and the one verdict that is read from it."""
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+
+from duckboard.protocol.message import Message
+
+
+class Verdict(StrEnum):
+    HEALTHY = "healthy"
+    DEGRADED = "degraded"
+    """This robot is at fault: a servo, a file, its config."""
+    UNHEALTHY = "unhealthy"
+    """The software is at fault, so an update should be undone."""
+
+
+class Reason(Message):
+    code: str
+    text: str
+
+
+class LoopHealth(Message):
+    target_hz: float
+    achieved_hz: float | None
+    ticks: int
+    missed: int
+    last_tick_age_ms: int
+
+
+class ServoSetting(Message):
+    """An EEPROM register that is not as the robot needs it."""
+
+    servo_id: int
+    register: str
+    expected: int
+    found: int
+    consequence: str
+    blocks_enable: bool
+
+
+class BusHealth(Message):
+    consecutive_errors: int
+    startup_failures: int
+    missing: Sequence[int] = ()
+    wrong_settings: Sequence[ServoSetting] = ()
+
+
+class ImuHealth(Message):
+    ready: bool
+    stale_blocks: int
+    consecutive_stale_blocks: int
+    missing: bool = False
+
+
+class Battery(Message):
+    volts: float
+    percent: float
+
+
+class MotorHealth(Message):
+    hottest: str
+    max_c: float
+    mean_c: float
+    hardware_errors: Mapping[str, Sequence[str]] | None = None
+    """By servo id."""
+
+
+class Throttle(Message):
+    level: int
+    max_level: int
+    khz: int
+    max_khz: int
+
+
+class Health(Message):
+    healthy: bool
+    degraded: bool = False
+    reason: str | None = None
+    reasons: Sequence[Reason] = ()
+    """Each part of `reason`, with its code. robotd and duckboard 0.1.0 send none."""
+    control_loop: LoopHealth | None = None
+    bus: BusHealth
+    imu: ImuHealth | None = None
+    battery: Battery | None = None
+    motors: MotorHealth | None = None
+    cpu_temp_c: float | None = None
+    cpu_throttle: Throttle | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.healthy:
+            return Verdict.HEALTHY
+        return Verdict.DEGRADED if self.degraded else Verdict.UNHEALTHY
+
+    @property
+    def unhealthy(self) -> bool:
+        return self.verdict is Verdict.UNHEALTHY
+
+    @property
+    def codes(self) -> frozenset[str]:
+        return frozenset(reason.code for reason in self.reasons)
+
+    @property
+    def summary(self) -> str:
+        return f"{self.verdict}: {self.reason}" if self.reason else str(self.verdict)

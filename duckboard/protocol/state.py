@@ -1,0 +1,44 @@
+"""`robot.state`: one tick. A number that is not finite travels as null, and is read as NaN."""
+
+from collections.abc import Sequence
+
+from duckboard.protocol.message import Message
+
+
+class Movement(Message):
+    requested: Sequence[float]
+    applied: Sequence[float]
+    limited_by: Sequence[str] = ()
+
+
+class Safety(Message):
+    fallen: bool
+    limp: bool
+    gravity: Sequence[float]
+    gain: int | None
+
+
+class LoopRate(Message):
+    hz: float
+    missed: int
+
+
+class Imu(Message):
+    gyro: Sequence[float]
+    quat: Sequence[float]
+    """w, x, y, z."""
+
+
+class State(Message):
+    t: float
+    t_ns: int
+    move: Movement
+    head: Sequence[float]
+    policy: str
+    safety: Safety
+    loop: LoopRate
+    joints: Sequence[float]
+    targets: Sequence[float]
+    imu: Imu | None = None
+    velocities: Sequence[float] | None = None
+    currents_ma: Sequence[float] | None = None
