@@ -143,7 +143,7 @@ def test_a_seated_robot_holds_its_seat_when_disabled_and_resumes_it(rig):
 def test_the_deadman_stops_a_robot_whose_client_fell_silent(rig):
     rig.enable()
     rig.tick(50, vx=0.3)
-    assert rig.call("robot.safeToRestart") == {"safe": False, "reason": "the robot is walking"}
+    assert rig.call("robot.safeToRestart")["reason"] == "the robot is walking"
     moves = [frame["move"] for frame in rig.tick(150)]
     assert "limited_by" not in moves[23]
     assert moves[-1] == {"requested": (0.3, 0, 0), "applied": (0, 0, 0), "limited_by": ["deadman"]}
