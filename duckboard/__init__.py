@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Both are read once, when onnxruntime and numpy are imported, so they are set before anything else.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
