@@ -38,6 +38,13 @@ class Payload:
     size: int
     write: Callable[[Path], None]
 
+    def unpack(self, folder: Path) -> None:
+        """Write it to the new `folder`, and check each file against its digest."""
+        folder.mkdir()
+        self.write(folder)
+        if damage := self.contents.damage(folder):
+            raise bad_archive(self.source, damage)
+
 
 def require_room(folder: Path, size: int) -> None:
     free, needed = shutil.disk_usage(folder).free, size + SPARE_BYTES

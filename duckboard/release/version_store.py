@@ -15,7 +15,7 @@ from typing import Self
 from duckboard import paths
 from duckboard.files import sync_folder
 from duckboard.release.contents import Contents, Kind, contents_if_any, is_version
-from duckboard.release.payload import Payload, bad_archive, require_room
+from duckboard.release.payload import Payload, require_room
 
 # What a link names where there was no folder: before the first policy set, the stock one is used.
 STOCK = "stock"
@@ -68,10 +68,7 @@ class VersionStore:
         self.folders.mkdir(parents=True, exist_ok=True)
         require_room(self.folders, payload.size)
         draft = Path(os.path.realpath(self.folders / _SCRAP))
-        draft.mkdir()
-        payload.write(draft)
-        if damage := payload.contents.damage(draft):
-            raise bad_archive(payload.source, damage)
+        payload.unpack(draft)
         _sync_tree(draft)
         # Two builds may share a version, and the running one is never written to.
         version = payload.contents.version

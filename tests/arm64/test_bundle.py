@@ -44,8 +44,8 @@ def test_the_command_writes_one_archive_within_the_size_limits(arch, tmp_path):
     (archive,) = (tmp_path / "new folder").iterdir()
     assert done.stdout == f"{archive}\n"
     assert archive.name == f"duckboard-{__version__}-{arch}.tar.gz"
-    assert archive.stat().st_size <= 50_000_000
-    assert description(unpacked_bundle(arch))["unpacked_bytes"] <= 160_000_000
+    assert archive.stat().st_size <= 60_000_000
+    assert description(unpacked_bundle(arch))["unpacked_bytes"] <= 185_000_000
 
 
 @each_arch
@@ -60,7 +60,13 @@ def test_the_description_accounts_for_every_file_and_component(arch):
         name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files.items()
     }
     components = {each["name"].replace("_", "-"): each for each in described["components"]}
-    assert {"libc6", "libsodium23", "minisign", "python3.13-minimal"} < components.keys()
+    assert {
+        "libc6",
+        "libsodium23",
+        "minisign",
+        "mujoco-core",
+        "python3.13-minimal",
+    } < components.keys()
     assert Version(components["onnxruntime"]["version"]) >= Version("1.31")
     for name, version in pins("bundle"):
         assert components[name]["version"] == version

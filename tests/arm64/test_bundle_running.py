@@ -27,6 +27,11 @@ names += '''asyncio bz2 ctypes google.protobuf.descriptor_pb2 grp jinja2 lzma nu
 for name in names:
     importlib.import_module(name)
 sys.modules["pygal"].Line().add("load", [1, 2]).render()
+import mujoco
+model = mujoco.MjModel.from_xml_string(
+    "<mujoco><worldbody><body><freejoint/><geom size='1'/></body></worldbody></mujoco>")
+mujoco.mj_step(model, data := mujoco.MjData(model))
+assert data.qvel[2] < 0
 mapped = {line.split(maxsplit=5)[-1].strip() for line in open("/proc/self/maps")}
 print(json.dumps([path for path in mapped if ".so" in path]))
 """
@@ -176,9 +181,9 @@ def test_emulate_says_why_it_cannot_run_what_it_was_given(native, tmp_path):
 
     for given, message in {
         native: "is a bundle for amd64",
-        tmp_path: "no valid bundle.json",
+        tmp_path: "bundle.json: no such file",
         tmp_path / "absent.tar.gz": "no such file",
-        tmp_path / "cut.tar.gz": "is not a duckboard bundle",
+        tmp_path / "cut.tar.gz": "it is cut short",
         tmp_path / "pipe": "not a regular file",
     }.items():
         done = tools("emulate", given, "--", "--version")

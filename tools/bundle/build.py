@@ -1,6 +1,5 @@
 """Builds a bundle from two layers: a slow base that rarely changes, and duckboard itself."""
 
-import hashlib
 import json
 from collections.abc import Iterable
 from itertools import chain
@@ -8,12 +7,11 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 import duckboard
+from duckboard.release.contents import FORMAT, file_digest
 from tools.bundle import archive, project, userland, wheels
 from tools.bundle.recent import cached_recent
 from tools.bundle.unpack import unpack
 from tools.host.programs import progress
-
-FORMAT = 1
 
 
 def cached_bundle(arch: str, version: str = duckboard.__version__) -> Path:
@@ -97,9 +95,7 @@ def _recipe(*modules: str) -> str:
 def _survey(tree: Path) -> tuple[dict[str, str], int]:
     """Each file's digest, sorted by name, and their total size."""
     files = sorted(path for path in tree.rglob("*") if path.is_file())
-    digests = {
-        str(path.relative_to(tree)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files
-    }
+    digests = {str(path.relative_to(tree)): file_digest(path) for path in files}
     return digests, sum(path.stat().st_size for path in files)
 
 

@@ -1,53 +1,33 @@
 """From what a person names, an archive or a folder, to a bundle's folder."""
 
 import hashlib
-import json
+import io
 from pathlib import Path
 
-from duckboard.errors import Fault
 from duckboard.files import MIB, read_regular
+from duckboard.release.contents import Kind, read_contents
+from duckboard.release.payload import bad_archive, from_archive
 from tools.bundle.recent import cached_recent
-from tools.host.programs import ProgramFailed, require, run
 
 _LARGEST_ARCHIVE = 256 * MIB
 
 
-class NotABundle(Fault):
-    code = "tools.not_a_bundle"
-
-    def __init__(self, path: Path, found: str) -> None:
-        super().__init__(
-            "is not a duckboard bundle",
-            expected="duckboard-VERSION-ARCH.tar.gz, or the folder inside it",
-            found=found,
-            fix="copy it again, or build one: make bundle",
-            path=path,
-        )
-
-
 def unpack(bundle: Path) -> Path:
-    """A folder is taken as it is. An archive is unpacked into the cache, once for its content."""
+    """A folder is taken as it is. An archive is unpacked as on a robot, once for its content."""
     if bundle.is_dir():
-        bundle_arch(bundle)
+        read_contents(Kind.RELEASE, bundle)
         return bundle.resolve()
+    content = read_regular(bundle, _LARGEST_ARCHIVE)
 
     def fill(folder: Path) -> None:
-        try:
-            run(require("tar"), "-xzf", bundle.resolve(), "--no-same-owner", "-C", folder)
-        except ProgramFailed as failure:
-            raise NotABundle(bundle, failure.found) from None
+        payload = from_archive(io.BytesIO(content), bundle)
+        contents = payload.contents
+        if contents.kind is not Kind.RELEASE:
+            raise bad_archive(bundle, "it is a policy set, where a bundle is needed")
+        unpacked = folder / "unpacking"
+        payload.unpack(unpacked)
+        arch = contents.arch if str(contents.arch).isalnum() else "unknown"
+        unpacked.rename(folder / f"duckboard-{contents.version}-{arch}")
 
-    digest = hashlib.sha256(read_regular(bundle, _LARGEST_ARCHIVE)).hexdigest()
-    descriptions = list(cached_recent("bundle-unpacked", [digest], fill).glob("*/bundle.json"))
-    if len(descriptions) != 1:
-        raise NotABundle(
-            bundle, f"an archive with {len(descriptions)} folders that have bundle.json"
-        )
-    return descriptions[0].parent
-
-
-def bundle_arch(folder: Path) -> str:
-    try:
-        return str(json.loads((folder / "bundle.json").read_bytes())["arch"])
-    except (OSError, ValueError, LookupError, TypeError):
-        raise NotABundle(folder, "a folder with no valid bundle.json") from None
+    digest = hashlib.sha256(content).hexdigest()
+    return next(cached_recent("bundle-unpacked", [digest], fill).iterdir())

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from duckboard.errors import Fault, InstallationFault
 from duckboard.interpreter import EMULATOR_VARIABLE, bundled_python
-from tools.bundle.unpack import bundle_arch
+from duckboard.release.contents import Kind, read_contents
 from tools.host import debian
 from tools.host.cache import cached
 
@@ -35,7 +35,7 @@ def emulator_command(folder: Path) -> list[str]:
 
 def emulated_python(folder: Path) -> list[str]:
     """The arguments that run that bundle's Python."""
-    if (arch := bundle_arch(folder)) != "arm64":
+    if (arch := str(read_contents(Kind.RELEASE, folder).arch)) != "arm64":
         raise WrongArchitecture(
             f"is a bundle for {arch}, which a Cortex-A55 cannot run",
             expected="arm64",
