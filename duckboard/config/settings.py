@@ -1,5 +1,6 @@
 """Our sections of robotd.toml: each key with its type, range and robotd's default."""
 
+import sys
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -18,19 +19,30 @@ Gain = Annotated[int, Between(0, MAX_GAIN)]
 Command = Annotated[float, Between(-1000, 1000)]
 Twist = tuple[Command, Command, Command]
 Mode = Literal["walk", "roller"]
+Byte = Annotated[int, Between(0, 255)]
+Word = Annotated[int, Between(0, 65_535)]
+Acceleration = Annotated[float, Between(0, sys.float_info.max)]
 
 SLOTS = ("walk", "stand", "sitstand", "ground_pick", "kick_left", "kick_right", "roulade")
 
 
 @dataclass(frozen=True)
 class BoardSettings:
-    version: Literal["zero3", "beta"] = "zero3"
+    version: Literal["zero3", "beta", "face-board-v1"] = "zero3"
 
 
 @dataclass(frozen=True)
 class BusSettings:
     port: str = "/dev/ttyS2"
     fast_sync_read: bool = True
+    impact_guard: bool = False
+    impact_guard_v_min: Byte = 6  # rad/s
+    impact_guard_brake_ms: Byte = 20
+    impact_guard_decel: Word = 400  # rad/s²
+    impact_guard_i_hold_ma: Word = 32_767
+    impact_guard_v_fast: Annotated[int, Between(1, 255)] = 7  # rad/s
+    impact_guard_pwm_fast: Annotated[int, Between(1, 100)] = 40  # per cent
+    battery_voltage_based_pwm_limit: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,7 @@ class UpdateGateSettings:
     stall_periods: Count = 25
     max_consecutive_errors: Count = 10
     auto_rollback: bool = False  # the stock updater's
+    boot_deadline_s: Annotated[int, Between(0, 2**32 - 1)] = 60  # the stock boot check's
 
 
 @dataclass(frozen=True)
@@ -90,7 +103,17 @@ class PolicySettings:
     voltage_adapt: bool = True
     nominal_voltage: Annotated[float, Between(1, 30)] = 7.4
     allow_community: bool = False  # the stock updater's
+    accel_vx: Acceleration | None = None
+    accel_vy: Acceleration | None = None
+    accel_vyaw: Acceleration | None = None
     skill: tuple[Skill, ...] = ()
+
+    @property
+    def accel_limits(self) -> tuple[float, float, float]:
+        """For vx, vy (m/s²) and vyaw (rad/s²), with this mode's defaults. 0 is unlimited."""
+        default_vx = 1.0 if self.mode == "roller" else 0.0
+        vx = default_vx if self.accel_vx is None else self.accel_vx
+        return vx, self.accel_vy or 0.0, self.accel_vyaw or 0.0
 
 
 @dataclass(frozen=True)
@@ -109,7 +132,27 @@ class SafetySettings:
     limp_fall_max_ms: Milliseconds = 1500
     limp_fall_pose_ms: Milliseconds = 600
     limp_fall_pose_gain: Gain = 160
+    limp_fall_arm_ms: Milliseconds = 200
+    limp_fall_standup_ms: Milliseconds = 3000
+    limp_fall_standup_retries: Annotated[int, Between(0, 2**32 - 1)] = 3  # 0 is off
+    limp_fall_standup_resume_ms: Milliseconds = 1000
     battery_empty_shutdown: bool = True
+
+
+@dataclass(frozen=True)
+class PickupSettings:
+    enabled: bool = True
+    model: str | None = None
+    """None is the stock daemon's own detector; "none" turns the pause off."""
+    pause_threshold: Fraction = 0.8
+    resume_threshold: Fraction = 0.35
+
+
+@dataclass(frozen=True)
+class DuckboardSettings:
+    """Our own keys, in a section that robotd and earlier releases ignore."""
+
+    trial: bool = True
 
 
 @dataclass(frozen=True)
@@ -120,6 +163,8 @@ class Settings:
     update_gate: UpdateGateSettings = UpdateGateSettings()
     policy: PolicySettings = PolicySettings()
     safety: SafetySettings = SafetySettings()
+    pickup: PickupSettings = PickupSettings()
+    duckboard: DuckboardSettings = DuckboardSettings()
 
 
 def is_off(value: str | None) -> bool:

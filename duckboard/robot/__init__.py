@@ -41,7 +41,7 @@ UPRIGHT_GRAVITY = (0.0, 0.0, -1.0)
 CONTROL_HZ = 50
 BATTERY_EMPTY_VOLTS = 6.6
 BATTERY_FULL_VOLTS = 8.2
-BOARDS = ("zero3", "beta")
+BOARDS = ("zero3", "beta", "face-board-v1")
 
 
 def device_name(device_id: int) -> str:

@@ -17,8 +17,12 @@ MAX_SQUARES = 1.02
 READY_AFTER = 25
 FROZEN_AFTER = 25
 
-# Both mounts turn about y alone, so each is the (w, y) of its quaternion.
-_MOUNTS = {"zero3": (math.sqrt(0.5), math.sqrt(0.5)), "beta": (1.0, 0.0)}
+# Every mount turns about y alone, so each is the (w, y) of its quaternion.
+_MOUNTS = {
+    "zero3": (math.sqrt(0.5), math.sqrt(0.5)),
+    "beta": (1.0, 0.0),
+    "face-board-v1": (1.0, 0.0),
+}
 
 
 class Imu:
