@@ -8,13 +8,14 @@ from pathlib import Path
 
 from duckboard.cli.output import echo
 from duckboard.cli.robot_status import echo_status
-from duckboard.cli.swaps import report_swap
+from duckboard.cli.swaps import echo_swap
+from duckboard.client.errors import DaemonUnreachable, Refused
+from duckboard.client.robot import Robot
+from duckboard.client.swaps import await_swap
 from duckboard.errors import InstallationFault
 from duckboard.interpreter import python_command
 from duckboard.policy.gate import Gate
 from duckboard.policy.synthetic import write_synthetic
-from duckboard.protocol import jsonrpc
-from duckboard.protocol.client import Client, DaemonUnreachable, Refused
 
 _TIMEOUT_S = 300  # enough for an emulated board on a busy machine
 _SET = ("velstand", "alpha_sitstand", "alpha_ground_pick", "ball_kick_left", "ball_kick_right")
@@ -42,15 +43,15 @@ def tour(folder: Path) -> None:
     (folder / "robotd.toml").write_text(config, encoding="utf-8")
 
     with _agent(folder) as client:
-        _wait(lambda: not client.call("robot.policies")["pending"], "the slots to load")
+        _wait(lambda: not client.policies().pending, "the slots to load")
         _heading("1. The config overrides walk with a bad file. That costs this slot alone.")
-        _show_status(client)
+        echo_status(client.snapshot())
 
         _heading("2. The robot is enabled, ramps home and walks. A bad load is refused at once.")
-        client.ask("robot.enable", on=True)
+        client.enable()
         _wait(lambda: _walks(client), "the robot to walk")
         try:
-            client.ask("robot.loadPolicy", slot="stand", path=str(old))
+            client.load_policy("stand", old)
         except Refused as refusal:
             echo(refusal)
             echo(f"  fix: {refusal.fix}")
@@ -58,28 +59,28 @@ def tour(folder: Path) -> None:
             raise _surprise("a refusal")
 
         _heading("3. A good LSTM policy is swapped in live: the robot ramps home, then walks on.")
-        reason = client.ask("robot.loadPolicy", slot="walk", path=str(new))
-        report_swap(client, ["walk"], str(new), reason, as_json=False)
+        intent = client.load_policy("walk", new)
+        echo_swap(await_swap(client, ["walk"], str(new), intent), as_json=False)
         _wait(lambda: _walks(client), "the robot to walk again")
         echo()
-        _show_status(client)
+        echo_status(client.snapshot())
     echo()
     echo("Next, try a policy of your own: duckboard check POLICY.onnx")
 
 
 @contextlib.contextmanager
-def _agent(folder: Path) -> Iterator[Client]:
+def _agent(folder: Path) -> Iterator[Robot]:
     socket_path, log_path = folder / "robot.sock", folder / "agent.log"
     command = [*python_command(), "-m", "duckboard", "agent", "--body=fake"]
     command += [f"--config={folder / 'robotd.toml'}", f"--policy-dir={folder / 'set'}"]
     command += [f"--socket={socket_path}", f"--state-dir={folder}"]
-    clients: list[Client] = []
+    clients: list[Robot] = []
 
     def connect() -> bool:
         if agent.poll() is not None:
             raise _surprise(f"the agent to run: {log_path.read_text(errors='replace')[-2000:]}")
         with contextlib.suppress(DaemonUnreachable):
-            clients.append(Client(socket_path, _TIMEOUT_S))
+            clients.append(Robot(socket_path, timeout_s=_TIMEOUT_S))
         return bool(clients)
 
     with log_path.open("wb") as log, subprocess.Popen(command, stderr=log, cwd=folder) as agent:
@@ -91,14 +92,9 @@ def _agent(folder: Path) -> Iterator[Client]:
             agent.terminate()
 
 
-def _walks(client: Client) -> bool:
-    client.notify("robot.move", vx=0.2)
-    return bool(client.call("duckboard.status")["policy"] == "walk")
-
-
-def _show_status(client: Client) -> None:
-    hello = client.call("hello", api_version=jsonrpc.API_VERSION)
-    echo_status(hello, *map(client.call, ("robot.health", "robot.policies", "duckboard.status")))
+def _walks(client: Robot) -> bool:
+    client.move(vx=0.2)
+    return client.snapshot().agent.policy == "walk"
 
 
 def _heading(text: str) -> None:

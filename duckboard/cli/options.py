@@ -1,12 +1,19 @@
 """Options that several commands share."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from duckboard import paths
 from duckboard.cli.output import remember_json
 
+if TYPE_CHECKING:
+    from duckboard.client.robot import Robot
+
+Connect = Callable[..., "Robot"]
 PATH = click.Path(path_type=Path, readable=False)
 
 json_option = click.option(
@@ -30,6 +37,13 @@ optional_socket_option = click.option(
     show_envvar=True,
     help=f"The daemon's socket: {paths.SOCKET}, or none with --root.",
 )
+host_option = click.option(
+    "--host",
+    metavar="[USER@]HOST",
+    envvar="DUCKBOARD_HOST",
+    show_envvar=True,
+    help="The robot, reached through your own ssh.",
+)
 config_option = click.option(
     "--config",
     "config_file",
@@ -47,6 +61,21 @@ root_option = click.option(
     callback=lambda _ctx, _parameter, folder: paths.Root(folder),
     help="Work on a mounted card or a copy, instead of this machine.",
 )
+
+
+def robot_option(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --socket and --host. The command gets `connect`, which returns the Robot they name."""
+
+    @functools.wraps(command)
+    def with_robot(*args: Any, socket_path: Path, host: str | None, **options: Any) -> None:
+        def connect(timeout_s: float = 5.0) -> "Robot":
+            from duckboard.client.robot import Robot
+
+            return Robot(socket_path, host=host, timeout_s=timeout_s)
+
+        command(*args, connect=connect, **options)
+
+    return socket_option(host_option(with_robot))
 
 
 def refuse_to_replace(out: Path, *endings: str) -> None:

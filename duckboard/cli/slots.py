@@ -1,24 +1,24 @@
 """Prints slots, for `check` without paths and for the socket's clients."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from duckboard.cli.output import echo, echo_fault, echo_json
 from duckboard.paths import Root
 
 if TYPE_CHECKING:
     from duckboard.policy.gate import Gate
+    from duckboard.protocol.policies import Slot
 
 
-def echo_slots(slots: Iterable[Mapping[str, Any]]) -> None:
+def echo_slots(slots: Iterable["Slot"]) -> None:
     for slot in slots:
-        notes = [slot.get("origin"), "override" if slot.get("overridden") else None]
-        notes.append((slot.get("digest") or "")[:12])
+        notes = [slot.origin, "override" if slot.overridden else None, (slot.digest or "")[:12]]
         detail = f"  ({', '.join(filter(None, notes))})" if any(notes) else ""
-        echo(f"  {slot.get('slot') or slot.get('name'):<12} {slot.get('path') or 'off'}{detail}")
-        if slot.get("error"):
-            echo(f"  {'':<12} error: {slot['error']}")
+        echo(f"  {slot.slot:<12} {slot.path or 'off'}{detail}")
+        if slot.error:
+            echo(f"  {'':<12} error: {slot.error}")
 
 
 def check_slots(
@@ -34,6 +34,7 @@ def check_slots(
     from duckboard.config.settings import SLOTS
     from duckboard.config.slots import plan_slots
     from duckboard.config.validation import validate_slots
+    from duckboard.protocol.policies import Slot
 
     config = read_config(config_file, root)
     plan = plan_slots(config.settings.policy, policy_dir, root)
@@ -67,8 +68,12 @@ def check_slots(
         )
         return int(verdict != "healthy")
     echo(f"{verdict}: {plan.policy.mode} mode, onnxruntime {runtime}")
-    extra_skills = [skill for skill in result.skills_json() if skill["name"] not in SLOTS[4:]]
-    echo_slots([*result.slots_json(), *extra_skills])
+    extra_skills = [
+        {"slot": skill["name"], **skill}
+        for skill in result.skills_json()
+        if skill["name"] not in SLOTS[4:]
+    ]
+    echo_slots(map(Slot.read, [*result.slots_json(), *extra_skills]))
     for warning in warnings:
         echo(f"warning: {warning}")
     errors = {role: outcome.error for role, outcome in result.outcomes.items() if outcome.error}

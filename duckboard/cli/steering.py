@@ -2,9 +2,13 @@
 
 import contextlib
 import math
+from typing import TYPE_CHECKING
 
-from duckboard.protocol.client import Client, DaemonUnreachable, Refused
-from duckboard.protocol.jsonrpc import Json
+from duckboard.errors import Fault
+
+if TYPE_CHECKING:
+    from duckboard.client.robot import Robot
+    from duckboard.protocol.state import State
 
 KEYS = """\
 SPACE  disable: the policy stops, and the robot holds its pose
@@ -41,8 +45,8 @@ _GEAR_CHANGES = {"+": 1, "=": 1, "-": -1}
 
 
 class Steering:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, robot: "Robot") -> None:
+        self._robot = robot
         self._gear = 1
         self._direction: tuple[str, int] | None = None
         self._held_until = -math.inf
@@ -61,31 +65,33 @@ class Steering:
         # At rest nothing is sent, so that a gamepad can drive meanwhile.
         if self._direction and now < self._held_until:
             axis, sign = self._direction
-            self._client.notify("robot.move", **{axis: sign * _GEARS[self._gear][axis]})
+            self._robot.move(**{axis: sign * _GEARS[self._gear][axis]})
         elif self._direction:
             self.stop()
         return self._enable() if "e" in keys else None
 
     def stop(self) -> None:
         self._direction = None
-        self._client.call("robot.stop")
+        self._robot.stop()
 
     def disable(self) -> str:
         try:
-            return self._client.ask("robot.enable", on=False) or "disabled"
+            return self._robot.disable().reason or "disabled"
         finally:
             # Also after a timeout: a daemon that was only stalled will still read both.
-            with contextlib.suppress(DaemonUnreachable):
+            with contextlib.suppress(Fault):
                 self.stop()
 
-    def status(self, state: Json) -> str:
-        vx, vy, vyaw = state.get("move", {}).get("requested", (0, 0, 0))
-        fallen = ", FALLEN" if state.get("safety", {}).get("fallen") else ""
+    def status(self, state: "State") -> str:
+        vx, vy, vyaw = state.move.requested or (0, 0, 0)
+        fallen = ", FALLEN" if state.safety.fallen else ""
         twist = f"vx {vx:+.1f}  vy {vy:+.1f}  vyaw {vyaw:+.1f}"
-        return f"[{state.get('policy')}{fallen}]  {twist}  speed {self._gear + 1} of {len(_GEARS)}"
+        return f"[{state.policy}{fallen}]  {twist}  speed {self._gear + 1} of {len(_GEARS)}"
 
     def _enable(self) -> str:
+        from duckboard.client.errors import Refused
+
         try:
-            return self._client.ask("robot.enable", on=True) or "enabled"
+            return self._robot.enable().reason or "enabled"
         except Refused as refusal:
             return str(refusal)

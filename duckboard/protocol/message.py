@@ -45,12 +45,15 @@ class Message:
         return {
             name: _plain(value)
             for name, value in fields.items()
-            if value != (default := getattr(defaults, name, _NO_DEFAULT))
-            and not (default == () and not value)
+            if not _is_default(value, getattr(defaults, name, _NO_DEFAULT))
         }
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"a message cannot be changed, so {name} cannot be set")
+
+    def __bool__(self) -> bool:
+        """False if it was read from nothing."""
+        return bool(vars(self).get("_received", True))
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self._fields() == other._fields()
@@ -60,7 +63,13 @@ class Message:
         return f"{type(self).__name__}({fields})"
 
     def _fields(self) -> Json:
-        return {name: getattr(self, name) for name in _readers(cast(Any, type(self)))}
+        return {name: getattr(self, name) for name in get_type_hints(type(self))}
+
+
+def _is_default(value: object, default: object) -> bool:
+    if default is _NO_DEFAULT or default is None or isinstance(default, Message):
+        return value is default
+    return not value if default == () else value == default
 
 
 def _plain(value: object) -> object:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from duckboard.protocol.jsonrpc import MAX_COMMAND
 from duckboard.schema import Between
 
 Unsigned = Annotated[int, Between(0, 2**32 - 1)]
 Factor = Annotated[float, Between(0, 10)]
 Seconds = Annotated[float, Between(0, 3600)]
-# Far past anything a duck can do, and far below what overflows a network's float32.
-Command = Annotated[float, Between(-1000, 1000)]
+Command = Annotated[float, Between(-MAX_COMMAND, MAX_COMMAND)]
 Twist = tuple[Command, Command, Command]
 
 

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from duckboard import paths
+from duckboard.client.robot import Robot
+from duckboard.client.snapshot import Snapshot
 from duckboard.config.layers import read_config
 from duckboard.config.settings import SLOTS
 from duckboard.errors import ConfigFault, Fault
-from duckboard.protocol.client import Client
 from duckboard.release import health, history
 from duckboard.release.contents import Kind
 from duckboard.release.errors import FailedTrial, NoRoom
@@ -94,7 +95,7 @@ def try_out(machine: Machine, store: VersionStore, name: str, why: str) -> None:
         _write_unit(machine, store, name, SETTLE)
 
 
-def _apply_and_watch(machine: Machine, kind: Kind, before: health.Snapshot | None) -> str | None:
+def _apply_and_watch(machine: Machine, kind: Kind, before: Snapshot | None) -> str | None:
     _apply(machine, kind)
     return health.watch(machine, before, may_drop=kind is Kind.POLICIES)
 
@@ -104,13 +105,13 @@ def _apply(machine: Machine, kind: Kind, *options: str) -> None:
     if kind is Kind.RELEASE or health.snapshot(machine) is None:
         machine.systemd.call("restart", *options, AGENT, timeout_s=machine.timeouts.start_s)
         return
-    with Client(machine.socket, machine.timeouts.start_s) as client:
-        client.ask("robot.reloadPolicies")
-        if error := client.call("robot.policies").get("change_error"):
+    with Robot(machine.socket, timeout_s=machine.timeouts.start_s) as robot:
+        robot.reload_policies()
+        if error := robot.policies().change_error:
             raise FailedTrial(
                 f"the reload failed: {error}",
                 expected="that the agent loads the set",
-                found=str(error),
+                found=error,
                 fix="see `duckboard status`",
             )
 
@@ -132,7 +133,7 @@ def _undo(machine: Machine, store: VersionStore, name: str, reason: str) -> None
     machine.note(store.kind, name, Event.ROLLED_BACK, reason)
 
 
-def _recovery(machine: Machine, old: str, before: health.Snapshot | None) -> str:
+def _recovery(machine: Machine, old: str, before: Snapshot | None) -> str:
     brief = dataclasses.replace(machine, timeouts=dataclasses.replace(machine.timeouts, watch_s=0))
     problem = health.watch(dataclasses.replace(brief, say=lambda _: None), before)
     return f"{old} is back, but: {problem}" if problem else f"{old} is running again"

@@ -2,45 +2,25 @@
 
 import re
 import time
-from dataclasses import dataclass
 
-from duckboard.protocol.client import CallFailed, Client, DaemonUnreachable, SocketForbidden
-from duckboard.protocol.jsonrpc import Json
+from duckboard.client.errors import CallFailed, DaemonUnreachable, SocketForbidden
+from duckboard.client.motion import ask_if_safe
+from duckboard.client.robot import Robot
+from duckboard.client.snapshot import Snapshot
+from duckboard.protocol.health import Health
 from duckboard.release.errors import NotSafe
 from duckboard.release.machine import Machine
 from duckboard.release.slots import lost_slots
 
 # One slow second is the board's doing. This many bad answers in one watch are the release's.
 _STRIKES = 3
-_TIMED_OUT = "timed out"
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    health: Json
-    policies: Json
-
-    @property
-    def unhealthy(self) -> bool:
-        return not (self.health.get("healthy") or self.health.get("degraded"))
-
-    @property
-    def reason(self) -> str:
-        return str(self.health.get("reason"))
-
-    @property
-    def missing(self) -> set[int]:
-        return set(self.health.get("bus", {}).get("missing") or [])
-
-    @property
-    def ticks(self) -> int:
-        return int(self.health.get("control_loop", {}).get("ticks", 0))
+_TIMEOUT_S = 5
 
 
 def snapshot(machine: Machine) -> Snapshot | None:
     try:
-        with Client(machine.socket) as client:
-            return Snapshot(client.call("robot.health"), client.call("robot.policies"))
+        with Robot(machine.socket, timeout_s=_TIMEOUT_S) as robot:
+            return Snapshot(health=robot.health(), policies=robot.policies())
     except (DaemonUnreachable, CallFailed):
         return None
 
@@ -64,36 +44,38 @@ def wait_until_safe(machine: Machine) -> None:
 
 def _why_unsafe(machine: Machine) -> str | None:
     try:
-        with Client(machine.socket) as client:
-            answer = client.call("robot.safeToRestart")
+        answer = ask_if_safe(machine.socket)
     except SocketForbidden:
         raise
-    except DaemonUnreachable as fault:
-        # With no daemon nothing drives the servos. One that is slow to answer may well do so.
-        return "its daemon does not answer" if fault.found == _TIMED_OUT else None
-    return None if answer.get("safe") else str(answer.get("reason") or "it is moving")
+    except (DaemonUnreachable, CallFailed) as fault:
+        return f"its daemon does not answer ({fault.found})"
+    return None if answer is None or answer.safe else answer.reason or "it is moving"
 
 
 def regression(before: Snapshot | None, now: Snapshot | None, *, may_drop: bool) -> str | None:
     """How the robot is worse than `before`. A fault that it already had does not count."""
     if now is None:
         return "the agent does not answer"
-    if now.unhealthy and not (before and _same_fault(before, now)):
-        return f"unhealthy: {now.reason}"
+    if now.health.unhealthy and not (before and _same_fault(before.health, now.health)):
+        return now.health.summary
     if before is None:
         return None
-    if lost := lost_slots(before.policies, now.policies, may_drop=may_drop):
+    if lost := lost_slots(before.policies.slots, now.policies.slots, may_drop=may_drop):
         return "; ".join(lost)
-    was_healthy = before.health.get("healthy") and not now.health.get("healthy")
-    if was_healthy or (now.missing - before.missing and not before.unhealthy):
-        return f"newly degraded: {now.reason}"
+    old, new = before.health, now.health
+    newly_missing = set(new.bus.missing) - set(old.bus.missing)
+    if (old.healthy and not new.healthy) or (newly_missing and not old.unhealthy):
+        return f"newly degraded: {new.reason}"
     return None
 
 
-def _same_fault(before: Snapshot, now: Snapshot) -> bool:
-    """Reasons hold measurements, which differ from one second to the next."""
-    old, new = (re.sub(r"[\d.]+", "", each.reason) for each in (before, now))
-    return before.unhealthy and old == new
+def _same_fault(old: Health, new: Health) -> bool:
+    if not old.unhealthy:
+        return False
+    if old.codes and new.codes:
+        return new.codes <= old.codes
+    # Release 0.1.0 sends no codes. Its reasons hold measurements, which change by the second.
+    return len({re.sub(r"[\d.]+", "", each.reason or "") for each in (old, new)}) == 1
 
 
 def watch(machine: Machine, before: Snapshot | None, *, may_drop: bool = False) -> str | None:
@@ -103,10 +85,10 @@ def watch(machine: Machine, before: Snapshot | None, *, may_drop: bool = False) 
     is_up, strikes, ticks = False, 0, 0
     while True:
         now = snapshot(machine)
-        if now:
-            if now.ticks < ticks:
+        if now and (loop := now.health.control_loop):
+            if loop.ticks < ticks:
                 return "the agent died and was started again"
-            ticks = now.ticks
+            ticks = loop.ticks
         problem = regression(before, now, may_drop=may_drop)
         if not (is_up or problem):
             is_up, deadline = True, time.monotonic() + timeouts.watch_s

@@ -1,33 +1,40 @@
 """Compares two reports of the slots, from `duckboard check` or from `robot.policies`."""
 
+from collections.abc import Iterable
+
 from duckboard.protocol.jsonrpc import Json
+from duckboard.protocol.policies import SkillSlot, Slot
+
+Entries = Iterable[Slot | SkillSlot]
 
 
-def _entries(report: Json) -> dict[str, Json]:
-    slots = {f"slot {entry.get('slot')}": entry for entry in report.get("slots") or []}
-    skills = (entry for entry in report.get("skills") or [] if isinstance(entry, dict))
-    return slots | {f"skill {entry.get('name')}": entry for entry in skills}
+def entries_of(report: Json) -> Entries:
+    """From the document of any release's `check`."""
+    slots, skills = report.get("slots") or (), report.get("skills") or ()
+    return [*map(Slot.read, slots), *map(SkillSlot.read, skills)]
 
 
-def _error(entry: Json) -> str | None:
-    error = entry.get("error")
-    return error.get("message") if isinstance(error, dict) else error
+def _by_name(entries: Entries) -> dict[str, Slot | SkillSlot]:
+    return {
+        f"slot {each.slot}" if isinstance(each, Slot) else f"skill {each.name}": each
+        for each in entries
+    }
 
 
 def slot_errors(report: Json) -> list[str]:
-    return [
-        f"{name}: {error}" for name, each in _entries(report).items() if (error := _error(each))
-    ]
+    entries = _by_name(entries_of(report))
+    return [f"{name}: {each.error}" for name, each in entries.items() if each.error]
 
 
-def lost_slots(before: Json, after: Json, *, may_drop: bool) -> list[str]:
+def lost_slots(before: Entries, after: Entries, *, may_drop: bool) -> list[str]:
     """What loaded before and no longer does. A policy set `may_drop` a skill on purpose."""
-    now = _entries(after)
+    now = _by_name(after)
     lost = []
-    for name, entry in _entries(before).items():
-        if entry.get("digest") and not _error(entry):
-            if error := _error(now.get(name, {})):
-                lost.append(f"{name} no longer loads: {error}")
-            elif not (may_drop or now.get(name, {}).get("digest")):
+    for name, old in _by_name(before).items():
+        if old.digest and not old.error:
+            new = now.get(name)
+            if new and new.error:
+                lost.append(f"{name} no longer loads: {new.error}")
+            elif not (may_drop or (new and new.digest)):
                 lost.append(f"{name} is no longer loaded")
     return lost

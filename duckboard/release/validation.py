@@ -8,7 +8,7 @@ from duckboard import paths
 from duckboard.errors import Fault
 from duckboard.protocol.jsonrpc import Json
 from duckboard.release.errors import FailedValidation
-from duckboard.release.slots import lost_slots, slot_errors
+from duckboard.release.slots import entries_of, lost_slots, slot_errors
 
 _TIMEOUT_S = 900
 # The old release keeps running meanwhile, and a busy board must not make a good file look hung.
@@ -63,7 +63,7 @@ def gate_every_file(folder: Path) -> list[Path]:
 
 
 def _refuse_if_worse(subject: str, before: Json, after: Json, *, may_drop: bool) -> None:
-    if lost := lost_slots(before, after, may_drop=may_drop):
+    if lost := lost_slots(entries_of(before), entries_of(after), may_drop=may_drop):
         raise _failure(subject, "; ".join(lost))
     newly_broken = after["verdict"] == "unhealthy" and before.get("verdict") != "unhealthy"
     # An ignored config takes every override with it, and no slot shows an error for that.

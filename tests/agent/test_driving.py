@@ -13,7 +13,8 @@ from click.testing import CliRunner
 
 from duckboard.cli.main import main
 from duckboard.cli.steering import HOLD_S, Steering
-from duckboard.protocol.client import Client
+from duckboard.client.connection import Connection
+from duckboard.client.robot import Robot
 from tests.support.agent import running_agent
 from tests.support.commands import DUCKBOARD
 from tests.support.rig import Rig
@@ -39,7 +40,7 @@ def status(agent):
 
 def requested(agent):
     """The deadman leaves this as it was, so only a stop can zero it."""
-    with Client(agent.socket, 60) as client:
+    with Connection(agent.socket, 60) as client:
         return next(client.states())["move"]["requested"]
 
 
@@ -147,7 +148,7 @@ def test_keys_steer_and_the_space_bar_disables(agent):
 
 
 def test_the_robot_stops_once_the_keys_stop_coming(agent):
-    with Client(agent.socket, 60) as client:
+    with Robot(agent.socket, timeout_s=60) as client:
         steering = Steering(client)
         steering.obey(["w"], now=0)
         steering.obey([], now=HOLD_S - 0.01)
@@ -157,7 +158,7 @@ def test_the_robot_stops_once_the_keys_stop_coming(agent):
 
         agent.ask("robot.move", vy=0.1)
         steering.obey([], now=10)
-        client.call("robot.mode")
+        client.hello()
         agent.wait_for(lambda: requested(agent) == [0, 0.1, 0])
 
 

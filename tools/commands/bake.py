@@ -6,6 +6,7 @@ import click
 from duckboard.cli.options import PATH
 from duckboard.cli.output import echo
 from duckboard.cli.slots import echo_slots
+from duckboard.protocol.policies import Slot
 from duckboard.text import printable
 from tools.bake.recipe import SPARE_MIB, Recipe, bake
 from tools.bake.termination import exit_on_termination
@@ -62,7 +63,7 @@ def command(out: Path, force: bool, **recipe: Any) -> None:
     report = bake(Recipe(**recipe), out, replace=force)
     for note in report.notes:
         echo(note)
-    echo_slots(report.slots)
+    echo_slots(map(Slot.read, report.slots))
     for warning in report.warnings:
         echo(f"warning: {warning}")
     echo(f"wrote {out} and {out.name}.sha256")

@@ -1,16 +1,13 @@
-from pathlib import Path
-
 import click
 
 from duckboard.cli.intents import report_accepted
-from duckboard.cli.options import json_option, socket_option
-from duckboard.protocol.client import Client
+from duckboard.cli.options import Connect, json_option, robot_option
 
 
 @click.command()
-@socket_option
+@robot_option
 @json_option
-def command(socket_path: Path, as_json: bool) -> None:
+def command(connect: Connect, as_json: bool) -> None:
     """Stop the policy. Torque stays on, and the robot holds its home pose or its seat."""
-    with Client(socket_path) as client:
-        report_accepted(client.ask("robot.enable", on=False), "disabled", as_json)
+    with connect() as robot:
+        report_accepted(robot.disable().reason, "disabled", as_json)

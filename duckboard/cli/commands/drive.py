@@ -1,16 +1,18 @@
 import contextlib
 import signal
 import time
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from duckboard.cli.keyboard import Keyboard, raw_keyboard
-from duckboard.cli.options import socket_option
+from duckboard.cli.options import Connect, robot_option
 from duckboard.cli.output import echo
 from duckboard.cli.steering import KEYS, Steering
 from duckboard.errors import Fault
-from duckboard.protocol.client import Client
+
+if TYPE_CHECKING:
+    from duckboard.client.robot import Robot
 
 _HZ = 25
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
@@ -18,8 +20,8 @@ _ENDING_KEYS = {"\x03", "\x04", "\x1a", "\x1c"}  # Ctrl-C, -D, -Z and -\
 
 
 @click.command(epilog=f"\b\n{KEYS}")
-@socket_option
-def command(socket_path: Path) -> None:
+@robot_option
+def command(connect: Connect) -> None:
     """Drive the robot from the keyboard. The space bar disables it."""
     if not Keyboard.is_present():
         raise click.UsageError("drive needs a terminal; over SSH, use `ssh -t`")
@@ -27,13 +29,13 @@ def command(socket_path: Path) -> None:
     signals: list[int] = []
     for number in _ENDING_SIGNALS:
         signal.signal(number, lambda received, _: signals.append(received))
-    with Client(socket_path) as client:
+    with connect() as robot:
         for line in KEYS.splitlines():
             echo(line)
-        steering = Steering(client)
+        steering = Steering(robot)
         with raw_keyboard() as keyboard:
             try:
-                calmly = _steer(client, steering, keyboard, signals)
+                calmly = _steer(robot, steering, keyboard, signals)
             except Exception:
                 with contextlib.suppress(Fault):
                     steering.disable()
@@ -46,9 +48,9 @@ def command(socket_path: Path) -> None:
                 keyboard.show("", steering.disable())
 
 
-def _steer(client: Client, steering: Steering, keyboard: Keyboard, signals: list[int]) -> bool:
+def _steer(robot: "Robot", steering: Steering, keyboard: Keyboard, signals: list[int]) -> bool:
     """Whether it was `q` alone that ended it."""
-    for state in client.states(_HZ):
+    for state in robot.states(_HZ):
         keys = keyboard.keys()
         if keys is None or signals or _ENDING_KEYS.intersection(keys):
             break

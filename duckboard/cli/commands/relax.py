@@ -1,14 +1,15 @@
-import contextlib
 import time
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from duckboard.cli.intents import report_accepted
-from duckboard.cli.options import json_option, socket_option
+from duckboard.cli.options import Connect, json_option, robot_option
 from duckboard.cli.output import echo
 from duckboard.errors import RobotFault
-from duckboard.protocol.client import Client, UnknownMethod
+
+if TYPE_CHECKING:
+    from duckboard.client.robot import Robot
 
 TIMEOUT_S = 5
 
@@ -23,11 +24,11 @@ class StillUnderTorque(RobotFault):
 
 @click.command()
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
-@socket_option
+@robot_option
 @json_option
-def command(yes: bool, socket_path: Path, as_json: bool) -> None:
+def command(yes: bool, connect: Connect, as_json: bool) -> None:
     """Turn torque off. A robot that is not held or seated will drop."""
-    with Client(socket_path) as client:
+    with connect() as robot:
         echo("warning: with torque off the robot will drop, so hold it or sit it down", err=True)
         if not (yes or _agrees()):
             raise NotConfirmed(
@@ -36,21 +37,21 @@ def command(yes: bool, socket_path: Path, as_json: bool) -> None:
                 found="no such answer",
                 fix="hold the robot, and run `duckboard relax --yes`",
             )
-        reason = client.ask("robot.relax")
-        with contextlib.suppress(UnknownMethod):  # robotd does not report its torque
-            _await_no_torque(client, reason)
+        reason = robot.relax().reason
+        if robot.status():  # robotd does not report its torque
+            _await_no_torque(robot, reason)
             reason = None
         report_accepted(reason, "relaxed: torque is off", as_json)
 
 
-def _await_no_torque(client: Client, reason: str | None) -> None:
+def _await_no_torque(robot: "Robot", reason: str | None) -> None:
     deadline = time.monotonic() + TIMEOUT_S
-    while client.call("duckboard.status")["torque"] is not False:
+    while (status := robot.status()) and status.torque is not False:
         if time.monotonic() > deadline:
             raise StillUnderTorque(
                 "torque may still be on, and is cut as soon as the servos answer",
                 expected="that every servo confirms it",
-                found=client.call("robot.health").get("reason") or reason or "no confirmation",
+                found=robot.health().reason or reason or "no confirmation",
                 fix="keep holding the robot, and use its power switch",
             )
         time.sleep(0.02)

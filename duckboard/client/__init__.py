@@ -1,0 +1,1 @@
+"""`Robot`, the one client of the socket, here or through ssh."""

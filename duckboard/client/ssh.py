@@ -1,0 +1,161 @@
+"""Reaches a robot through the user's own ssh and its config. The robot needs only sshd and sh."""
+
+import contextlib
+import errno
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from duckboard.client.errors import DaemonUnreachable, HostUnreachable, unreachable
+from duckboard.errors import ConfigFault, InstallationFault
+
+# ssh puts the host and the user into a ProxyCommand, which a shell reads.
+_HOST = re.compile(r"(ssh://)?(\w[\w.+@-]*@)?[\w\[:][\w.:%\[\]-]*")
+_OPTIONS = ("-T", "-oRemoteCommand=none", "-oControlMaster=no", "-oConnectTimeout=20")
+# The only text that the robot's shell ever parses. A command's words follow on standard input, one
+# a line, so that none of them needs quoting.
+_RUN_WORDS = """sh -c 'while IFS= read -r w && [ -n "$w" ]; do set -- "$@" "$w"; done; exec "$@"'"""
+# A failed forward does not say why, so the socket is looked at first. Then this waits for our end.
+_HOLD_OPEN = (
+    'if [ -S "$1" ] && [ -w "$1" ]; then s=OK; elif [ -S "$1" ]; then s=EACCES; else s=ENOENT; fi; '
+    'echo; echo "duckboard-socket $s"; read -r _'
+)
+_SSH_FAILED = 255
+# The terminal sends these to ssh too, which must live until our last stop has gone through it.
+_TERMINAL_SIGNALS = {signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP}
+
+
+class BadAddress(ConfigFault):
+    code = "host.invalid"
+
+
+class NoSsh(InstallationFault):
+    code = "host.no_ssh"
+
+
+class Tunnel:
+    """Forwards the robot's socket to `entrance`, which takes any number of connections."""
+
+    def __init__(self, host: str, path: Path) -> None:
+        self.host, self._path = host, path
+        if not path.is_absolute() or re.search(r"[\]\\%$]", str(path)):
+            raise BadAddress(
+                "ssh cannot forward a socket with this path",
+                expected="an absolute path without ], \\, % or $",
+                found=str(path),
+                fix="give the socket's whole path on the robot",
+                path=path,
+            )
+        with contextlib.ExitStack() as held:
+            # Not in TMPDIR, which can be too deep for a socket's path.
+            folder = tempfile.mkdtemp(prefix="duckboard-", dir="/tmp")
+            held.callback(shutil.rmtree, folder, ignore_errors=True)
+            self.entrance = Path(folder, "robot.sock")
+            self._log = held.enter_context(tempfile.TemporaryFile("a+b"))
+            words, forward = ["sh", "-c", _HOLD_OPEN, "sh", path], f"-L{self.entrance}:[{path}]"
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, _TERMINAL_SIGNALS)
+            try:
+                self._ssh = _start(host, words, forward, stdout=subprocess.PIPE, stderr=self._log)
+                held.callback(_end, self._ssh)
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            self._await_socket(_header(words))
+            self.close = weakref.finalize(self, held.pop_all().close)
+
+    @property
+    def is_open(self) -> bool:
+        return self._ssh.poll() is None
+
+    def explain(self, error: Exception) -> DaemonUnreachable:
+        """An error at our end of the tunnel never shows that the robot has no daemon."""
+        if not self.is_open:
+            return _failure(self.host, _last_words(self._log) or "the link was cut")
+        reason = _last_words(self._log) or getattr(error, "strerror", None) or str(error)
+        return unreachable(ConnectionError(reason), self._path, self.host)
+
+    def _await_socket(self, header: bytes) -> None:
+        assert self._ssh.stdin
+        assert self._ssh.stdout
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._ssh.stdin.fileno(), header)
+        for line in self._ssh.stdout:  # a login script may print first
+            match line.split():
+                case [b"duckboard-socket", b"OK"]:
+                    return
+                case [b"duckboard-socket", b"EACCES" | b"ENOENT" as name]:
+                    number = getattr(errno, name.decode())
+                    raise unreachable(OSError(number, os.strerror(number)), self._path, self.host)
+        self._ssh.wait()
+        raise _failure(self.host, _last_words(self._log) or "it ended without a word")
+
+
+def run(
+    host: str, words: Sequence[object], given: bytes = b""
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a command on the robot, with `given` as its standard input."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with _start(host, words, "-oClearAllForwardings=yes", **pipes) as ssh:
+        out, said = ssh.communicate(_header(words) + given)
+    if ssh.returncode == _SSH_FAILED or ssh.returncode < 0:
+        raise _failure(host, said.decode(errors="replace").strip() or "the link was cut")
+    return subprocess.CompletedProcess(ssh.args, ssh.returncode, out, said)
+
+
+def _start(
+    host: str, words: Sequence[object], option: str, **pipes: Any
+) -> subprocess.Popen[bytes]:
+    if not _HOST.fullmatch(host):
+        raise BadAddress(
+            f"{host!r:.200} is not a host",
+            expected="[USER@]HOST, ssh://[USER@]HOST:PORT, or a name from ~/.ssh/config",
+            found=f"{host!r:.200}",
+            fix="correct --host or DUCKBOARD_HOST; ssh's own options go in ~/.ssh/config",
+        )
+    if wrong := [word for word in map(str, words) if not (word and word.isprintable())]:
+        raise BadAddress(
+            f"{wrong[0]!r:.200} cannot be sent to the robot",
+            expected="a printable name",
+            found=f"{wrong[0]!r:.200}",
+            fix="give a path without control characters",
+        )
+    try:
+        command = ["ssh", *_OPTIONS, option, "--", host, _RUN_WORDS]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, **pipes)
+    except FileNotFoundError:
+        raise NoSsh(
+            "--host needs ssh, which is not installed",
+            expected="ssh on the PATH",
+            found="none",
+            fix="install OpenSSH's client",
+        ) from None
+
+
+def _header(words: Sequence[object]) -> bytes:
+    return "".join(f"{word}\n" for word in (*words, "")).encode()
+
+
+def _end(ssh: subprocess.Popen[bytes]) -> None:
+    with ssh:
+        ssh.terminate()
+
+
+def _last_words(log: IO[bytes]) -> str:
+    log.seek(0)
+    return " ".join(log.read().decode(errors="replace").splitlines()[-2:]).strip()
+
+
+def _failure(host: str, said: str) -> HostUnreachable:
+    hint = "; a port is written ssh://HOST:PORT" if re.fullmatch(r"[^:]+:\d+", host) else ""
+    return HostUnreachable(
+        f"ssh to {host} failed: {said[-300:]}",
+        expected="a login on the robot",
+        found=said[-300:],
+        fix=f"check the link, and see that `ssh {host}` logs in{hint}",
+    )
