@@ -273,6 +273,6 @@ def test_the_command_needs_a_board_a_real_body_and_an_arm64_bundle(oven):
 
     assert (no_board.returncode, no_body.returncode, other_arch.returncode) == (2, 2, 1)
     assert "--board" in no_board.stderr
-    assert "expected bus, fake or sim:HOST:PORT" in no_body.stderr
+    assert "expected twin, bus, fake or sim:HOST:PORT" in no_body.stderr
     assert "is a bundle for amd64" in other_arch.stderr
     assert not oven.out.parent.exists()
