@@ -18,6 +18,10 @@ class MissingPolicy(UnreadablePolicy):
     code = "policy.missing"
 
 
+class SeveralPolicies(PolicyFault):
+    code = "policy.several"
+
+
 class OversizedPolicy(PolicyFault):
     code = "policy.too_large"
 

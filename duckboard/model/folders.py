@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from duckboard.model.errors import SeveralPolicies
 from duckboard.model.manifest import MANIFEST_NAME, ManifestFault, read_manifest
 from duckboard.paths import LIVE, Root
 
@@ -14,11 +15,14 @@ def policy_files(path: Path, root: Root = LIVE) -> list[Path]:
     elif not os.path.isdir(root.locate(path)):
         return [path]
     manifest = read_manifest(path, root)
+    models = _models_in(path, root)
+    if len(models) == 1 and not (manifest and manifest.is_set):
+        return models
     if manifest is None:
         raise ManifestFault(
             f"is a folder with no {MANIFEST_NAME}",
-            expected=f"a model, or a folder whose {MANIFEST_NAME} lists models",
-            found=f"no {MANIFEST_NAME}",
+            expected=f"a model, a folder with one, or a folder whose {MANIFEST_NAME} lists models",
+            found=f"no {MANIFEST_NAME}, and {len(models)} .onnx files",
             fix=f"name the models themselves, as in {path / '*.onnx'}",
             path=path,
         )
@@ -31,3 +35,28 @@ def policy_files(path: Path, root: Root = LIVE) -> list[Path]:
             path=manifest.path,
         )
     return [path / name for name in dict.fromkeys(entry.file for entry in manifest.entries)]
+
+
+def single_policy(path: Path) -> Path:
+    """A file stands for itself, and a folder for the one policy in it."""
+    has_manifest = os.path.lexists(path / MANIFEST_NAME)
+    files = ([] if has_manifest else _models_in(path, LIVE)) or policy_files(path)
+    if len(files) > 1:
+        names = ", ".join(file.name for file in files[:20])
+        raise SeveralPolicies(
+            f"holds {len(files)} models: {names}",
+            expected="one model",
+            found=names,
+            fix=f"name one, as in {files[0]}",
+            path=path,
+        )
+    return files[0]
+
+
+def _models_in(folder: Path, root: Root) -> list[Path]:
+    try:
+        names = sorted(os.listdir(root.locate(folder)))
+    except (OSError, ValueError):
+        return []
+    # macOS leaves a hidden `._NAME.onnx` beside each file that it copies to a card.
+    return [folder / n for n in names if n.lower().endswith(".onnx") and not n.startswith(".")]

@@ -1,5 +1,6 @@
 """Weights kept beside a model, as torch's `NAME.onnx.data`."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping
@@ -8,7 +9,9 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from duckboard.files import MIB, MissingFile, OversizedFile, UnreadableFile, read_regular
 from duckboard.model.errors import OversizedPolicy, SideFileFault
 from duckboard.model.file_types import identify
-from duckboard.paths import Root
+from duckboard.model.header import read_header
+from duckboard.model.protobuf import Malformed, TooComplex
+from duckboard.paths import LIVE, Root
 
 MAX_MODEL_BYTES = 64 * MIB  # with its side files
 _ONE_FILE = "export one file, as with torch.onnx.export(..., external_data=False)"
@@ -25,7 +28,7 @@ class SideFiles:
         self._room_for_files = self._room_for_tensors = MAX_MODEL_BYTES - model_bytes
 
     def fetch(self, place: Mapping[str, str]) -> memoryview:
-        name = self._plain_name(place.get("location", ""))
+        name = self.plain_name(place.get("location", ""))
         if name not in self.contents:
             self.contents[name] = self._read(name)
         content = self.contents[name]
@@ -54,7 +57,7 @@ class SideFiles:
                     path=self._model,
                 )
 
-    def _plain_name(self, location: str) -> str:
+    def plain_name(self, location: str) -> str:
         either_system = PureWindowsPath(location)  # which reads both kinds of slash
         if not either_system.parts or either_system.anchor or ".." in either_system.parts:
             raise self._outside(location, repr(location[:200]))
@@ -118,3 +121,17 @@ class SideFiles:
             fix="check that this is the right file: a walking policy is about 1 MB",
             path=self._model,
         )
+
+
+def side_file_names(content: bytes, model: Path) -> list[str]:
+    """The side files that a model asks for, each inside its folder. None is read."""
+    side_files = SideFiles(model, len(content), LIVE)
+    names = set()
+
+    def note(place: Mapping[str, str]) -> memoryview:
+        names.add(side_files.plain_name(place.get("location", "")))
+        return memoryview(b"")
+
+    with contextlib.suppress(Malformed, TooComplex):  # the gate says what it is instead
+        read_header(content, note)
+    return sorted(names)

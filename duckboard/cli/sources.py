@@ -1,0 +1,41 @@
+"""What the commands that take a policy's source share: `--sha256`, and a download's progress."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from duckboard.model.sources import LocalPolicy
+
+
+def _sha256(_ctx: click.Context, _parameter: click.Parameter, text: str | None) -> str | None:
+    if text is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", text.strip()):
+        raise click.BadParameter(f"expected 64 hexadecimal digits, found {text!r}")
+    return text and text.strip()
+
+
+sha256_option = click.option(
+    "--sha256", metavar="HEX", callback=_sha256, help="Refuse a model with another SHA-256."
+)
+
+
+@contextlib.contextmanager
+def open_source(source: str, sha256: str | None = None) -> Iterator["LocalPolicy"]:
+    """`local_policy`, with its progress on stderr."""
+    from duckboard.model.sources import local_policy
+
+    shown: dict[str, int] = {}
+
+    def show(name: str, received: int, size: int | None) -> None:
+        """A line for each quarter of a file, or for each MiB where its size is unknown."""
+        step = 4 * received // size if size else received >> 20
+        if shown.get(name) != step:
+            shown[name] = step
+            total = f" of {size:,}" if size else ""
+            click.echo(f"downloading {name!r}: {received:,}{total} bytes", err=True)
+
+    with local_policy(source, sha256, show) as policy:
+        yield policy
