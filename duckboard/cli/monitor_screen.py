@@ -4,8 +4,8 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from duckboard.diagnostics.monitor import figure, joints, readings, slot_file, verdict
-from duckboard.diagnostics.watch import Glance
+from duckboard.client.snapshot import Snapshot
+from duckboard.diagnostics.monitor import figure, joints, readings, slot_file
 from duckboard.errors import Fault
 from duckboard.text import printable
 
@@ -15,12 +15,12 @@ _MOST_MARKS = 6
 _VERDICT_CHARS = 150  # two lines
 
 
-def screen(glance: Glance | Fault) -> RenderableType:
+def screen(glance: Snapshot | Fault) -> RenderableType:
     if isinstance(glance, Fault):
         return Group(Text(printable(glance), "bold red"), _cell("trying again; Ctrl-C ends", "dim"))
     health, hello = glance.health, glance.hello
-    colour = "green" if health.get("healthy") else "yellow" if health.get("degraded") else "red"
-    headline = Text(printable(verdict(health))[:_VERDICT_CHARS], f"bold {colour}", overflow="fold")
+    colour = "green" if health.healthy else "yellow" if health.degraded else "red"
+    headline = Text(printable(health.summary)[:_VERDICT_CHARS], f"bold {colour}", overflow="fold")
     figures = _table(Column(width=7), Column(width=34), Column(width=7), Column(width=26))
     cells = [
         cell
@@ -31,12 +31,12 @@ def screen(glance: Glance | Fault) -> RenderableType:
         figures.add_row(*cells[start : start + 4])
     sides = _table(Column(width=47), Column(width=31))
     sides.add_row(_joints(glance), _slots(glance))
-    daemon = f"{hello.get('daemon', 'robotd')} {hello.get('daemon_version')}"
-    footer = _cell(f"{daemon}, {glance.policies.get('mode')} mode; Ctrl-C ends", "dim")
+    daemon = f"{hello.daemon} {hello.daemon_version}"
+    footer = _cell(f"{daemon}, {glance.policies.mode} mode; Ctrl-C ends", "dim")
     return Group(headline, figures, Text(), sides, footer)
 
 
-def _joints(glance: Glance) -> Table:
+def _joints(glance: Snapshot) -> Table:
     numbers = (Column(justify="right", width=7) for _ in range(3))
     table = _table(Column(width=15), *numbers, Column(width=_MOST_MARKS))
     table.add_row(*(_cell(word, "bold") for word in ("joint, rad", "is", "target", "error")))
@@ -49,14 +49,14 @@ def _joints(glance: Glance) -> Table:
     return table
 
 
-def _slots(glance: Glance) -> Group:
+def _slots(glance: Snapshot) -> Group:
     lines = [_cell("slot (* is an override)", "bold")]
-    for slot in glance.policies.get("slots", ()):
-        name = f"{slot.get('slot')}{'*' * bool(slot.get('overridden'))}"
+    for slot in glance.policies.slots:
+        name = f"{slot.slot}{'*' * slot.overridden}"
         lines.append(_cell(f"{name:<12} {slot_file(slot).removesuffix('.onnx')}"))
-        if slot.get("error"):
+        if slot.error:
             # An error begins with a path, which would fill the line.
-            reason = str(slot["error"]).split(": ", 1)[-1]
+            reason = slot.error.split(": ", 1)[-1]
             lines.append(_cell(f" error: {reason}", "red"))
     return Group(*lines)
 

@@ -3,7 +3,7 @@
 from duckboard.protocol.answers import Hello, Status
 from duckboard.protocol.health import Health
 from duckboard.protocol.message import Message
-from duckboard.protocol.policies import Policies
+from duckboard.protocol.policies import Policies, PolicyFile
 from duckboard.protocol.state import State
 
 
@@ -17,3 +17,9 @@ class Snapshot(Message):
     """Empty from robotd."""
     state: State = State.read({})
     """Only where a frame was waited for, and came."""
+
+    @property
+    def slots(self) -> dict[str, PolicyFile]:
+        """Each slot by its name, and each other skill as `skill NAME`."""
+        slots: dict[str, PolicyFile] = {slot.slot: slot for slot in self.policies.slots}
+        return slots | {f"skill {s.name}": s for s in self.agent.skills if s.name not in slots}

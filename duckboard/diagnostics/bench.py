@@ -13,6 +13,7 @@ from duckboard.policy.network import Floats, open_network, standing_observation
 from duckboard.policy.runtime import LEVELS, PRODUCTION, SessionTuning
 from duckboard.policy.verdict import Verdict
 from duckboard.protocol.jsonrpc import Json
+from duckboard.protocol.state import State
 
 BUS_MS = 8.0  # the longest that a read of the servos and the IMU is known to take
 _TIGHT_SHARE = 0.25  # of the period; a hot board throttles
@@ -67,9 +68,9 @@ class Bench:
             yield step
 
 
-def loop_jitter_ms(states: Sequence[Json], hz: float) -> dict[str, float] | None:
+def loop_jitter_ms(states: Sequence[State], hz: float) -> dict[str, float] | None:
     """How far the daemon's periods were from their nominal length."""
-    periods = np.diff([state["t"] for state in states if "t" in state])
+    periods = np.diff([state.t for state in states if np.isfinite(state.t)])
     return percentiles(1000 * np.abs(periods - 1 / hz)) if periods.size else None
 
 

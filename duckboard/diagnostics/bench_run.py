@@ -1,6 +1,5 @@
 """One run of `bench`: which policies to time, and the document that it gives."""
 
-import contextlib
 import os
 import platform
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from duckboard import thermal
+from duckboard.client.robot import Robot
 from duckboard.config.layers import read_config
 from duckboard.config.slots import plan_slots
 from duckboard.config.validation import validate_slots
@@ -16,7 +16,6 @@ from duckboard.diagnostics.watch import sample_states
 from duckboard.errors import ConfigFault
 from duckboard.model.errors import PolicyFault
 from duckboard.policy.gate import Gate, Verdict
-from duckboard.protocol.client import Client, UnknownMethod
 from duckboard.protocol.jsonrpc import Json
 from duckboard.robot import CONTROL_HZ
 
@@ -93,14 +92,10 @@ def run_bench(request: BenchOptions, gate: Gate, progress: Callable[[str], None]
 
 
 def _running(socket_path: Path) -> tuple[dict[str, Path], float]:
-    with Client(socket_path) as client:
-        loop = client.call("robot.health").get("control_loop") or {}
-        named = {slot["slot"]: slot for slot in client.call("robot.policies").get("slots", ())}
-        with contextlib.suppress(UnknownMethod):
-            skills = client.call("duckboard.status")["skills"]
-            named |= {skill["name"]: skill for skill in skills if skill["name"] not in named}
-    paths = {name: Path(slot["path"]) for name, slot in named.items() if slot.get("path")}
-    return paths, loop.get("target_hz") or CONTROL_HZ
+    with Robot(socket_path) as robot:
+        now = robot.snapshot()
+    paths = {r.removeprefix("skill "): Path(s.path) for r, s in now.slots.items() if s.path}
+    return paths, loop.target_hz if (loop := now.health.control_loop) else CONTROL_HZ
 
 
 def _configured(request: BenchOptions, gate: Gate) -> tuple[dict[str, Path], float]:

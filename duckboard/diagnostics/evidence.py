@@ -95,7 +95,7 @@ class Evidence:
 
     @property
     def config_file(self) -> Path | None:
-        return self.request.config_file or self._agents("config_file")
+        return self.request.config_file or self._agents(self.daemon.agent.config_file)
 
     @property
     def config_files(self) -> list[Path]:
@@ -103,17 +103,19 @@ class Evidence:
 
     @property
     def policy_dir(self) -> Path:
-        chosen = self.request.policy_dir or self._agents("policy_dir")
+        chosen = self.request.policy_dir or self._agents(self.daemon.agent.policy_dir)
         if not chosen and self.driver == "robotd":
             # It knows nothing of our sets, and names its folder only in the slots' paths.
-            defaults = [s for s in self.daemon.slots.values() if not s.get("overridden")]
-            folders = (self.robots_path(s["path"]).parent for s in defaults if s.get("path"))
+            defaults = [s for s in self.daemon.slots.values() if not s.overridden]
+            folders = (self.robots_path(s.path).parent for s in defaults if s.path)
             chosen = next(folders, paths.STOCK_POLICY_DIR)
         return Path(os.path.abspath(chosen or paths.default_policy_dir(self.root)))
 
     @property
     def state_dir(self) -> Path:
-        return self.request.state_dir or self._agents("state_dir") or paths.STATE_DIR
+        return (
+            self.request.state_dir or self._agents(self.daemon.agent.state_dir) or paths.STATE_DIR
+        )
 
     def robots_path(self, path: str) -> Path:
         """A daemon that runs on a copy's files knows them by this machine's paths."""
@@ -155,8 +157,8 @@ class Evidence:
     def journal_command(self) -> str:
         return f"sudo journalctl -u {self.driver or 'duckboard'} -n 50"
 
-    def _agents(self, key: str) -> Path | None:
-        if not (told := self.daemon.agent.get(key)):
+    def _agents(self, told: str | None) -> Path | None:
+        if not told:
             return None
         path = self.robots_path(told)
         return path if self.live or os.path.exists(self.root.locate(path)) else None
@@ -181,8 +183,8 @@ class Evidence:
             return None
         policy = config.settings.policy
         # The mode can be switched without a trace in the config.
-        if (mode := self.daemon.policies.get("mode")) in ("walk", "roller"):
-            policy = replace(policy, mode=mode)
+        if mode := self.daemon.policies.mode:
+            policy = replace(policy, mode="roller" if mode == "roller" else "walk")
         return validate_slots(plan_slots(policy, self.policy_dir, self.root), self._examine)
 
     def _examine(self, path: Path) -> Verdict:

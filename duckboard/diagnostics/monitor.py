@@ -1,72 +1,64 @@
 """What `monitor` says of a glance, in plain words. Any field may be absent."""
 
+import math
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from duckboard import robot
-from duckboard.diagnostics.watch import Glance, tilt_degrees
-from duckboard.protocol.jsonrpc import Json
+from duckboard.client.snapshot import Snapshot
+from duckboard.diagnostics.watch import tilt_degrees
+from duckboard.protocol.policies import Slot
+from duckboard.protocol.state import State
 
 
 class Joint(NamedTuple):
     name: str
-    position: float | None
-    target: float | None
+    position: float
+    target: float
 
     @property
     def error(self) -> float | None:
-        return None if self.position is None or self.target is None else self.position - self.target
+        error = self.position - self.target
+        return None if math.isnan(error) else error
 
 
 def figure(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form)
+    return "-" if value is None or math.isnan(value) else format(value, form)
 
 
-def verdict(health: Json) -> str:
-    if health.get("healthy"):
-        return "healthy"
-    word = "degraded" if health.get("degraded") else "unhealthy"
-    return f"{word}: {health['reason']}" if health.get("reason") else word
+def joints(state: State) -> list[Joint]:
+    unknown = [math.nan] * robot.JOINT_COUNT
+    return list(map(Joint, robot.JOINT_NAMES, state.joints or unknown, state.targets or unknown))
 
 
-def joints(state: Json) -> list[Joint]:
-    unknown = [None] * robot.JOINT_COUNT
-    positions, targets = state.get("joints") or unknown, state.get("targets") or unknown
-    return list(map(Joint, robot.JOINT_NAMES, positions, targets))
+def slot_file(slot: Slot) -> str:
+    return PurePosixPath(slot.path).name if slot.path else "off"
 
 
-def slot_file(slot: Json) -> str:
-    return PurePosixPath(slot["path"]).name if slot.get("path") else "off"
-
-
-def readings(glance: Glance) -> dict[str, str]:
-    health, safety = glance.health, glance.state.get("safety") or {}
-    loop, battery, motors = (health.get(key) or {} for key in ("control_loop", "battery", "motors"))
-    rate = f"{figure(loop.get('achieved_hz'), '.1f')} of {figure(loop.get('target_hz'), 'g')} Hz"
-    charge = f"{figure(battery.get('volts'), '.2f')} V, {figure(battery.get('percent'), '.0f')} %"
-    throttled = ", throttled" * bool((health.get("cpu_throttle") or {}).get("level"))
-    tilt = tilt_degrees(safety["gravity"]) if safety.get("gravity") else None
+def readings(glance: Snapshot) -> dict[str, str]:
+    health, safety = glance.health, glance.state.safety
+    loop, battery, motors = health.control_loop, health.battery, health.motors
+    throttled = ", throttled" * bool(health.cpu_throttle and health.cpu_throttle.level)
     return {
-        "policy": glance.state.get("policy") or "no state frames",
-        "tilt": f"{figure(tilt, '.0f')} deg{', fallen' * bool(safety.get('fallen'))}",
-        "loop": f"{rate}, {figure(loop.get('missed'), '')} missed",
-        "battery": charge,
-        "motors": f"{figure(motors.get('max_c'), '.0f')} C ({motors.get('hottest', '-')})",
-        "cpu": f"{figure(health.get('cpu_temp_c'), '.0f')} C{throttled}",
+        "policy": glance.state.policy or "no state frames",
+        "tilt": f"{figure(tilt_degrees(safety.gravity), '.0f')} deg{', fallen' * safety.fallen}",
+        "loop": f"{figure(loop.achieved_hz, '.1f')} of {loop.target_hz:g} Hz, {loop.missed} missed"
+        if loop
+        else "-",
+        "battery": f"{battery.volts:.2f} V, {battery.percent:.0f} %" if battery else "-",
+        "motors": f"{motors.max_c:.0f} C ({motors.hottest})" if motors else "-",
+        "cpu": f"{figure(health.cpu_temp_c, '.0f')} C{throttled}",
     }
 
 
-def slots_line(glance: Glance) -> str:
-    slots = (
-        f"{slot.get('slot')}={slot_file(slot)}{' (error)' * bool(slot.get('error'))}"
-        for slot in glance.policies.get("slots", ())
-    )
+def slots_line(glance: Snapshot) -> str:
+    slots = (f"{s.slot}={slot_file(s)}{' (error)' * bool(s.error)}" for s in glance.policies.slots)
     return f"slots: {' '.join(slots)}"
 
 
-def status_line(glance: Glance) -> str:
+def status_line(glance: Snapshot) -> str:
     parts = [f"{name} {reading}" for name, reading in readings(glance).items()]
     if measured := [joint for joint in joints(glance.state) if joint.error is not None]:
         worst = max(measured, key=lambda joint: abs(joint.error or 0))
         parts.append(f"furthest from target {worst.name} {worst.error:+.3f} rad")
-    return " | ".join([*parts, verdict(glance.health)])
+    return " | ".join([*parts, glance.health.summary])

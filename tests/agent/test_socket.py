@@ -11,9 +11,9 @@ import psutil
 import pytest
 
 from duckboard.agent.server import MAX_CONNECTIONS
+from duckboard.client.connection import Connection
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.protocol import jsonrpc
-from duckboard.protocol.client import Client
 from tests.support.agent import TIMEOUT_S, running_agent
 from tests.support.commands import duckboard
 from tests.support.policy_sets import only_walk
@@ -91,7 +91,7 @@ def test_a_client_that_closes_its_side_still_gets_its_answer(agent):
 
 
 def test_states_echo_the_twist_and_come_at_the_rate_asked_for(agent):
-    with Client(agent.socket, TIMEOUT_S) as client:
+    with Connection(agent.socket, TIMEOUT_S) as client:
         client.notify("robot.move", vx=0.1, vyaw=-1)
         states = client.states(hz=10)
         frame = next(state for state in states if state["move"]["requested"] == [0.1, 0, -1])

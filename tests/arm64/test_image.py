@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from duckboard import __version__
+from duckboard.client.connection import Connection
 from duckboard.policy.synthetic import write_synthetic
-from duckboard.protocol.client import Client
 from tests.support.agent import ANY_SPEED
 from tests.support.commands import CHECKOUT, tools
 from tests.support.policy_sets import only_walk
@@ -152,7 +152,7 @@ def test_the_health_check_follows_an_agent_whose_socket_the_host_can_use(
 
     shared_socket = socket_path.with_name("robotd.sock")
     assert shared_socket.stat().st_uid != 0
-    with Client(shared_socket, timeout_s=60) as robot:
+    with Connection(shared_socket, timeout_s=60) as robot:
         assert robot.call("hello", api_version=41)["daemon"] == "duckboard"
     shared_socket.unlink()
     assert not passes_in(agent)

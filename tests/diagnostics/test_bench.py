@@ -9,6 +9,7 @@ from duckboard.diagnostics.motion_check import RobotMoving, require_still
 from duckboard.policy import runtime
 from duckboard.policy.runtime import PRODUCTION, SessionTuning
 from duckboard.policy.synthetic import write_synthetic
+from duckboard.protocol.state import State
 from tests.support.policy_sets import DEFAULT_FILES, only_walk, write_set
 from tests.support.recordings import run
 from tests.support.rig import shared_gate
@@ -103,7 +104,7 @@ def test_steps_are_paced_on_absolute_deadlines_and_lateness_is_counted(walk):
 
 
 def test_the_daemons_jitter_is_each_periods_distance_from_the_nominal_one():
-    states = [{"t": time_s} for time_s in (0, 0.02, 0.045, 0.061, 0.081)]
+    states = [State.read({"t": time_s}) for time_s in (0, 0.02, 0.045, 0.061, 0.081)]
     assert loop_jitter_ms(states, 50) == pytest.approx({"p50": 0, "p95": 5, "p99": 5, "max": 5})
     assert loop_jitter_ms([], 50) is None
 

@@ -182,8 +182,8 @@ def test_a_full_disk_is_named(card, monkeypatch):
     assert_only(examine(card), "board.disk_full", "3 MiB", "delete", "Probably")
 
 
-def test_a_check_that_crashes_is_a_result_and_the_rest_run(card, robotd):
-    robotd.health["control_loop"] = {"ticks": "many"}
+def test_a_check_that_crashes_is_a_result_and_the_rest_run(card, robotd, monkeypatch):
+    monkeypatch.setitem(doctor.CHECKS, "loop", lambda _: {}["ticks"])
     report = examine(card, robotd)
     assert_only(report, "check.crashed", "KeyError", "bug", "Cannot tell")
     assert (statuses(report)["loop"], statuses(report)["policies"]) == ("failed", "ok")

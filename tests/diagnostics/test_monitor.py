@@ -16,7 +16,9 @@ from rich.console import Console
 
 from duckboard import robot
 from duckboard.cli.monitor_screen import screen
-from duckboard.diagnostics.watch import Glance, Watch
+from duckboard.client.robot import Robot
+from duckboard.client.snapshot import Snapshot
+from duckboard.diagnostics.watch import Watch
 from duckboard.policy.synthetic import write_synthetic
 from tests.support.agent import running_agent
 from tests.support.commands import DUCKBOARD
@@ -61,7 +63,7 @@ def test_in_a_pipe_it_prints_plain_lines_from_robotds_fields_alone(robotd):
 
 def test_it_follows_our_agent_too(tmp_path):
     with running_agent(tmp_path, only_walk(write_synthetic(tmp_path / "walk.onnx"))) as agent:
-        with contextlib.closing(Watch(agent.socket)) as watch:
+        with contextlib.closing(Watch(lambda: Robot(agent.socket))) as watch:
             watch.start()
             glance = wait_for(lambda: (now := watch.glance()).state and now)
         document = json.loads(
@@ -76,7 +78,7 @@ def test_the_screen_fits_80_by_24_at_its_fullest_and_text_stays_text(robotd):
     for slot in robotd.policies["slots"]:
         slot |= {"path": "/p/[bold]" + "x" * 99, "error": f"/p/x: {HOSTILE * 9}"}
     robotd.state["joints"][0] = None
-    text = drawn(Glance(robotd.hello, robotd.health, robotd.policies, robotd.state))
+    text = drawn(Snapshot.read(vars(robotd)))
     lines = text.splitlines()
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
@@ -88,7 +90,7 @@ def test_the_screen_fits_80_by_24_at_its_fullest_and_text_stays_text(robotd):
 
 
 def test_a_daemon_that_has_measured_nothing_yet_still_gets_a_screen():
-    text = drawn(Glance({}, {"healthy": False, "reason": "no tick yet"}, {}, {}))
+    text = drawn(Snapshot.read({"health": {"healthy": False, "reason": "no tick yet"}}))
     assert "unhealthy: no tick yet" in text
     assert "no state frames" in text
 

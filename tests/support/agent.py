@@ -7,7 +7,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from duckboard.protocol.client import Client, DaemonUnreachable
+from duckboard.client.connection import Connection
+from duckboard.client.errors import DaemonUnreachable, refusal
+from duckboard.client.robot import Robot
+from duckboard.protocol.answers import Intent
 from tests.support.commands import DUCKBOARD, duckboard
 from tests.support.policy_sets import write_set
 from tests.support.waiting import wait_for
@@ -23,11 +26,20 @@ class RunningAgent:
         self.config, self.policy_dir = folder / "robotd.toml", folder / "set"
         self.state_dir, self.log_file = folder / "state", folder / "agent.log"
         self.client = self.wait_for(self._connect)
-        self.call, self.ask, self.notify = self.client.call, self.client.ask, self.client.notify
+        self.call, self.notify = self.client.call, self.client.notify
+
+    def ask(self, method, **params):
+        intent = Intent.read(self.call(method, **params))
+        if not intent.accepted:
+            raise refusal(method, intent)
+        return intent.reason
+
+    def robot(self):
+        return Robot(self.socket, timeout_s=TIMEOUT_S)
 
     def _connect(self):
         with contextlib.suppress(DaemonUnreachable):
-            return Client(self.socket, TIMEOUT_S)
+            return Connection(self.socket, TIMEOUT_S)
 
     def log(self):
         return self.log_file.read_text(errors="replace")

@@ -8,8 +8,8 @@ import pytest
 from quackd.transport.base import Intent
 from quackd_microduck.transports.jsonrpc_unix import JsonRpcUnixTransport
 
+from duckboard.client.connection import Connection
 from duckboard.policy.synthetic import write_synthetic
-from duckboard.protocol.client import Client
 from tests.support.agent import TIMEOUT_S, running_agent
 from tests.support.policy_sets import DEFAULT_FILES
 from tests.support.simulator import simulator
@@ -48,7 +48,7 @@ async def until(duck, posture):
 
 
 def frame(agent):
-    with Client(agent.socket, TIMEOUT_S) as client:
+    with Connection(agent.socket, TIMEOUT_S) as client:
         return next(client.states())
 
 

@@ -58,7 +58,7 @@ def _sample_agent(folder: Path, window_s: float, own: Samples, floor: Samples) -
         for turn in range(_LOADS):
             name = SPARES[turn % len(SPARES)] if turn < _LOADS - 1 else "kick_left"
             began = time.monotonic()
-            agent.client.ask("robot.loadPolicy", slot="kick_left", path=f"{folder}/{name}.onnx")
+            agent.client.load_policy("kick_left", f"{folder}/{name}.onnx")
             answers.append(1000 * (time.monotonic() - began))
             agent.settle()
         own["load"].append(median(answers))

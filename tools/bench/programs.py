@@ -11,8 +11,9 @@ from typing import Any
 
 import psutil
 
+from duckboard.client.errors import DaemonUnreachable
+from duckboard.client.robot import Robot
 from duckboard.errors import Fault
-from duckboard.protocol.client import Client, DaemonUnreachable
 
 DUCKBOARD = (sys.executable, "-m", "duckboard")
 MB = 1e6
@@ -83,24 +84,24 @@ class Agent(Program):
 
     def connect(self) -> bool:
         try:
-            self.client = Client(self.socket, _TIMEOUT_S)
+            self.client = Robot(self.socket, timeout_s=_TIMEOUT_S)
         except DaemonUnreachable:
             return False
         return True
 
     def settle(self) -> None:
-        self.wait_until("loaded slots", lambda: not self.client.call("robot.policies")["pending"])
-        slots = self.client.call("robot.policies")["slots"]
-        if failed := [slot for slot in slots if slot["error"] or not slot["digest"]]:
-            raise BenchmarkFailed("seven loaded slots", failed[0]["error"])
+        self.wait_until("loaded slots", lambda: not self.client.policies().pending)
+        slots = self.client.policies().slots
+        if failed := [slot for slot in slots if slot.error or not slot.digest]:
+            raise BenchmarkFailed("seven loaded slots", failed[0].error)
 
     def walk(self) -> None:
-        self.client.ask("robot.enable", on=True)
-        self.client.ask("robot.move", vx=0.3)
+        self.client.enable()
+        self.client.move(vx=0.3)
         self.wait_until("a walking robot", self.walks)
 
     def walks(self) -> bool:
-        return bool(self.client.call("duckboard.status")["policy"] == "walk")
+        return (status := self.client.status()) is not None and status.policy == "walk"
 
     def wait_until(self, expected: str, condition: Callable[[], object]) -> None:
         deadline = time.monotonic() + _TIMEOUT_S

@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from duckboard.client.robot import Robot
 from duckboard.protocol import jsonrpc
-from duckboard.protocol.client import Client
+from duckboard.protocol.state import State
 from tools.bench.programs import Agent, BenchmarkFailed, Floor, loaded_agent
 from tools.bench.robot import SPARES
 from tools.bench.rows import Row
@@ -59,7 +60,9 @@ def measure_stress(folder: Path, seconds: float, usual: Mapping[str, list[float]
 
 
 def _missed(agent: Agent) -> int:
-    return int(agent.client.call("robot.health")["control_loop"]["missed"])
+    loop = agent.client.health().control_loop
+    assert loop
+    return loop.missed
 
 
 def _swap(agent: Agent, folder: Path, swaps: int) -> None:
@@ -69,18 +72,18 @@ def _swap(agent: Agent, folder: Path, swaps: int) -> None:
             slot, name = "kick_left", SPARES[turn % 2]
         else:
             slot, name = "walk", SPARES[2] if turn // _WALK_SWAP_EVERY % 2 else "walk"
-        agent.client.ask("robot.loadPolicy", slot=slot, path=f"{folder}/{name}.onnx")
+        agent.client.load_policy(slot, f"{folder}/{name}.onnx")
         agent.settle()
         time.sleep(max(began + turn / SWAPS_PER_S - time.monotonic(), 0))
 
 
 def _command(path: Path, done: threading.Event) -> float:
-    with Client(path) as client:
+    with Robot(path) as client:
         began, sent = time.monotonic(), 0
         while not done.wait(max(began + sent / COMMANDS_PER_S - time.monotonic(), 0)):
-            client.notify("robot.move", vx=0.2 + 0.0001 * (sent % 1000))
+            client.move(vx=0.2 + 0.0001 * (sent % 1000))
             sent += 1
-        client.call("robot.health")  # answered once all of them have been read
+        client.health()  # answered once all of them have been read
         return sent / (time.monotonic() - began)
 
 
@@ -100,4 +103,4 @@ def _subscribe(path: Path, done: threading.Event) -> list[float]:
                     raise BenchmarkFailed("a stream of states", "a closed connection")
                 if key.data is links[0]:
                     heard += chunk
-    return [json.loads(line)["params"]["t_ns"] / 1e9 for line in heard.split(b"\n")[:-1]]
+    return [State.read(json.loads(line)["params"]).t_ns / 1e9 for line in heard.split(b"\n")[:-1]]

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from duckboard.client.errors import Refused
 from duckboard.config.settings import SLOTS
 from duckboard.errors import Fault
 from duckboard.model.errors import PolicyFault
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.policy.synthetic import write_synthetic
+from duckboard.protocol.policies import Slot
 from tools.bench.programs import Agent, loaded_agent
 from tools.fuzz.mutants import Original, mutant
 from tools.fuzz.properties import require_clear
@@ -70,16 +72,19 @@ def _verdict(gate: Gate, path: Path) -> Verdict | PolicyFault:
 
 
 def _load(agent: Agent, path: Path, verdict: Verdict | PolicyFault) -> str:
-    def walk_slot() -> dict[str, object]:
-        agent.wait_until("a load's end", lambda: not agent.client.call("robot.policies")["pending"])
-        return dict(agent.client.call("robot.policies")["slots"][SLOTS.index("walk")])
+    def walk_slot() -> Slot:
+        agent.wait_until("a load's end", lambda: not agent.client.policies().pending)
+        return agent.client.policies().slots[SLOTS.index("walk")]
 
-    before = walk_slot()
-    answer = agent.client.call("robot.loadPolicy", slot="walk", path=str(path))
+    before, refusal = walk_slot(), None
+    try:
+        agent.client.load_policy("walk", path)
+    except Refused as refused:
+        refusal = refused
     after = walk_slot()
     if isinstance(verdict, Verdict):
-        assert (after["digest"], after["error"]) == (verdict.digest, None), (answer, after)
+        assert (after.digest, after.error) == (verdict.digest, None), (refusal, after)
         return "loaded"
-    assert after["digest"] == before["digest"], f"it loaded what the gate refuses: {verdict}"
-    assert after["error"] if answer["accepted"] else answer["reason"], "it gave no reason"
-    return "failed its warm-up" if answer["accepted"] else "refused"
+    assert after.digest == before.digest, f"it loaded what the gate refuses: {verdict}"
+    assert refusal.reason_code if refusal else after.error, "it gave no reason"
+    return "refused" if refusal else "failed its warm-up"

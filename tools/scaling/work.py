@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from duckboard.client.robot import Robot
 from duckboard.config import editing
 from duckboard.config.layers import read_config
 from duckboard.config.slots import plan_slots
@@ -17,7 +18,6 @@ from duckboard.diagnostics.trace import read_trace
 from duckboard.policy.examination import Examination, examine
 from duckboard.policy.network import Network, open_network
 from duckboard.policy.runtime import release_memory
-from duckboard.protocol.client import Client
 from duckboard.robot import CONTROL_HZ
 from tools.bench.programs import loaded_agent
 from tools.scaling.inputs import CONFIG, MODEL, TRACE, USUAL_CLIENTS, USUAL_SKILLS
@@ -59,14 +59,16 @@ def _run_clients(folder: Path, count: int) -> None:
     """Each reads every state, and sends a command for each."""
     with loaded_agent(folder) as agent, contextlib.ExitStack() as stack:
         stack.enter_context(_metered(Path(f"/proc/{agent.process.pid}")))
-        clients = [stack.enter_context(Client(agent.socket, _TIMEOUT_S)) for _ in range(count)]
+        clients = [
+            stack.enter_context(Robot(agent.socket, timeout_s=_TIMEOUT_S)) for _ in range(count)
+        ]
         streams = [client.states() for client in clients]
         for _ in range(_FRAMES):
             for client, states in zip(clients, streams, strict=True):
                 next(states)
-                client.notify("robot.move", vx=0.1)
+                client.move(vx=0.1)
         for client in clients:
-            client.call("robot.health")
+            client.health()
 
 
 def main(work: str, times: int, folder: Path) -> None:

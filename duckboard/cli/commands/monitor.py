@@ -5,38 +5,37 @@ import signal
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from itertools import islice
-from pathlib import Path
 
 import click
 
-from duckboard.cli.options import socket_option
+from duckboard.cli.options import Connect, robot_option
 from duckboard.cli.output import JSON_VERSION, echo
+from duckboard.client.snapshot import Snapshot
 from duckboard.diagnostics.monitor import slots_line, status_line
-from duckboard.diagnostics.watch import Glance, Watch
+from duckboard.diagnostics.watch import Watch
 from duckboard.errors import Fault
 
 _SCREEN_INTERVAL_S, _LINE_INTERVAL_S = 0.25, 1.0
 
 
 @click.command()
-@socket_option
+@robot_option
 @click.option("--count", type=click.IntRange(1, 10**9), help="End after this many updates.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document a line.")
-def command(socket_path: Path, count: int | None, as_json: bool) -> None:
+def command(connect: Connect, count: int | None, as_json: bool) -> None:
     """Watch the slots, rate, joints, tilt, battery and heat, until Ctrl-C.
 
     A terminal gets a live screen, and a pipe one plain line a second.
     """
     on_screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not as_json
     show = _show_screen if on_screen else _print_json if as_json else _print_lines
-    with contextlib.suppress(KeyboardInterrupt), contextlib.closing(Watch(socket_path)) as watch:
+    with contextlib.suppress(KeyboardInterrupt), contextlib.closing(Watch(connect)) as watch:
         watch.start()
         show(islice(_glances(watch, _SCREEN_INTERVAL_S if on_screen else _LINE_INTERVAL_S), count))
 
 
-def _glances(watch: Watch, interval_s: float) -> Iterator[Glance | Fault]:
+def _glances(watch: Watch, interval_s: float) -> Iterator[Snapshot | Fault]:
     while True:
         try:
             yield watch.glance()
@@ -45,7 +44,7 @@ def _glances(watch: Watch, interval_s: float) -> Iterator[Glance | Fault]:
         time.sleep(interval_s)
 
 
-def _show_screen(glances: Iterable[Glance | Fault]) -> None:
+def _show_screen(glances: Iterable[Snapshot | Fault]) -> None:
     from rich.live import Live
 
     from duckboard.cli.monitor_screen import screen
@@ -56,19 +55,19 @@ def _show_screen(glances: Iterable[Glance | Fault]) -> None:
             live.update(screen(glance), refresh=True)
 
 
-def _print_lines(glances: Iterable[Glance | Fault]) -> None:
+def _print_lines(glances: Iterable[Snapshot | Fault]) -> None:
     slots = None
     for glance in glances:
-        if isinstance(glance, Glance) and slots_line(glance) != slots:
+        if isinstance(glance, Snapshot) and slots_line(glance) != slots:
             echo(slots := slots_line(glance))
-        line = status_line(glance) if isinstance(glance, Glance) else glance
+        line = status_line(glance) if isinstance(glance, Snapshot) else glance
         echo(f"{time.strftime('%H:%M:%S')} {line}")
 
 
-def _print_json(glances: Iterable[Glance | Fault]) -> None:
+def _print_json(glances: Iterable[Snapshot | Fault]) -> None:
     for glance in glances:
-        if isinstance(glance, Glance):
-            document = {"ok": bool(glance.health.get("healthy")), **asdict(glance)}
+        if isinstance(glance, Snapshot):
+            document = {"ok": glance.health.healthy, **glance.to_json()}
         else:
             document = {"ok": False, "error": glance.to_json()}
         click.echo(json.dumps({"schema_version": JSON_VERSION, **document}))

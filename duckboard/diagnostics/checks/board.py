@@ -15,6 +15,7 @@ from duckboard.diagnostics.checks.processes import Rivals
 from duckboard.diagnostics.evidence import Evidence
 from duckboard.diagnostics.findings import Finding, Result, finding
 from duckboard.files import MIB
+from duckboard.protocol.health import Throttle
 
 HOT_C = 85  # the kernel slows the RK3566 from here, down to 408 MHz near 95
 LEAST_MEMORY_MIB = 64
@@ -48,9 +49,10 @@ def _serial(evidence: Evidence) -> str | None:
 def _cpu(evidence: Evidence, parts: list[str]) -> Iterator[Finding]:
     health = evidence.daemon.health
     online, present = (_count(evidence.text(f"{_CPUS}/{name}")) for name in ("online", "present"))
-    celsius = thermal.cpu_temp_c(evidence.root) or health.get("cpu_temp_c")
-    throttle = thermal.cpu_throttle(evidence.root) or health.get("cpu_throttle") or {}
-    mhz, max_mhz = (throttle.get(key, 0) // 1000 for key in ("khz", "max_khz"))
+    celsius = thermal.cpu_temp_c(evidence.root) or health.cpu_temp_c
+    measured = Throttle.read(thermal.cpu_throttle(evidence.root))
+    throttle = measured or health.cpu_throttle or Throttle.read({})
+    mhz, max_mhz = throttle.khz // 1000, throttle.max_khz // 1000
     parts += filter(None, [f"{online} cores" * bool(online), f"{mhz} MHz" * bool(mhz)])
     parts += [f"{celsius:.0f} C"] if celsius is not None else []
     if celsius is not None and celsius >= HOT_C:
@@ -61,15 +63,15 @@ def _cpu(evidence: Evidence, parts: list[str]) -> Iterator[Finding]:
             found=f"{celsius:.0f} C",
             fix="let it cool; check the heat sink and that the vents are free",
         )
-    if throttle.get("level") or mhz < max_mhz:
-        uncap = f"echo {throttle.get('max_khz')} | sudo tee {_CPUS}/cpufreq/*/scaling_max_freq"
+    if throttle.level or mhz < max_mhz:
+        uncap = f"echo {throttle.max_khz} | sudo tee {_CPUS}/cpufreq/*/scaling_max_freq"
         yield finding(
             "board.throttled",
             f"the CPU is held to {mhz} of {max_mhz} MHz",
             expected=f"{max_mhz} MHz allowed",
-            found=f"{mhz} MHz, at cooling level {throttle.get('level', 0)}",
-            fix="let it cool" if throttle.get("level") else "heat is not the cause: lift the limit",
-            command=None if throttle.get("level") else uncap,
+            found=f"{mhz} MHz, at cooling level {throttle.level}",
+            fix="let it cool" if throttle.level else "heat is not the cause: lift the limit",
+            command=None if throttle.level else uncap,
         )
     if 0 < online < present:
         yield finding(

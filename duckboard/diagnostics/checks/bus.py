@@ -25,7 +25,7 @@ _LOGINS = ("agetty", "getty", "login")
 def check(evidence: Evidence) -> Result:
     daemon, port = evidence.daemon, evidence.settings.bus.port
     if not daemon.has_real_body:
-        return skipped(f"a {daemon.agent['body']} body needs no port")
+        return skipped(f"a {daemon.agent.body} body needs no port")
     if isinstance(evidence.config.result(), ConfigFault):
         return skipped("the config, which names the port, cannot be read")
     if port.lower().startswith("feetech:"):

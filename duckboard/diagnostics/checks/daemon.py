@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from duckboard import paths
+from duckboard.client.errors import SocketForbidden
 from duckboard.diagnostics.checks.staleness import stale_files
 from duckboard.diagnostics.evidence import Evidence
 from duckboard.diagnostics.findings import Finding, Result, finding, from_fault
 from duckboard.errors import Fault
-from duckboard.protocol.client import SocketForbidden
 from duckboard.release.group import GROUP
 from duckboard.release.systemd import Systemd
 from duckboard.release.units import AGENT, Units
@@ -34,12 +34,14 @@ def check(evidence: Evidence) -> Result:
             return Result("stopped, as --bus needs", findings, skipped=True)
         return Result(summary, findings)
     findings += [*_permissions(evidence.socket), *_health(evidence), *stale_files(evidence)]
-    health, version = daemon.health, daemon.hello.get("daemon_version")
-    word = "healthy" if health.get("healthy") else "degraded" if daemon.has_loaded else "unhealthy"
-    parts = [f"{daemon.name} {version or '(no version)'}", word if health else "health unknown"]
+    health, version = daemon.health, daemon.hello.daemon_version or None
+    parts = [
+        f"{daemon.name} {version or '(no version)'}",
+        health.verdict if health else "health unknown",
+    ]
     parts += [f"{unit['NRestarts']} restarts"] if "NRestarts" in unit else []
-    about = {"name": daemon.name, "version": version, "body": daemon.agent.get("body")}
-    facts = {"daemon": {**about, "pid": daemon.pid}, "health": health or None}
+    about = {"name": daemon.name, "version": version, "body": daemon.agent.body or None}
+    facts = {"daemon": {**about, "pid": daemon.pid}, "health": health.to_json() or None}
     return Result(f"{', '.join(parts)}, on {evidence.socket}", findings, facts=facts)
 
 
@@ -155,9 +157,9 @@ def _permissions(socket: Path) -> Iterator[Finding]:
 
 def _health(evidence: Evidence) -> Iterator[Finding]:
     daemon = evidence.daemon
-    if daemon.health and not daemon.health.get("healthy"):
-        word = "degraded" if daemon.has_loaded else "unhealthy"
-        reason = daemon.health.get("reason") or "it gives no reason"
+    if daemon.health and not daemon.health.healthy:
+        word = daemon.health.verdict
+        reason = daemon.health.reason or "it gives no reason"
         yield finding(
             f"daemon.{word}",
             f"the daemon is {word}: {reason}",
@@ -166,7 +168,7 @@ def _health(evidence: Evidence) -> Iterator[Finding]:
             fix="if it has only just started, run doctor again; otherwise read its log",
             command=evidence.journal_command,
         )
-    if error := daemon.policies.get("change_error"):
+    if error := daemon.policies.change_error:
         yield finding(
             "daemon.change_failed",
             "the last change of policies failed, so the old ones still run",
@@ -174,7 +176,7 @@ def _health(evidence: Evidence) -> Iterator[Finding]:
             found=error,
             fix="mend what is named, then make the change again or restart the daemon",
         )
-    if error := daemon.agent.get("recorder_error"):
+    if error := daemon.agent.recorder_error:
         yield finding(
             "daemon.recorder",
             "the flight recorder cannot save",

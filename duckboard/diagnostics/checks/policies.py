@@ -41,8 +41,8 @@ def check(evidence: Evidence) -> Result:
     for role, outcome in slots.outcomes.items():
         if outcome.error and outcome.error is not outcome.default_fault:
             findings.append(_override(evidence, slots, role, outcome.error))
-        elif not outcome.error and (error := evidence.daemon.slots.get(role, {}).get("error")):
-            findings.append(_refused(evidence, role, outcome, error))
+        elif not outcome.error and (ran := evidence.daemon.slots.get(role)) and ran.error:
+            findings.append(_refused(evidence, role, outcome, ran.error))
     used = [each for each in slots.outcomes.values() if each.choice.path or each.error]
     passed = f"{sum(not each.error for each in used)} of {len(used)}"
     if not isinstance(evidence.runtime.result(), str):
@@ -88,7 +88,7 @@ def _override(evidence: Evidence, slots: Slots, role: str, fault: Fault) -> Find
     source = config.sources.get(key)
     explains = ["daemon.degraded", "daemon.change_failed"]
     # robotd loses every policy to one bad skill.
-    if fault.path and str(fault.path) in (daemon.health.get("reason") or ""):
+    if daemon.name == "robotd" and not by_slot:
         explains.append("daemon.unhealthy")
     resettable = by_slot and daemon.name and source == config.write_path
     undo = "go back to the default" if resettable else f"remove it from {key} in {source}"
@@ -175,6 +175,6 @@ def _rows(evidence: Evidence, slots: Slots) -> Iterator[Json]:
         opened = slots.outcomes[role].opened
         yield {
             **row,
-            "running_digest": evidence.daemon.slots.get(role, {}).get("digest"),
+            "running_digest": ran.digest if (ran := evidence.daemon.slots.get(role)) else None,
             "needs_runtime": opened.needs_runtime if opened else None,
         }

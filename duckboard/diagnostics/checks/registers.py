@@ -12,6 +12,7 @@ from duckboard.config.layers import Config
 from duckboard.diagnostics.evidence import Evidence
 from duckboard.diagnostics.findings import Finding, finding, from_fault
 from duckboard.errors import ConfigFault, Fault
+from duckboard.protocol.health import Health
 from duckboard.protocol.jsonrpc import Json
 
 if TYPE_CHECKING:
@@ -23,8 +24,8 @@ _SUPPLY = struct.Struct("<HB")
 
 @dataclass
 class Readings:
-    health: Json = field(default_factory=dict)
-    gravity: Sequence[float] | None = None
+    health: Health = field(default_factory=lambda: Health.read({}))
+    gravity: Sequence[float] = ()
     servos: list[Json] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     accounted_for: Sequence[int] = ()
@@ -84,15 +85,7 @@ def _is_for_stock_servos(evidence: Evidence, config: Config | ConfigFault) -> bo
 
 def _readings(evidence: Evidence, found: "Survey") -> Readings:
     missing = [servo_id for servo_id in found.missing if servo_id != robot.IMU_ID]
-    wrong = [vars(setting) for setting in found.wrong_settings]
-    errors = {str(s.id): s.hardware_errors for s in found.servos.values() if s.hardware_errors}
-    readings = Readings(
-        {
-            "bus": {"missing": missing, "wrong_settings": wrong},
-            "imu": {} if found.imu else {"missing": True},
-            "motors": {"hardware_errors": errors} if errors else {},
-        }
-    )
+    readings = Readings()
     readings.servos = [
         {
             "id": servo.id,
@@ -124,9 +117,15 @@ def _readings(evidence: Evidence, found: "Survey") -> Readings:
 
 
 def _sense(wire: "BusPort", found: "Survey", board: str, readings: Readings) -> None:
-    from duckboard.bodies.bus import imu, xl330
+    from duckboard.bodies.bus import xl330
     from duckboard.bodies.bus.port import ReplyFault
 
+    motors: Json = {}
+    if errors := {
+        str(s.id): [*s.hardware_errors] for s in found.servos.values() if s.hardware_errors
+    }:
+        motors = {"hardware_errors": errors}
+    battery, imu_state = None, None if found.imu else {"missing": True}
     supplies = {}
     for servo in found.servos.values():
         if servo.baud == xl330.BAUD:
@@ -135,10 +134,24 @@ def _sense(wire: "BusPort", found: "Survey", board: str, readings: Readings) -> 
                 supplies[servo.id] = _SUPPLY.unpack(supply)
     if counts := [count for count, _ in supplies.values() if count]:
         hottest = max(supplies, key=lambda servo_id: supplies[servo_id][1])
-        readings.health["motors"] |= {"hottest": _joint(hottest), "max_c": supplies[hottest][1]}
-        readings.health["battery"] = {"volts": sum(counts) / len(counts) * xl330.VOLTS_PER_COUNT}
-    if found.missing:
-        return
+        motors |= {"hottest": _joint(hottest), "max_c": supplies[hottest][1]}
+        battery = {"volts": sum(counts) / len(counts) * xl330.VOLTS_PER_COUNT}
+    if not found.missing:
+        readings.gravity = _gravity(wire, board)
+        imu_state = {"ready": bool(len(readings.gravity))}
+    bus = {
+        "missing": [servo_id for servo_id in found.missing if servo_id != robot.IMU_ID],
+        "wrong_settings": [vars(setting) for setting in found.wrong_settings],
+    }
+    readings.health = Health.read(
+        {"bus": bus, "imu": imu_state, "motors": motors, "battery": battery}
+    )
+
+
+def _gravity(wire: "BusPort", board: str) -> Sequence[float]:
+    from duckboard.bodies.bus import imu, xl330
+    from duckboard.bodies.bus.port import ReplyFault
+
     sensor = imu.Imu(board)
     for _ in range(2 * imu.READY_AFTER):  # a healthy bus loses a packet now and then
         with contextlib.suppress(ReplyFault):
@@ -146,9 +159,8 @@ def _sense(wire: "BusPort", found: "Survey", board: str, readings: Readings) -> 
                 wire.sync_read([robot.IMU_ID], xl330.PRESENT_PWM, imu.BLOCK.size)
             )
             if sensor.ready:
-                readings.gravity = values[3:6]
-                break
-    readings.health["imu"] = {"ready": sensor.ready}
+                return values[3:6]
+    return ()
 
 
 def _joint(servo_id: int) -> str:

@@ -25,18 +25,18 @@ def check(evidence: Evidence) -> Result:
     if not (daemon.agent or daemon.state):
         return Result(", ".join([*states, "no daemon reports its state"]), findings, skipped=True)
     if _is_enabled(daemon):
-        states.insert(0, f"enabled ({daemon.agent.get('policy') or daemon.state.get('policy')})")
-    states += ["in the simulator"] * (daemon.agent.get("body") == "sim")
+        states.insert(0, f"enabled ({daemon.agent.policy or daemon.state.policy})")
+    states += ["in the simulator"] * (daemon.agent.body == "sim")
     return Result(", ".join(states), findings)
 
 
 def _findings(evidence: Evidence) -> Iterator[Finding]:
     daemon, policy = evidence.daemon, evidence.settings.policy
-    paused = False
-    for each in _pauses(evidence, daemon, daemon.policies.get("enabled", policy.enabled)):
+    paused, reported = False, daemon.policies.enabled
+    for each in _pauses(evidence, daemon, policy.enabled if reported is None else reported):
         paused = paused or each.id != "robot.fake_body"
         yield each
-    if daemon.policies.get("mode", policy.mode) == "roller":
+    if (daemon.policies.mode or policy.mode) == "roller":
         yield finding(
             "robot.roller_mode",
             "it is in roller mode, so it rolls",
@@ -65,7 +65,7 @@ def _planned_body(evidence: Evidence) -> str | None:
 
 
 def _pauses(evidence: Evidence, daemon: Answers, policies_on: bool) -> Iterator[Finding]:
-    if (daemon.agent.get("body") or _planned_body(evidence)) == "fake":
+    if (daemon.agent.body or _planned_body(evidence)) == "fake":
         yield finding(
             "robot.fake_body",
             "the agent drives a fake body",
@@ -81,7 +81,7 @@ def _pauses(evidence: Evidence, daemon: Answers, policies_on: bool) -> Iterator[
             found="false",
             fix="set enabled = true under [policy] in robotd.toml, and restart the daemon",
         )
-    if daemon.agent.get("fallen") or (daemon.state.get("safety") or {}).get("fallen"):
+    if daemon.agent.fallen or daemon.state.safety.fallen:
         yield finding(
             "robot.fallen",
             "it has fallen",
@@ -98,7 +98,7 @@ def _pauses(evidence: Evidence, daemon: Answers, policies_on: bool) -> Iterator[
             fix="hold it upright, then press Start on the gamepad or run this; it will move",
             command=evidence.client_command("enable"),
         )
-    if daemon.policies.get("sitting"):
+    if daemon.policies.sitting:
         yield finding(
             "robot.seated",
             "it is seated",
@@ -111,13 +111,13 @@ def _pauses(evidence: Evidence, daemon: Answers, policies_on: bool) -> Iterator[
 
 def _is_enabled(daemon: Answers) -> bool | None:
     if daemon.agent:
-        return bool(daemon.agent.get("enabled"))
-    return daemon.state["policy"] != "held" if daemon.state else None
+        return daemon.agent.enabled
+    return daemon.state.policy != "held" if daemon.state else None
 
 
 def _lacks_commands(daemon: Answers, deadman_ms: float) -> bool:
     if daemon.agent:
-        age_ms = daemon.agent.get("command_age_ms")
+        age_ms = daemon.agent.command_age_ms
         return age_ms is None or age_ms > deadman_ms
-    move = daemon.state.get("move")
-    return bool(move and ("deadman" in move.get("limited_by", ()) or not any(move["requested"])))
+    move = daemon.state.move
+    return bool(move and ("deadman" in move.limited_by or not any(move.requested)))

@@ -51,7 +51,7 @@ def _system_findings(
     }
     fields = mend if used else unused
     release = parse_release(version or "")
-    if not library and used and not evidence.daemon.has_loaded:
+    if not library and used and evidence.daemon.health.unhealthy:
         yield finding(
             "runtime.system_missing",
             "robotd has no onnxruntime to load",

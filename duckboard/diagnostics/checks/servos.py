@@ -1,6 +1,5 @@
 """Servos, IMU and battery, as the daemon's health reports them or as --bus finds them."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 from duckboard import robot
@@ -9,7 +8,8 @@ from duckboard.diagnostics.catalog import NONE, STOPS
 from duckboard.diagnostics.checks.registers import Readings, survey_bus
 from duckboard.diagnostics.evidence import Evidence
 from duckboard.diagnostics.findings import Finding, Result, finding
-from duckboard.protocol.jsonrpc import Json
+from duckboard.diagnostics.watch import tilt_degrees
+from duckboard.protocol.health import Health
 
 HOT_SERVO_C = 65  # an XL330 cuts its torque at 70
 LOW_BATTERY_VOLTS = 6.9
@@ -20,11 +20,11 @@ _CABLES = "check the cable into the first silent device of that chain"
 def check(evidence: Evidence) -> Result:
     daemon = evidence.daemon
     surveyed = survey_bus(evidence) if evidence.request.bus else Readings()
-    fake = daemon.agent.get("body") == "fake"
-    health = surveyed.health or ({} if fake else daemon.health)
+    fake = daemon.agent.body == "fake"
+    health = surveyed.health or (Health.read({}) if fake else daemon.health)
     gravity = surveyed.gravity
-    if not surveyed.health and (health.get("imu") or {}).get("ready"):
-        gravity = (daemon.state.get("safety") or {}).get("gravity")
+    if not surveyed.health and health.imu and health.imu.ready:
+        gravity = daemon.state.safety.gravity
     findings = [
         *surveyed.findings,
         *_silence(evidence, health, surveyed.accounted_for),
@@ -40,26 +40,25 @@ def check(evidence: Evidence) -> Result:
     return Result(_summary(health, surveyed, gravity), findings, facts={"servos": surveyed.servos})
 
 
-def _summary(health: Json, surveyed: Readings, gravity: Sequence[float] | None) -> str:
-    bus = health.get("bus") or {}
-    silent = len(bus.get("missing", ()))
+def _summary(health: Health, surveyed: Readings, gravity: Sequence[float]) -> str:
+    silent = len(health.bus.missing)
     parts = [f"{robot.JOINT_COUNT - silent} of {robot.JOINT_COUNT} answer"]
-    if bus.get("startup_failures") and not (silent or (health.get("imu") or {}).get("missing")):
+    if health.bus.startup_failures and not (silent or (health.imu and health.imu.missing)):
         parts = ["the bus is not up"]
     if firmware := sorted({servo["firmware"] for servo in surveyed.servos}):
         parts.append(f"firmware {'/'.join(map(str, firmware))}")
-    if "max_c" in (motors := health.get("motors") or {}):
-        parts.append(f"{motors['max_c']:.0f} C at most")
-    if battery := health.get("battery"):
-        parts.append(f"battery {battery['volts']:.1f} V")
-    if (tilt := _tilt_degrees(gravity)) is not None:
+    if (motors := health.motors) and motors.hottest:
+        parts.append(f"{motors.max_c:.0f} C at most")
+    if battery := health.battery:
+        parts.append(f"battery {battery.volts:.1f} V")
+    if (tilt := tilt_degrees(gravity)) is not None:
         parts.append(f"tilt {tilt:.0f} deg")
     return ", ".join(parts)
 
 
-def _silence(evidence: Evidence, health: Json, accounted_for: Sequence[int]) -> Iterator[Finding]:
-    bus, imu = health.get("bus") or {}, health.get("imu") or {}
-    missing, errors = bus.get("missing", []), bus.get("consecutive_errors", 0)
+def _silence(evidence: Evidence, health: Health, accounted_for: Sequence[int]) -> Iterator[Finding]:
+    bus, imu = health.bus, health.imu
+    missing, errors = bus.missing, bus.consecutive_errors
     everything = f"{robot.JOINT_COUNT} servos and the IMU"
     if len(missing) == robot.JOINT_COUNT:
         yield finding(
@@ -81,23 +80,24 @@ def _silence(evidence: Evidence, health: Json, accounted_for: Sequence[int]) -> 
             found=f"{robot.JOINT_COUNT - len(missing)} servos",
             fix=f"{_CABLES}{new}",
         )
-    if imu.get("missing"):
+    if imu and imu.missing:
         message = f"no answer from {robot.device_name(robot.IMU_ID)}"
         fix = "check the IMU board's cable"
         yield finding("imu.missing", message, expected=everything, found="no IMU", fix=fix)
-    if missing or imu.get("missing"):
+    if missing or (imu and imu.missing):
         return
-    if bus.get("startup_failures"):
-        fault = evidence.daemon.agent.get("body_fault") or {
-            "message": "the daemon cannot bring the servo bus up",
-            "expected": everything,
-            "found": health.get("reason") or f"{bus['startup_failures']} failed attempts",
-            "fix": "stop the daemon, and run `sudo duckboard doctor --bus`",
-        }
+    if bus.startup_failures and (fault := evidence.daemon.agent.body_fault):
+        name = "servos.old_firmware" if "firmware" in fault.expected else "servos.no_bus"
         yield finding(
-            "servos.old_firmware" if "firmware" in fault["expected"] else "servos.no_bus",
-            fault["message"],
-            **{key: fault[key] for key in ("expected", "found", "fix")},
+            name, fault.message, expected=fault.expected, found=fault.found, fix=fault.fix
+        )
+    elif bus.startup_failures:
+        yield finding(
+            "servos.no_bus",
+            "the daemon cannot bring the servo bus up",
+            expected=everything,
+            found=health.reason or f"{bus.startup_failures} failed attempts",
+            fix="stop the daemon, and run `sudo duckboard doctor --bus`",
         )
     elif errors >= evidence.settings.update_gate.max_consecutive_errors:
         yield finding(
@@ -108,7 +108,7 @@ def _silence(evidence: Evidence, health: Json, accounted_for: Sequence[int]) -> 
             fix="check the power and the cables; with the daemon stopped, doctor --bus names "
             "a silent servo or an old firmware",
         )
-    elif (stale := imu.get("consecutive_stale_blocks", 0)) >= FROZEN_AFTER:
+    elif imu and (stale := imu.consecutive_stale_blocks) >= FROZEN_AFTER:
         yield finding(
             "imu.frozen",
             "the IMU is frozen",
@@ -116,7 +116,7 @@ def _silence(evidence: Evidence, health: Json, accounted_for: Sequence[int]) -> 
             found=f"{stale} equal readings in a row",
             fix="switch the robot off and on; if it freezes again, replace the IMU board",
         )
-    elif imu and not imu.get("ready"):
+    elif imu and not imu.ready:
         yield finding(
             "imu.not_ready",
             "the IMU gives no orientation yet",
@@ -126,20 +126,20 @@ def _silence(evidence: Evidence, health: Json, accounted_for: Sequence[int]) -> 
         )
 
 
-def _troubles(evidence: Evidence, health: Json) -> Iterator[Finding]:
-    if wrong := (health.get("bus") or {}).get("wrong_settings"):
-        names = ", ".join(dict.fromkeys(robot.device_name(each["servo_id"]) for each in wrong))
-        worst = max(wrong, key=lambda each: each["blocks_enable"])
-        fatal = worst["blocks_enable"] or any(each["register"] == "baud rate" for each in wrong)
-        shutdowns = (each["servo_id"] for each in wrong if each["register"] == "shutdown")
+def _troubles(evidence: Evidence, health: Health) -> Iterator[Finding]:
+    if wrong := health.bus.wrong_settings:
+        names = ", ".join(dict.fromkeys(robot.device_name(each.servo_id) for each in wrong))
+        worst = max(wrong, key=lambda each: each.blocks_enable)
+        fatal = worst.blocks_enable or any(each.register == "baud rate" for each in wrong)
+        shutdowns = (each.servo_id for each in wrong if each.register == "shutdown")
         cut_by_a_full_battery = [f"{servo}: input voltage" for servo in shutdowns]
 
         def listed(key: str) -> str:
-            return ", ".join(f"{e['register']} {e[key]} in id {e['servo_id']}" for e in wrong)
+            return ", ".join(f"{e.register} {getattr(e, key)} in id {e.servo_id}" for e in wrong)
 
         yield finding(
             "servos.wrong_setting",
-            f"wrong {worst['register']} in {names}: {worst['consequence']}",
+            f"wrong {worst.register} in {names}: {worst.consequence}",
             expected=listed("expected"),
             found=listed("found"),
             fix="support the robot, and write the right settings",
@@ -147,7 +147,8 @@ def _troubles(evidence: Evidence, health: Json) -> Iterator[Finding]:
             effect=STOPS if fatal else NONE,
             explains=("daemon.degraded", *cut_by_a_full_battery),
         )
-    for servo, errors in (health.get("motors") or {}).get("hardware_errors", {}).items():
+    latched = health.motors.hardware_errors if health.motors else None
+    for servo, errors in (latched or {}).items():
         joint = robot.JOINT_NAMES[robot.SERVO_IDS.index(int(servo))]
         yield finding(
             "servos.hardware_error",
@@ -161,14 +162,14 @@ def _troubles(evidence: Evidence, health: Json) -> Iterator[Finding]:
         )
 
 
-def _vitals(health: Json) -> Iterator[Finding]:
-    motors, volts = health.get("motors") or {}, (health.get("battery") or {}).get("volts")
-    if motors.get("max_c", 0) >= HOT_SERVO_C:
+def _vitals(health: Health) -> Iterator[Finding]:
+    motors, volts = health.motors, health.battery.volts if health.battery else None
+    if motors and motors.max_c >= HOT_SERVO_C:
         yield finding(
             "servos.hot",
-            f"the {motors['hottest']} servo is at {motors['max_c']:.0f} C",
+            f"the {motors.hottest} servo is at {motors.max_c:.0f} C",
             expected=f"under {HOT_SERVO_C} C",
-            found=f"{motors['max_c']:.0f} C",
+            found=f"{motors.max_c:.0f} C",
             fix="let it rest, and check that the joint turns freely",
         )
     if volts is not None and volts < LOW_BATTERY_VOLTS:
@@ -182,10 +183,10 @@ def _vitals(health: Json) -> Iterator[Finding]:
         )
 
 
-def _gravity(gravity: Sequence[float] | None) -> Iterator[Finding]:
+def _gravity(gravity: Sequence[float]) -> Iterator[Finding]:
     expected = f"gravity within {MOST_TILT_DEGREES} degrees of (0, 0, -1)"
-    tilt = _tilt_degrees(gravity)
-    if gravity is None or tilt is None:
+    tilt = tilt_degrees(gravity)
+    if tilt is None:
         yield finding(
             "robot.gravity_unknown",
             "gravity could not be measured, which --strict needs",
@@ -202,11 +203,3 @@ def _gravity(gravity: Sequence[float] | None) -> Iterator[Finding]:
             fix="hold the robot upright; if it is, correct `version` under [board] (zero3 or "
             "beta), or the way the IMU board is fitted",
         )
-
-
-def _tilt_degrees(gravity: Sequence[float | None] | None) -> float | None:
-    """A sensor's NaN arrives as null."""
-    match gravity:
-        case [int() | float() as x, int() | float() as y, int() | float() as z] if x or y or z:
-            return math.degrees(math.atan2(math.hypot(x, y), -z))
-    return None

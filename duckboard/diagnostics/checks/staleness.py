@@ -21,10 +21,10 @@ def stale_files(evidence: Evidence) -> Iterator[Finding]:
     daemon, config, slots = evidence.daemon, evidence.config.result(), evidence.slots_if_any
     if slots and isinstance(config, Config):
         yield from _config(evidence, config)
-        enabled = slots.plan.policy.enabled and daemon.policies.get("enabled")
-        if enabled and daemon.has_loaded and not daemon.policies.get("pending"):
+        enabled = slots.plan.policy.enabled and daemon.policies.enabled
+        if enabled and not daemon.health.unhealthy and not daemon.policies.pending:
             yield from _policies(evidence, slots)
-    running, installed = daemon.hello.get("daemon_version"), installed_version(evidence)
+    running, installed = daemon.hello.daemon_version, installed_version(evidence)
     if daemon.name == "duckboard" and installed and running != installed:
         yield finding(
             "daemon.stale_release",
@@ -40,18 +40,18 @@ def _policies(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
     newer = []
     for role, running in evidence.daemon.slots.items():
         outcome = slots.outcomes.get(role)
-        if not outcome or outcome.error or running.get("error"):
+        if not outcome or outcome.error or running.error:
             continue
         path, digest = outcome.choice.path, outcome.opened.digest if outcome.opened else None
-        running_path = running.get("path") and evidence.robots_path(running["path"])
+        running_path = evidence.robots_path(running.path) if running.path else None
         fields = {"fix": "load it again", "command": load_again(evidence, role, outcome)}
-        if "digest" in running:
-            if running["digest"] != digest:
+        if evidence.daemon.name == "duckboard":
+            if running.digest != digest:
                 yield finding(
                     "daemon.stale_policy",
                     f"{role} runs another policy than the config and the disk now give",
                     expected=_describe(path, digest),
-                    found=_describe(running_path, running["digest"]),
+                    found=_describe(running_path, running.digest),
                     subject=path and str(path),
                     **fields,
                 )
@@ -81,9 +81,9 @@ def _policies(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
 def _config(evidence: Evidence, config: Config) -> Iterator[Finding]:
     daemon, settings = evidence.daemon, config.settings
     fields = {"fix": "restart the daemon", "command": evidence.restart_command}
-    target_hz = (daemon.health.get("control_loop") or {}).get("target_hz")
+    target_hz = loop.target_hz if (loop := daemon.health.control_loop) else None
     shown = {
-        "policy.enabled": (settings.policy.enabled, daemon.policies.get("enabled")),
+        "policy.enabled": (settings.policy.enabled, daemon.policies.enabled),
         "control.hz": (settings.control.hz, target_hz),
     }
     for key, (wanted, running) in shown.items():

@@ -6,6 +6,7 @@ from importlib import resources
 import jinja2
 
 from duckboard.diagnostics.report.sources import Sources
+from duckboard.protocol.health import Health
 from duckboard.protocol.jsonrpc import Json
 from duckboard.text import printable
 
@@ -46,7 +47,7 @@ def _sections(sources: Sources) -> list[Json]:
         tracks.append((name, "; ".join(map(str, notes)), plots.recorded_track(recording)))
     if sources.states:
         with sources.trying("the live sample"):
-            track = plots.live_track(sources.states, sources.diagnosis["health"])
+            track = plots.live_track(sources.states, Health.read(sources.diagnosis["health"]))
             tracks.append(("Live", "sampled from the daemon as the report was made", track))
     return [
         {

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from duckboard import robot
 from duckboard.diagnostics.watch import tilt_degrees
-from duckboard.protocol.jsonrpc import Json
+from duckboard.protocol.health import Health
+from duckboard.protocol.state import State
 from duckboard.recording.file import Recording
 
 Column = NDArray[np.float64]
@@ -44,15 +45,15 @@ def recorded_track(recording: Recording) -> Track:
     return Track(*(recording.ticks[name].astype(np.float64) for name in names))
 
 
-def live_track(states: Sequence[Json], health: Json) -> Track:
+def live_track(states: Sequence[State], health: Health) -> Track:
     """A state frame has no battery, so that is one reading, drawn level."""
-    volts = (health.get("battery") or {}).get("volts")
+    volts = health.battery.volts if health.battery else None
     return Track(
-        time_s=np.array([state["t"] for state in states], float),
+        time_s=np.array([state.t for state in states], float),
         duration_s=None,
-        gravity=np.array([state["safety"]["gravity"] for state in states], float),
-        positions=np.array([state["joints"] for state in states], float),
-        targets=np.array([state["targets"] for state in states], float),
+        gravity=np.array([state.safety.gravity for state in states], float),
+        positions=np.array([state.joints for state in states], float),
+        targets=np.array([state.targets for state in states], float),
         volts=np.array([volts] * len(states), float),
     )
 

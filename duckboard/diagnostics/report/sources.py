@@ -19,6 +19,7 @@ from duckboard.model.manifest import MANIFEST_NAME
 from duckboard.paths import Root
 from duckboard.policy.runtime import packaged_version
 from duckboard.protocol.jsonrpc import Json
+from duckboard.protocol.state import State
 from duckboard.release.history import HISTORY
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class Sources:
     """By their names in the archive, as are `texts` and `recordings`."""
     texts: dict[str, str] = field(default_factory=dict)
     recordings: dict[str, "Recording"] = field(default_factory=dict)
-    states: list[Json] = field(default_factory=list)
+    states: list[State] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
     @contextlib.contextmanager
