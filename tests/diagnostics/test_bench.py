@@ -46,7 +46,7 @@ def test_it_times_each_slot_that_robotd_runs_and_goes_on_after_a_bad_one(robotd,
     jitter_ms = result["jitter_ms"]["daemon"]["p99"]
     assert result["budget"]["left_ms"] == pytest.approx(20 - 8 - step_ms - jitter_ms)
     questions = {"robot.safeToRestart", "robot.health", "robot.policies", "robot.subscribe"}
-    assert set(robotd.calls) == {*questions, "duckboard.status"}
+    assert set(robotd.calls) == {*questions, "hello", "duckboard.status"}
 
 
 def test_compare_opens_sessions_with_each_setting(walk, tmp_path, socket_path, monkeypatch):
