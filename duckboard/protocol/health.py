@@ -28,7 +28,7 @@ class LoopHealth(Message):
 
 
 class ServoSetting(Message):
-    """An EEPROM register that is not as the robot needs it."""
+    """A register that is not as the robot needs it."""
 
     servo_id: int
     register: str
@@ -38,11 +38,26 @@ class ServoSetting(Message):
     blocks_enable: bool
 
 
+class ServoIdentity(Message):
+    model: int
+    firmware: int
+
+
 class BusHealth(Message):
     consecutive_errors: int
     startup_failures: int
     missing: Sequence[int] = ()
     wrong_settings: Sequence[ServoSetting] = ()
+    motion_settings: Sequence[ServoSetting] = ()
+    """Wrong modes, limits and profiles. Unlike `wrong_settings`, they do not degrade."""
+    protection_settings: Sequence[ServoSetting] = ()
+    """Current limits and guard settings that differ."""
+    firmware: Sequence[int] = ()
+    """Each version that some servo has."""
+    servos: Mapping[str, ServoIdentity] | None = None
+    """By servo id."""
+    read_errors: Mapping[str, int] | None = None
+    """Failed reads since the start, by the id of the device at which each went wrong."""
 
 
 class ImuHealth(Message):
@@ -83,6 +98,7 @@ class Health(Message):
     imu: ImuHealth | None = None
     battery: Battery | None = None
     motors: MotorHealth | None = None
+    goal_pwm: int | None = None
     cpu_temp_c: float | None = None
     cpu_throttle: Throttle | None = None
 
