@@ -13,6 +13,18 @@ ROBOTDS_FILES = (
     " -path '*robot*' \\( -type l -printf '%p %l\\n' -o -type f -exec sha256sum {} + \\) | sort"
 )
 INSTALL = "busybox sh /tmp/duckboard-*/install.sh"
+# As on the factory's image, the wipe comes early in a boot, when systemd has already read the mask.
+FACTORY_RESET = """
+[Unit]
+DefaultDependencies=no
+RequiresMountsFor=/var/lib/robot
+Before=local-fs.target
+[Service]
+Type=oneshot
+ExecStart=find /var/lib/robot -mindepth 1 -delete
+[Install]
+WantedBy=local-fs.target
+"""
 
 
 @pytest.fixture(scope="module")
@@ -66,11 +78,13 @@ def test_install_gives_the_commands_and_leaves_robotd_running(stock, installed):
     assert installed.run("bash --login -c 'duckboard --version'").stdout.startswith("duckboard ")
 
 
-def test_take_over_survives_a_reboot_and_hand_back_restores_robotd(installed):
+def test_take_over_survives_a_reboot_and_a_hand_back_or_a_factory_reset_undoes_it(
+    installed, tmp_path
+):
     before = installed.run(ROBOTDS_FILES).stdout
     assert "multi-user.target.wants/robotd.service" in before
 
-    installed.run("duckboard service take-over")
+    assert "will lose" in installed.run("duckboard service take-over").stderr
     assert installed.health()["healthy"]
     assert installed.unit("robotd") == "inactive"
 
@@ -81,12 +95,24 @@ def test_take_over_survives_a_reboot_and_hand_back_restores_robotd(installed):
     assert "masked" in installed.run("systemctl restart robotd", check=False).stderr
     assert installed.unit("duckboard") == "active"
 
+    taken_over = installed.freeze(tmp_path / "taken_over")
     installed.run("duckboard service hand-back")
     assert daemon_of(installed) == "robotd"
     assert installed.unit("robotd", "UnitFileState") == "enabled"
     assert installed.unit("duckboard", "UnitFileState") == "disabled"
     assert installed.unit("duckboard") == "inactive"
     assert installed.run(ROBOTDS_FILES).stdout == before
+    installed.power_off()
+
+    with Guest(taken_over, tmp_path / "reset") as reset:
+        reset.put(FACTORY_RESET.encode(), "/etc/systemd/system/wipe.service")
+        reset.run("systemctl enable --no-reload wipe")
+        reset.reboot()
+        assert reset.run("ls /var/lib/robot").stdout == ""
+        assert daemon_of(reset) == "robotd"
+        assert reset.run("find /etc /usr/local -name 'duckboard*'").stdout == ""
+        assert reset.unit("robotd", "UnitFileState") == "enabled"
+    shutil.rmtree(taken_over)
 
 
 def test_take_over_is_refused_while_the_robot_moves(installed):
