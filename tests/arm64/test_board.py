@@ -38,6 +38,10 @@ def test_the_practice_robot_gives_a_root_shell_beside_a_healthy_agent(tmp_path):
             wait_to_see(b"on-aarch64")
             assert b"velstand.onnx" in shown
 
+            os.write(terminal, b"sudo fallocate -l 250M /var/tmp/x; echo $?-$(uname -s)\n")
+            wait_to_see(b"-Linux")
+            assert b"0-Linux" in shown
+
             os.write(terminal, b"poweroff\n")
             assert board.wait(TIMEOUT_S) == 0
         finally:

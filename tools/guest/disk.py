@@ -11,7 +11,7 @@ from tools.host.cache import cached
 from tools.host.programs import progress, require, run
 
 _LOADER_MIB = 16  # where Rockchip's boot loader would be
-_ROOT_MIB = 192
+_ROOT_MIB = 512  # with room in /var/tmp for a bundle and its unpacked folder
 
 
 def vendor_disk(data_mib: int = 1024) -> Path:

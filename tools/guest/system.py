@@ -13,7 +13,7 @@ OWN_FILES = Path(__file__).with_name("root")
 PACKAGES = (
     *("base-files", "base-passwd", "bash", "busybox-static", "coreutils", "dash", "diffutils"),
     *("findutils", "grep", "gzip", "hostname", "libc-bin", "mount", "ncurses-base", "passwd"),
-    *("procps", "sed", "socat", "systemd", "systemd-sysv", "tar", "udev", "util-linux"),
+    *("procps", "sed", "socat", "sudo", "systemd", "systemd-sysv", "tar", "udev", "util-linux"),
 )
 MACHINE_ID = "0123456789abcdef0123456789abcdef"
 OPERATOR_ID = 1000
@@ -82,6 +82,7 @@ def lay_out(packages: list[debian.Package], root: Path) -> None:
     # bake only looks for the overlay's name: no boot loader runs here.
     _write(root / "boot/dtb/rockchip/overlay/rk3568-uart2-m0.dtbo", "")
     _add_accounts(root)
+    _allow_sudo(root)
 
 
 def _add_accounts(root: Path) -> None:
@@ -91,6 +92,15 @@ def _add_accounts(root: Path) -> None:
     groups += ["robot:*:990:duck\n", f"duck:*:{OPERATOR_ID}:\n"]
     _write(root / "etc/passwd", (masters / "passwd.master").read_text() + operator)
     _write(root / "etc/group", (masters / "group.master").read_text() + "".join(groups))
+
+
+def _allow_sudo(root: Path) -> None:
+    """So that the manual's commands work as typed. No account here has a password."""
+    _write(root / "etc/sudoers.d/practice", "Defaults !fqdn\nduck ALL=(ALL) NOPASSWD: ALL\n")
+    _write(root / "etc/hosts", "127.0.0.1 localhost duck\n")
+    for name in ("auth", "account", "password", "session", "session-noninteractive"):
+        group = name.partition("-")[0]
+        _write(root / f"etc/pam.d/common-{name}", f"{group} required pam_permit.so\n")
 
 
 def _write(path: Path, content: str, executable: bool = False) -> None:
