@@ -15,9 +15,10 @@ from duckboard.config.settings import SLOTS
 from duckboard.errors import ConfigFault, Fault
 from duckboard.release import health, history
 from duckboard.release.contents import Kind
-from duckboard.release.errors import FailedTrial, NoRoom
+from duckboard.release.errors import NoRoom, RolledBack
 from duckboard.release.history import Event
 from duckboard.release.machine import Machine
+from duckboard.release.sitting import prepare_for_restart
 from duckboard.release.units import AGENT, SETTLE
 from duckboard.release.version_store import STOCK, VersionStore
 
@@ -52,19 +53,19 @@ def settle(machine: Machine) -> list[str]:
         return undone
 
 
-def try_out(machine: Machine, store: VersionStore, name: str, why: str) -> None:
-    """Make `name` current. If the robot does worse for it, go back and raise FailedTrial."""
+def activate(machine: Machine, store: VersionStore, name: str, why: str) -> None:
+    """Make `name` current. If the robot does worse for it, go back and raise RolledBack."""
     old, old_release = store.current or STOCK, machine.current_release()
     old_is_damaged = store.is_damaged(old)
     live = machine.runs_our_agent()
     before = None
     if live:
-        health.wait_until_safe(machine)
+        _prepare(machine, store.kind)
         before = health.snapshot(machine)
-    history.record(machine.root, store.kind, name, Event.TRIAL, f"{why}, in place of {old}")
+    history.record(machine.root, store.kind, name, Event.SWITCHED, f"{why}, in place of {old}")
     machine.say(f"switching from {old} to {name}")
     try:
-        store.begin_trial(name)
+        store.switch(name)
         if live and machine.systemd:
             # If this process is killed, the robot need not wait for a reboot to get `old` back.
             guard = (old_release / "bin" / "duckboard", "release", "settle")
@@ -78,7 +79,7 @@ def try_out(machine: Machine, store: VersionStore, name: str, why: str) -> None:
     if problem:
         machine.say(f"going back to {old}: {problem}")
         _undo(machine, store, name, problem)
-        raise FailedTrial(
+        raise RolledBack(
             f"{store.kind.noun} {name} was rolled back: {problem}",
             expected=f"that the robot does as well as with {old}",
             found=problem,
@@ -90,9 +91,17 @@ def try_out(machine: Machine, store: VersionStore, name: str, why: str) -> None:
     machine.note(
         store.kind, name, Event.KEPT, watched if live else "the slots validate; no agent ran"
     )
-    # What undoes a bad release is itself replaced only by a good one.
+    # The settle unit undoes bad releases, so only a release that has passed may replace it.
     with _as_warning(machine):
         _write_unit(machine, store, name, SETTLE)
+
+
+def _prepare(machine: Machine, kind: Kind) -> None:
+    """A policy set is reloaded with no restart, so the robot keeps its balance."""
+    if kind is Kind.RELEASE:
+        prepare_for_restart(machine)
+    else:
+        health.wait_until_safe(machine)
 
 
 def _apply_and_watch(machine: Machine, kind: Kind, before: Snapshot | None) -> str | None:
@@ -108,7 +117,7 @@ def _apply(machine: Machine, kind: Kind, *options: str) -> None:
     with Robot(machine.socket, timeout_s=machine.timeouts.start_s) as robot:
         robot.reload_policies()
         if error := robot.policies().change_error:
-            raise FailedTrial(
+            raise RolledBack(
                 f"the reload failed: {error}",
                 expected="that the agent loads the set",
                 found=error,
@@ -121,7 +130,7 @@ def _undo(machine: Machine, store: VersionStore, name: str, reason: str) -> None
     live = machine.runs_our_agent()
     if live:
         with _as_warning(machine):
-            health.wait_until_safe(machine)
+            _prepare(machine, store.kind)
     if old := store.fallback:
         with _as_warning(machine):
             _write_unit(machine, store, old, AGENT)
@@ -141,16 +150,14 @@ def _recovery(machine: Machine, old: str, before: Snapshot | None) -> str:
 
 def _settle(machine: Machine, store: VersionStore) -> str | None:
     entries = [each for each in history.read_history(machine.root) if each.kind == store.kind]
-    open_trial = entries[-1].name if entries and entries[-1].event == Event.TRIAL else None
+    undecided = entries[-1].name if entries and entries[-1].event == Event.SWITCHED else None
     if not store.fallback:
-        if open_trial is None:
+        if undecided is None:
             return None
-        if open_trial == (store.current or STOCK):
-            machine.note(
-                store.kind, open_trial, Event.KEPT, "it passed, and was cut off just after"
-            )
+        if undecided == (store.current or STOCK):
+            machine.note(store.kind, undecided, Event.KEPT, "it passed, and was cut off just after")
             return None
-    name = open_trial or store.current or STOCK
+    name = undecided or store.current or STOCK
     _undo(machine, store, name, _CUT_OFF)
     note = f"{store.kind.noun} {name} was rolled back: {_CUT_OFF}"
     machine.say(note)

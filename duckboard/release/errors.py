@@ -21,11 +21,19 @@ class Downgrade(Fault):
     code = "release.downgrade"
 
 
+class UnusedSet(Fault):
+    code = "release.unused_set"
+
+
+class CannotStart(Fault):
+    code = "release.cannot_start"
+
+
 class FailedValidation(Fault):
     code = "release.validation"
 
 
-class FailedTrial(Fault):
+class RolledBack(Fault):
     """It was switched in, did worse than what it replaced, and was switched out again."""
 
     code = "release.rolled_back"

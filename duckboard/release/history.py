@@ -15,7 +15,7 @@ _MAX_REASON_CHARS = 1000
 class Event(StrEnum):
     INSTALLED = "installed"
     REFUSED = "refused"
-    TRIAL = "trial"
+    SWITCHED = "trial"  # the stored word stays, since every release reads this file
     KEPT = "kept"
     ROLLED_BACK = "rolled_back"
     TOOK_OVER = "took_over"

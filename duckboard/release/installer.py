@@ -37,8 +37,8 @@ def install(
         if store.current:
             changed = install_payload(machine, payload, allow_downgrade).changed
         else:
-            changed = _place(machine, payload)
-        changed |= _furnish(machine, keys)
+            changed = _install_first(machine, payload)
+        changed |= _set_up_system(machine, keys)
         if take_over:
             changed |= service.take_over(machine)
         elif not machine.units.has_robotd and machine.units.enable(AGENT):
@@ -58,8 +58,8 @@ def lay_release(root: Path, bundle: Path, key_files: Iterable[Path] = ()) -> Non
     payload, keys = from_folder(Kind.RELEASE, bundle), [read_key(file) for file in key_files]
     machine.store(Kind.RELEASE).links.mkdir(parents=True, exist_ok=True)
     with exclusively(machine):
-        _place(machine, payload)
-        _furnish(machine, keys)
+        _install_first(machine, payload)
+        _set_up_system(machine, keys)
         service.displace_robotd(machine)
 
 
@@ -82,7 +82,7 @@ def uninstall(machine: Machine) -> bool:
     return True
 
 
-def _place(machine: Machine, payload: Payload) -> bool:
+def _install_first(machine: Machine, payload: Payload) -> bool:
     store = machine.store(Kind.RELEASE)
     if store.holds(store.current, payload.contents):
         return False
@@ -93,7 +93,7 @@ def _place(machine: Machine, payload: Payload) -> bool:
     return True
 
 
-def _furnish(machine: Machine, keys: list[Key]) -> bool:
+def _set_up_system(machine: Machine, keys: list[Key]) -> bool:
     machine.root.locate(paths.TRUSTED_KEYS).mkdir(exist_ok=True)
     planted = [trust(machine.root, key) for key in keys]
     group_id = ensure_group(machine.root)

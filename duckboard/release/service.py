@@ -7,9 +7,11 @@ from duckboard.errors import Fault
 from duckboard.files import write_atomically
 from duckboard.release import health
 from duckboard.release.contents import Kind
-from duckboard.release.errors import FailedTrial
+from duckboard.release.errors import RolledBack
 from duckboard.release.history import Event
+from duckboard.release.losses import lost_by_take_over
 from duckboard.release.machine import Machine
+from duckboard.release.sitting import prepare_for_restart
 from duckboard.release.units import AGENT, ROBOTD, SETTLE
 from duckboard.release.validation import validate_for_take_over
 
@@ -36,18 +38,22 @@ def take_over(machine: Machine) -> bool:
     displaced = units.is_enabled(AGENT) and (units.robotd_is_masked or not units.has_robotd)
     if displaced and (systemd is None or systemd.is_active(AGENT)):
         return write_units(machine)
+    if units.has_robotd:
+        machine.say("without robotd, this robot will lose:")
+        for feature in lost_by_take_over(machine.root):
+            machine.say(f"  {feature}")
     machine.say("validating this robot's slots")
     validate_for_take_over(machine.root, release)
     write_units(machine)
     if systemd:
-        health.wait_until_safe(machine)
+        prepare_for_restart(machine)
         if not units.is_enabled(AGENT):
             _remember_robotd(machine, stopped=not systemd.is_active(ROBOTD))
     displace_robotd(machine)
     if systemd and (problem := _start_agent(machine)):
         _restore_robotd(machine)
         machine.note(Kind.RELEASE, release.name, Event.HANDED_BACK, problem)
-        raise FailedTrial(
+        raise RolledBack(
             f"the take-over was undone: {problem}",
             expected="an agent that is healthy, or degraded by the robot's own faults",
             found=problem,
@@ -65,7 +71,7 @@ def hand_back(machine: Machine) -> bool:
     ):
         return False
     if machine.systemd:
-        health.wait_until_safe(machine)
+        prepare_for_restart(machine)
     _restore_robotd(machine)
     machine.note(
         Kind.RELEASE, machine.store(Kind.RELEASE).current or "", Event.HANDED_BACK, "on request"

@@ -9,9 +9,10 @@ from packaging.version import Version
 from duckboard import paths
 from duckboard.errors import Fault
 from duckboard.release import validation
-from duckboard.release.activation import exclusively, try_out
+from duckboard.release.activation import activate, exclusively
 from duckboard.release.contents import Contents, Kind
-from duckboard.release.errors import Downgrade, FailedTrial, NotInstalled, WrongArchitecture
+from duckboard.release.errors import Downgrade, NotInstalled, RolledBack, WrongArchitecture
+from duckboard.release.first_release import refuse_if_it_cannot_start
 from duckboard.release.history import Event, read_history
 from duckboard.release.machine import Machine
 from duckboard.release.payload import Payload, from_archive
@@ -47,12 +48,13 @@ def install_payload(machine: Machine, payload: Payload, allow_downgrade: bool) -
         return Outcome(contents.kind, contents.version, changed=False)
     if not allow_downgrade:
         _refuse_downgrade(store.contents(store.current), payload)
+    refuse_if_it_cannot_start(machine, contents)
     if store.previous and store.holds(store.previous, contents):
         name = store.previous
     else:
         machine.say(f"unpacking {contents.kind.noun} {contents.version}")
         name = store.add(payload)
-    _validate_and_try(machine, store, name, f"installing {payload.source.name}")
+    _validate_and_activate(machine, store, name, f"installing {payload.source.name}")
     return Outcome(contents.kind, contents.version, changed=True)
 
 
@@ -64,7 +66,8 @@ def roll_back(machine: Machine, kind: Kind) -> Outcome:
         if reason := why_no_way_back(machine.root, store):
             raise _no_way_back(store, reason)
         name = str(store.previous)
-        _validate_and_try(machine, store, name, _ON_REQUEST)
+        refuse_if_it_cannot_start(machine, store.contents(name))
+        _validate_and_activate(machine, store, name, _ON_REQUEST)
         return Outcome(kind, store.version(name) or name, changed=True)
 
 
@@ -73,10 +76,11 @@ def why_no_way_back(root: paths.Root, store: VersionStore) -> str | None:
     if name is None or name == store.current:
         return "none was installed before this one"
     contents, in_use = store.contents(name), store.contents(store.current)
-    ours = (store.kind, store.current, Event.TRIAL)
-    trials = [each for each in read_history(root) if (each.kind, each.name, each.event) == ours]
-    # A second rollback would bring back the very build that the first removed.
-    rolled_back = bool(trials) and trials[-1].reason.startswith(_ON_REQUEST)
+    ours = (store.kind, store.current, Event.SWITCHED)
+    switches = [each for each in read_history(root) if (each.kind, each.name, each.event) == ours]
+    # A second rollback would bring back the very build that the first removed. History format 1
+    # marks a rollback only by the start of its reason, so those words must never change.
+    rolled_back = bool(switches) and switches[-1].reason.startswith(_ON_REQUEST)
     if not store.current or rolled_back or (contents and in_use and _is_older(in_use, contents)):
         return f"the other one here, {name}, is newer"
     if contents and (damage := contents.damage(store.folders / name)):
@@ -115,7 +119,7 @@ def _architecture_of_card(machine: Machine) -> str | None:
     return release.arch if (release := store.contents(store.current)) else None
 
 
-def _validate_and_try(machine: Machine, store: VersionStore, name: str, why: str) -> None:
+def _validate_and_activate(machine: Machine, store: VersionStore, name: str, why: str) -> None:
     machine.say(f"validating this robot's slots with {store.kind.noun} {name}")
     try:
         if store.kind is Kind.RELEASE:
@@ -130,8 +134,8 @@ def _validate_and_try(machine: Machine, store: VersionStore, name: str, why: str
             validation.gate_every_file(store.folders / name)
             folder = paths.POLICY_SETS / name
             validation.validate_policy_set(machine.root, machine.current_release(), folder)
-        try_out(machine, store, name, why)
-    except FailedTrial:
+        activate(machine, store, name, why)
+    except RolledBack:
         raise
     except Fault as fault:
         machine.note(store.kind, name, Event.REFUSED, str(fault))

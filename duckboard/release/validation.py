@@ -41,25 +41,14 @@ def validate_for_take_over(root: paths.Root, release: Path) -> None:
 
 def gate_every_file(folder: Path) -> list[Path]:
     """Open and run each policy in `folder`, used by a slot or not. Returns the set's files."""
-    from duckboard.model.manifest import read_manifest
     from duckboard.policy.gate import Gate
+    from duckboard.release.policy_sets import files_of_set, policies_of_set
 
-    manifest = read_manifest(folder)
-    policies = {path for path in folder.iterdir() if path.suffix.lower() == ".onnx"}
-    policies |= {folder / entry.file for entry in manifest.entries} if manifest else set()
-    if not policies:
-        raise FailedValidation(
-            "holds no policy",
-            expected="the .onnx files of a set, and its manifest.json",
-            found="no .onnx file",
-            fix="give the folder that holds the policies",
-            path=folder,
-        )
-    files = policies | ({folder / "manifest.json"} if manifest else set())
+    policies = policies_of_set(folder)
     with Gate(_FILE_TIMEOUT_S) as gate:
-        for policy in sorted(policies):
-            files |= {folder / name for name in gate.validate(policy, run=True).side_files}
-    return sorted(files)
+        for policy in policies:
+            gate.validate(policy, run=True)
+    return files_of_set(folder)
 
 
 def _refuse_if_worse(subject: str, before: Json, after: Json, *, may_drop: bool) -> None:

@@ -1,7 +1,8 @@
 """Folders side by side, and the three links that say which one runs.
 
-`fallback` exists only while `current` is on trial. Either verdict is one rename of it, to
-`previous` or back over `current`, so a verdict is atomic and needs no free space.
+`fallback` exists only while a new `current` is being watched. Keeping the new one renames
+`fallback` to `previous`, and rolling back renames it to `current`. So either is atomic, and needs
+no free space.
 """
 
 import itertools
@@ -84,7 +85,7 @@ class VersionStore:
         draft.symlink_to(os.path.relpath(self.folders / name, self.links))
         self._rename(draft.name, link)
 
-    def begin_trial(self, name: str) -> None:
+    def switch(self, name: str) -> None:
         self.point("fallback", self.current or STOCK)
         self.point("current", name)
 

@@ -9,7 +9,7 @@ import pytest
 
 from duckboard.release.contents import file_digest
 from tests.support.commands import tools
-from tests.support.guest import Guest
+from tests.support.guest import DUCK_CONFIG, Guest
 from tests.support.releases import archive_of, derived_bundle, stand_in_bundle
 from tests.support.updates import (
     NEW,
@@ -54,8 +54,8 @@ def faulty(signer, tmp_path):
 
 
 @pytest.fixture
-def on_trial(good_update, tmp_path):
-    with Guest(good_update.frozen["watching"], tmp_path / "on_trial") as guest:
+def watched(good_update, tmp_path):
+    with Guest(good_update.frozen["watching"], tmp_path / "watched") as guest:
         assert guest.run(f"readlink {STATE}/current").stdout == f"releases/{NEW}\n"
         yield guest
 
@@ -133,22 +133,22 @@ def test_a_release_whose_runtime_cannot_open_this_robots_policy_never_runs(
     assert robot.run(f"ls -A {STATE}/releases").stdout == f"{OLD}\n"
 
 
-def test_an_installer_that_is_killed_before_its_verdict_is_undone_with_no_reboot(on_trial):
-    on_trial.run("systemctl kill --signal KILL update")
+def test_an_installer_that_is_killed_before_its_verdict_is_undone_with_no_reboot(watched):
+    watched.run("systemctl kill --signal KILL update")
 
-    on_trial.wait_for(lambda: last_event(on_trial)["event"] == "rolled_back")
-    on_trial.wait_for(lambda: on_trial.hello().get("daemon_version") == OLD)
-    assert settled_release(on_trial) == OLD
+    watched.wait_for(lambda: last_event(watched)["event"] == "rolled_back")
+    watched.wait_for(lambda: watched.hello().get("daemon_version") == OLD)
+    assert settled_release(watched) == OLD
 
 
-def test_the_next_boot_undoes_a_release_that_cannot_start_at_all(on_trial):
-    on_trial.run(f"rm {STATE}/releases/{NEW}/lib/ld.so && sync")
+def test_the_next_boot_undoes_a_release_that_cannot_start_at_all(watched):
+    watched.run(f"rm {STATE}/releases/{NEW}/lib/ld.so && sync")
 
-    on_trial.cut_power()
+    watched.cut_power()
 
-    assert settled_release(on_trial) == OLD
-    assert "cut off before its verdict" in last_event(on_trial)["reason"]
-    assert on_trial.unit("duckboard", "NRestarts") == "0"
+    assert settled_release(watched) == OLD
+    assert "cut off before its verdict" in last_event(watched)["reason"]
+    assert watched.unit("duckboard", "NRestarts") == "0"
 
 
 def test_a_policy_set_is_switched_and_rolled_back_with_no_restart(robot, signer, shared, tmp_path):
@@ -156,7 +156,8 @@ def test_a_policy_set_is_switched_and_rolled_back_with_no_restart(robot, signer,
     folder.mkdir()
     for name, source in {"walk": "walk_rough", "stand": "stand", "ground_pick": "stand"}.items():
         shutil.copyfile(duck / f"{source}.onnx", folder / f"{name}.onnx")
-    packed = tools("pack", folder, "--version", "2.0", "--out", tmp_path)
+    (config := tmp_path / "robotd.toml").write_text(DUCK_CONFIG)
+    packed = tools("pack", folder, "--version", "2.0", "--config", config, "--out", tmp_path)
     assert packed.returncode == 0, packed.stderr
     archive = signer.sign(tmp_path / "policies-2.0.tar.gz")
     agent = robot.unit("duckboard", "InvocationID")

@@ -12,7 +12,7 @@ import pytest
 from duckboard.protocol import jsonrpc
 from duckboard.release import activation, health, installer, service
 from duckboard.release.contents import Kind
-from duckboard.release.errors import FailedTrial, NotSafe, SystemdRefused
+from duckboard.release.errors import NotSafe, RolledBack, SystemdRefused
 from duckboard.release.history import read_history
 from duckboard.release.systemd import Systemd
 from duckboard.release.units import AGENT
@@ -130,7 +130,7 @@ def test_a_release_that_does_no_worse_is_kept_after_30_s(robot, bundles, before,
 )
 def test_a_release_that_does_worse_is_rolled_back(robot, root, bundles, before, after, reason):
     robot.scripts = {"1.0.0": [before], "2.0.0": after}
-    with pytest.raises(FailedTrial, match=reason) as failure:
+    with pytest.raises(RolledBack, match=reason) as failure:
         installer.install(robot.machine, bundles("2.0.0"))
     assert "1.0.0 is running again" in failure.value.fix
     assert (robot.running, robot.store.current, robot.store.fallback) == ("1.0.0", "1.0.0", None)
@@ -151,10 +151,21 @@ def test_a_release_that_does_worse_is_rolled_back(robot, root, bundles, before, 
 def test_a_policy_set_that_does_worse_is_rolled_back_with_no_restart(robot, after, reason):
     robot.scripts |= {STOCK: [HEALTHY], "2": after}
     robot.sets.folders.mkdir()
-    with pytest.raises(FailedTrial, match=reason), activation.exclusively(robot.machine):
-        activation.try_out(robot.machine, robot.sets, "2", "a test")
+    with pytest.raises(RolledBack, match=reason), activation.exclusively(robot.machine):
+        activation.activate(robot.machine, robot.sets, "2", "a test")
     assert (robot.running, robot.calls) == (STOCK, ["reload", "reload"])
     assert (robot.sets.current, robot.sets.fallback) == (None, None)
+
+
+def test_a_release_and_a_change_of_daemon_sit_the_robot_first(robot, bundles, monkeypatch):
+    for module in (activation, service):
+        monkeypatch.setattr(module, "prepare_for_restart", lambda _: robot.calls.append("sit"))
+    robot.scripts["2.0.0"] = [HEALTHY]
+    installer.install(robot.machine, bundles("2.0.0"))
+    service.hand_back(robot.machine)
+    service.take_over(robot.machine)
+    steps = [call for call in robot.calls if call in ("sit", "restart", "stop")]
+    assert steps == ["sit", "restart", "sit", "stop", "sit", "stop"]
 
 
 def test_an_update_waits_for_a_walking_robot(robot, bundles):
@@ -183,7 +194,7 @@ def test_a_killed_update_is_settled_once(robot, bundles):
 def test_a_take_over_whose_agent_stays_unhealthy_is_undone(robot):
     service.hand_back(robot.machine)
     robot.scripts["1.0.0"] = [LOADING]
-    with pytest.raises(FailedTrial, match="take-over was undone"):
+    with pytest.raises(RolledBack, match="take-over was undone"):
         service.take_over(robot.machine)
     assert not robot.machine.units.is_enabled(AGENT)
     assert not robot.machine.units.robotd_is_masked

@@ -152,6 +152,17 @@ def test_pack_takes_a_sets_own_files_and_gives_the_same_bytes_twice(tmp_path):
     assert names == ["manifest.json", "set.json", "velstand.onnx"]
 
 
+def test_pack_refuses_a_set_that_no_slot_would_use_unless_the_config_names_a_file(tmp_path):
+    write_synthetic(tmp_path / "mine.onnx")
+    (tmp_path / "robotd.toml").write_text('[policy]\nwalk = "mine.onnx"\n')
+    pack = ("pack", tmp_path, "--version", "1", "--out", tmp_path / "dist")
+    refused = tools(*pack)
+    assert refused.returncode == 1
+    assert "velstand.onnx" in refused.stderr
+    assert not (tmp_path / "dist").exists()
+    assert tools(*pack, "--config", tmp_path / "robotd.toml").returncode == 0
+
+
 def damage(root, name):
     (root / STATE / "releases" / name / "deploy/duckboard.service").write_text("damaged")
 

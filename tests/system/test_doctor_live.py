@@ -327,7 +327,7 @@ def test_a_fault_of_the_installation_is_named_and_its_fix_works(tmp_path, plant,
     card = Card(tmp_path / "card")
     lay_release(card.folder, stand_in_bundle(tmp_path, "1.0.0"))
     update = from_folder(Kind.RELEASE, stand_in_bundle(tmp_path, "2.0.0"))
-    shelf_of(card).begin_trial(shelf_of(card).add(update))
+    shelf_of(card).switch(shelf_of(card).add(update))
     plant(card)
     assert_found_and_fixed(lambda: doctor("--root", card.folder), id, cause, fix)
 

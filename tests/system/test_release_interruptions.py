@@ -34,7 +34,7 @@ each_accident = pytest.mark.parametrize("accident", [kill, fill])
 
 
 @dataclass
-class Trial:
+class Attempt:
     template: Path
     disk: Path
     words: list
@@ -92,10 +92,10 @@ class Trial:
         return code, version
 
 
-def sweep(tmp_path, accident, size, choose=lambda steps: range(len(steps)), **trial):
+def sweep(tmp_path, accident, size, choose=lambda steps: range(len(steps)), **attempt):
     def in_namespace():
         mount_small_disk(disk, size)
-        each = Trial(disk=disk, **trial)
+        each = Attempt(disk=disk, **attempt)
         steps, endings = each.steps(), []
         for number in choose(steps):
             print(f"{accident.__name__} before step {number}: {steps[number]}", flush=True)

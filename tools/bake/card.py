@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from duckboard.symlinks import MAX_LINKS, resolve_links
 from tools.bake import ext4
 from tools.bake.errors import HiddenByMount, UnknownImage
 from tools.bake.fat import Fat
@@ -12,7 +13,6 @@ from tools.bake.volume import TOP, Node, Volume
 
 _SYSTEMD_FOLDERS = tuple(map(Path, ("/etc/systemd", "/usr/lib/systemd", "/lib/systemd")))
 _FSTAB = Path("/etc/fstab")
-_MAX_LINKS = 40  # Linux's own limit
 _ELF_MAGIC, _ELF_MACHINE, _AARCH64 = b"\x7fELF", slice(18, 20), b"\xb7\0"
 
 
@@ -52,7 +52,7 @@ class Card:
         if where is None:
             return self.root, path
         mount, inside = self._mounts[where], path.relative_to(where)
-        if mount.is_bind and _binds < _MAX_LINKS:
+        if mount.is_bind and _binds < MAX_LINKS:
             return self.place(Path(mount.what) / inside, _binds + 1)
         partition = mount.partition(self.partitions)
         if partition and (volume := self._volume(partition)):
@@ -92,16 +92,11 @@ class Card:
         return volume.read_link(inner)
 
     def resolve(self, path: Path) -> Path:
-        resolved, pending, links = TOP, list(reversed(path.parts)), 0
-        while pending:
-            part = pending.pop()
-            step = resolved.parent if part == ".." else resolved / part
-            if links < _MAX_LINKS and (node := self.node(step)) and node.is_link:
-                links += 1
-                pending += reversed(Path(self.read_link(step)).parts)
-            else:
-                resolved = step
-        return resolved
+        def target_of(step: Path) -> Path | None:
+            node = self.node(step)
+            return Path(self.read_link(step)) if node and node.is_link else None
+
+        return resolve_links(path, target_of)
 
     def _volume(self, partition: Partition) -> Volume | None:
         if partition.number not in self._volumes:

@@ -81,6 +81,6 @@ def _refusal(source: Path, expected: str, found: str) -> BadOverlay:
         f"is {found}, expected {expected}",
         expected=expected,
         found=found,
-        fix="lay the overlay out like the robot's root, as in OVERLAY/root/.ssh/authorized_keys",
+        fix="lay the overlay out like the robot's root, as in OVERLAY/home/USER/.ssh",
         path=source,
     )

@@ -11,16 +11,13 @@ from duckboard import paths
 from duckboard.config.layers import parse_layer, read_layer
 from duckboard.errors import ConfigFault
 from duckboard.files import MIB, read_regular
-from duckboard.model.file import read_model
-from duckboard.model.manifest import MANIFEST_NAME, read_manifest
 from duckboard.release.contents import Kind, contents_if_any
 from duckboard.release.group import STORE, ensure_group
 from duckboard.release.installer import lay_release
 from duckboard.release.payload import bad_archive, from_archive
-from duckboard.release.policy_sets import lay_policy_set, staged_set
+from duckboard.release.policy_sets import files_of_set, lay_policy_set, staged_set
 from duckboard.release.units import ROBOTD, Units
 from duckboard.release.version_store import VersionStore
-from tools.bake.errors import WouldNotWalk
 from tools.bake.stage import Stage
 from tools.bake.volume import Node
 
@@ -52,7 +49,7 @@ def add_policies(stage: Stage, source: Path) -> None:
     """`source` is a folder, or an archive from `pack`."""
     if source.is_dir():
         packed = contents_if_any(Kind.POLICIES, source)
-        with staged_set(source, _files_of_set(source), "0") as staged:
+        with staged_set(source, files_of_set(source), "0") as staged:
             lay_policy_set(stage.folder, staged, packed.version if packed else "0")
         return
     payload = from_archive(io.BytesIO(read_regular(source, _LARGEST_SET)), source)
@@ -90,22 +87,3 @@ def set_body(stage: Stage, body: str | None) -> str:
     others = _BODY_LINE.sub("", settings).strip()
     stage.write_text(_AGENT_ENV, f"{others}\nDUCKBOARD_BODY={body}\n".lstrip())
     return body
-
-
-def _files_of_set(folder: Path) -> list[Path]:
-    """The models and what they need. A training run's folder holds much else."""
-    manifest = read_manifest(folder)
-    models = {path for path in folder.iterdir() if path.suffix.lower() == ".onnx"}
-    models |= {folder / entry.file for entry in manifest.entries} if manifest else set()
-    if not models:
-        raise WouldNotWalk(
-            "holds no policy",
-            expected="the .onnx files of a set, and its manifest.json",
-            found="no .onnx file",
-            fix="give --policies the folder that holds the policies",
-            path=folder,
-        )
-    side_files = {
-        folder / name for model in sorted(models) for name in read_model(model).side_files
-    }
-    return sorted(models | side_files | ({folder / MANIFEST_NAME} if manifest else set()))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from duckboard.paths import Root
+from duckboard.symlinks import resolve_links
 from tools.bake.card import Card
 from tools.bake.volume import TOP, Change, Node
 
@@ -34,18 +35,13 @@ class Stage:
 
     def fetch(self, path: Path) -> Path:
         """Copy in `path` and the links and folders that lead to it. Returns it resolved."""
-        resolved, pending = TOP, list(reversed(path.parts))
-        for _ in range(4096):  # a loop of links is left for `Root.locate` to name
-            if not pending:
-                break
-            part = pending.pop()
-            step = resolved.parent if part == ".." else resolved / part
+
+        def target_of(step: Path) -> Path | None:
             self._copy_in([step])
-            if self.copy_of(step).is_symlink():
-                pending += reversed(self.copy_of(step).readlink().parts)
-            else:
-                resolved = step
-        return resolved
+            copy = self.copy_of(step)
+            return copy.readlink() if copy.is_symlink() else None
+
+        return resolve_links(path, target_of)
 
     def fetch_tree(self, folder: Path) -> None:
         folder = self.fetch(folder)

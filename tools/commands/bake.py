@@ -7,6 +7,7 @@ from duckboard.cli.options import PATH
 from duckboard.cli.output import echo
 from duckboard.cli.slots import echo_slots
 from duckboard.protocol.policies import Slot
+from duckboard.robot import BOARDS
 from duckboard.text import printable
 from tools.bake.recipe import SPARE_MIB, Recipe, bake
 from tools.bake.termination import exit_on_termination
@@ -30,9 +31,9 @@ def _body(_ctx: click.Context, _parameter: click.Parameter, body: str | None) ->
 @click.option("--out", type=PATH, required=True, help="The new image: NAME.img or NAME.img.xz.")
 @click.option(
     "--board",
-    type=click.Choice(["zero3", "beta"], case_sensitive=False),
+    type=click.Choice(BOARDS, case_sensitive=False),
     required=True,
-    help="A Radxa Zero 3W, or the factory's board. The wrong one turns the IMU by 90 degrees.",
+    help="The factory's is face-board-v1. The wrong one turns the IMU by 90 degrees.",
 )
 @click.option("--policies", type=PATH, help="A folder of policies, or an archive from `pack`.")
 @click.option("--config", type=PATH, help="Becomes /var/lib/robot/robotd.toml.")

@@ -11,7 +11,7 @@ from duckboard.errors import Fault
 from duckboard.paths import Root
 from duckboard.release import activation, update
 from duckboard.release.contents import Kind
-from duckboard.release.errors import FailedTrial
+from duckboard.release.errors import RolledBack
 from duckboard.release.history import read_history
 from duckboard.release.keys import trusted_keys
 from duckboard.release.machine import Machine
@@ -82,9 +82,9 @@ def list_(root: Root, as_json: bool) -> None:
         )
         return
     for kind, store in stores.items():
-        on_trial = f", on trial in place of {store.fallback}" if store.fallback else ""
+        watched = f", being watched in place of {store.fallback}" if store.fallback else ""
         previous = f" (previous: {store.previous})" if store.previous else ""
-        echo(f"{kind:<9} {store.current or 'none installed'}{on_trial}{previous}")
+        echo(f"{kind:<9} {store.current or 'none installed'}{watched}{previous}")
     echo(f"keys      {', '.join(f'{key.id} ({key.file.name})' for key in keys) or 'none trusted'}")
     for fault in faults:
         echo(f"warning: {fault}")
@@ -111,7 +111,7 @@ def _carry_out(
     except Fault as fault:
         if not as_json:
             raise
-        ending = "rolled_back" if isinstance(fault, FailedTrial) else "refused"
+        ending = "rolled_back" if isinstance(fault, RolledBack) else "refused"
         failure = {"ok": False, "changed": False, "outcome": ending, "error": fault.to_json()}
         echo_json(failure | _in_use(machine))
         raise click.exceptions.Exit(fault.exit_code) from None

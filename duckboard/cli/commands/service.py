@@ -43,7 +43,7 @@ def install(
 @command.command("take-over")
 @with_machine
 def take_over(machine: Machine, as_json: bool) -> None:
-    """Run the agent in robotd's place, now and at every boot."""
+    """Run the agent in robotd's place, now and at every boot. It first lists what is lost."""
     machine.current_release()
     with exclusively(machine):
         changed = service.take_over(machine)
@@ -101,5 +101,5 @@ def _report(machine: Machine, changed: bool, as_json: bool) -> None:
         echo("To return to robotd: duckboard service hand-back")
     if not units.lasting:
         echo("The root is read-only, so the units are under /run and last until the next boot.")
-        echo(f"After each boot, run: {installer.COMMAND} service take-over")
+        echo(f"After each boot, run: sudo {installer.COMMAND} service take-over")
         echo(f"To make it last, enable {paths.CURRENT_RELEASE}/deploy/*.service in the OS image.")

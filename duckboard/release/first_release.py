@@ -1,0 +1,65 @@
+"""Release 0.1.0 predates today's robot. Where it cannot start, a return to it is refused.
+
+Its own `check` passes such a robot, so its limits are written down here. They never change.
+"""
+
+import contextlib
+import json
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from duckboard import paths
+from duckboard.config.layers import Config, read_config
+from duckboard.errors import ConfigFault
+from duckboard.files import MIB, UnreadableFile, read_regular
+from duckboard.release.contents import Contents, Kind
+from duckboard.release.errors import CannotStart
+from duckboard.release.machine import Machine
+
+_VERSION = Version("0.1.0")
+# `tools bundle --version` stamps any version on it, but no later release has this file.
+_ITS_OWN_FILE = "lib/python3/dist-packages/duckboard/release/shelf.py"
+_BOARDS = ("zero3", "beta")
+_BUS_KEYS = ("port", "fast_sync_read")
+_FAST_SYNC_READ_FIRMWARE = 46
+_VET_BOOK = paths.STATE_DIR.parent / "vetbook.json"
+
+
+def refuse_if_it_cannot_start(machine: Machine, contents: Contents | None) -> None:
+    if contents is None or contents.kind is not Kind.RELEASE:
+        return
+    if Version(contents.version) > _VERSION and _ITS_OWN_FILE not in contents.files:
+        return
+    try:
+        config = read_config(None, machine.root)
+    except ConfigFault:
+        return  # no release starts on this config, and validation says so
+    if obstacles := "; ".join(_obstacles(machine, config)):
+        raise CannotStart(
+            f"release {contents.version} cannot start on this robot: {obstacles}",
+            expected="a robot that this older release knows",
+            found=obstacles,
+            fix="nothing was switched; install a newer release, or return to robotd with "
+            "`duckboard service hand-back`. Do not name another board: that turns the IMU",
+        )
+
+
+def _obstacles(machine: Machine, config: Config) -> Iterator[str]:
+    if (board := config.settings.board.version) not in _BOARDS:
+        yield f"it does not know the board {board}"
+    if keys := [key for key in config.table.get("bus", {}) if key not in _BUS_KEYS]:
+        yield f"it takes {', '.join(keys)} under [bus] for a sign of another maker's servos"
+    old = sorted(each for each in _firmware(machine) if each < _FAST_SYNC_READ_FIRMWARE)
+    if old and config.settings.bus.fast_sync_read:
+        versions = " and ".join(map(str, old))
+        yield f"it takes servo firmware {versions} for too old, unless bus.fast_sync_read is false"
+
+
+def _firmware(machine: Machine) -> set[int]:
+    """From the running agent, or else from the vet book, which robotd keeps too."""
+    with contextlib.suppress(UnreadableFile, ValueError, LookupError, TypeError, AttributeError):
+        motors = json.loads(read_regular(machine.root.locate(_VET_BOOK), 4 * MIB))["motors"]
+        fitted = (motor.get("identity") for motor in motors if not motor.get("retired"))
+        return {int(identity["firmware"]) for identity in fitted if identity}
+    return set()
