@@ -1,9 +1,38 @@
 """Runs ONNX walking policies on a Microduck, and says why when it cannot."""
 
+import importlib
 import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from duckboard.client.check import check_policy as check_policy
+    from duckboard.client.errors import CallFailed as CallFailed
+    from duckboard.client.errors import DaemonUnreachable as DaemonUnreachable
+    from duckboard.client.errors import NoDaemon as NoDaemon
+    from duckboard.client.errors import Refused as Refused
+    from duckboard.client.errors import UnknownMethod as UnknownMethod
+    from duckboard.client.robot import Robot as Robot
+    from duckboard.errors import Fault as Fault
 
 __version__ = "0.2.0"
 
 # Both are read once, when onnxruntime and numpy are imported, so they are set before anything else.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+_MODULE_OF = {
+    "Robot": "client.robot",
+    "check_policy": "client.check",
+    "Fault": "errors",
+    **dict.fromkeys(
+        ("CallFailed", "DaemonUnreachable", "NoDaemon", "Refused", "UnknownMethod"), "client.errors"
+    ),
+}
+__all__ = ["__version__", *_MODULE_OF]
+
+
+def __getattr__(name: str) -> object:
+    """The public names are imported on first use, so that each command starts quickly."""
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
