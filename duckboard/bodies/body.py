@@ -1,5 +1,6 @@
 """What the agent asks of a body."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duckboard import robot
-from duckboard.errors import RobotFault
+from duckboard.errors import Notice, RobotFault
 
 Floats = NDArray[np.float64]
 
@@ -79,6 +80,29 @@ class WrongSetting:
         )
 
 
+@dataclass(frozen=True)
+class Identity:
+    model: int
+    firmware: int
+
+
+@dataclass
+class BusStatus:
+    """What the servo bus has shown of itself. Any thread may read it: values are replaced whole."""
+
+    servos: dict[int, Identity] = field(default_factory=dict)
+    """Each servo that has ever answered, by id."""
+    motion_settings: tuple[WrongSetting, ...] = ()
+    """Wrong modes, limits and profiles. They do not degrade the agent."""
+    protection_settings: tuple[WrongSetting, ...] = ()
+    """Current limits and guard settings that differ."""
+    read_errors: Counter[int] = field(default_factory=Counter)
+    """The ticks' failed reads, by the device at which each went wrong."""
+    goal_pwm: int | None = None
+    """The limit on PWM, while there is one."""
+    warning: Notice | None = None
+
+
 class Body(Protocol):
     """Used by one thread at a time. Every method but `close` may raise BodyFault, and only that."""
 
@@ -86,6 +110,10 @@ class Body(Protocol):
     """The word for it in `--body`."""
     real: bool
     """Whether it has servos that can hurt the robot or a hand."""
+
+    @property
+    def bus_status(self) -> BusStatus | None:
+        """None where there is no servo bus."""
 
     @property
     def pseudo_terminal(self) -> bool:

@@ -8,7 +8,12 @@ from duckboard.robot import CONTROL_HZ
 
 
 def make_body(
-    spec: str, *, port: str, fast_sync_read: bool, board: str, hz: int = CONTROL_HZ
+    spec: str,
+    *,
+    port: str = "",
+    fast_sync_read: bool = True,
+    board: str = "zero3",
+    hz: int = CONTROL_HZ,
 ) -> Body:
     """Opens nothing. Raises ValueError for a spec that names no body."""
     if spec == "bus":

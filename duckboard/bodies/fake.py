@@ -16,6 +16,7 @@ class FakeBody:
     kind = "fake"
     real = False
     pseudo_terminal = False
+    bus_status = None
 
     def __init__(self) -> None:
         self.sample = Sample()

@@ -24,6 +24,7 @@ class SimBody:
     kind = "sim"
     real = False
     pseudo_terminal = False
+    bus_status = None
 
     def __init__(self, host: str, port: int, timeout_s: float = TIMEOUT_S) -> None:
         self._address = host, port

@@ -8,6 +8,8 @@ The tables are in mm, g and g cm², as published; what they yield is in m, kg an
 import math
 from typing import Literal, NamedTuple
 
+from duckboard.robot import JOINT_NAMES, MOUTH_CLOSED_RAD, MOUTH_OPEN_RAD
+
 Point = tuple[float, float, float]
 Quat = tuple[float, float, float, float]
 """w, x, y, z."""
@@ -102,6 +104,11 @@ def _link(name: str) -> Link:
 
 LINKS = {name: _link(name) for name in _JOINTS}
 """The trunk, then a link for each joint that policies drive, in their order. The mouth has none."""
+
+JOINT_RANGES = tuple(
+    LINKS[name].travel if name in LINKS else (MOUTH_CLOSED_RAD, MOUTH_OPEN_RAD)
+    for name in JOINT_NAMES
+)
 
 FRAMES = {
     "imu": Mount(TRUNK, _mm(-21, 0, -14.7)),

@@ -26,7 +26,7 @@ CROUCH = np.linspace(-1, 1, robot.JOINT_COUNT)
 @pytest.fixture
 def bus(tmp_path):
     with EmulatedBus(tmp_path / "bus") as bus:
-        bus.duck.body.sample.positions[:] = CROUCH
+        bus.body.sample.positions[:] = CROUCH
         bus.duck.sense()
         yield bus
 
@@ -49,7 +49,7 @@ def test_enable_writes_the_measured_pose_before_it_turns_torque_on(tmp_path, bus
     with body_on(bus) as body:
         rig = Rig(tmp_path, body=body)
         rig.tick(30)
-        bus.duck.body.sample.positions[0] = 1.5  # a hand moves a limp joint
+        bus.body.sample.positions[0] = 1.5  # a hand moves a limp joint
         rig.call("robot.enable", on=True)
         rig.tick()
     writes = written(bus)

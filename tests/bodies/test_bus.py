@@ -39,7 +39,7 @@ def test_a_read_gives_what_the_robot_does(tmp_path, board, fast):
         EmulatedBus(tmp_path / "bus", board=board) as bus,
         body_on(bus, fast=fast, board=board) as body,
     ):
-        true = bus.duck.body.sample
+        true = bus.body.sample
         true.positions[:] = np.linspace(-3, 3, 15)
         true.velocities[:] = np.linspace(5, -5, 15)
         true.currents_ma[:] = np.arange(-700, 800, 100)
@@ -82,7 +82,7 @@ def test_connecting_polling_and_closing_write_nothing(bus, body):
 def test_every_measured_angle_is_written_back_as_the_same_count(bus, body):
     for first in range(0, 4096, 15):
         counts = np.minimum(np.arange(first, first + 15), 4095)
-        bus.duck.body.sample.positions[:] = counts * COUNT_RAD - math.pi
+        bus.body.sample.positions[:] = counts * COUNT_RAD - math.pi
         body.write(read(body).positions)
         assert registers(bus, "goal") == counts.tolist()
 

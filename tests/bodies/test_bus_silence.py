@@ -54,7 +54,7 @@ def test_a_late_reply_is_never_taken_for_the_next_reading(bus, body):
     sample = Sample()
     bus.spoil_reads(Spoil.LATE, robot.IMU_ID, times=1)
     wait_for(lambda: fault_of(lambda: body.read(sample)) and not bus.responder.spoiled.times)
-    bus.duck.body.sample.positions[0] = 1
+    bus.body.sample.positions[0] = 1
     eventually(lambda: body.read(sample))
     assert sample.positions[0] == pytest.approx(1, abs=0.002)
 
@@ -67,11 +67,12 @@ def test_torque_off_reaches_every_servo_though_the_first_is_silent(bus, body):
     assert registers(bus, "torque")[1:] == [0] * 14
 
 
-def test_an_imu_too_old_for_fast_reads_gets_the_same_advice_as_a_servo(bus):
+def test_an_imu_too_old_for_fast_reads_is_named_as_the_cause(bus):
     bus.duck.imu["firmware"] = 1
     with body_on(bus, timeout_s=SHORT_TIMEOUT_S) as body:
-        eventually(body.connect)
-        assert "fast_sync_read = false" in str(fault_of(lambda: body.read(Sample())))
+        fault = fault_of(body.connect)
+    assert (fault.code, "the IMU board" in str(fault)) == ("body.old_firmware", True)
+    assert "fast_sync_read = false" in str(fault)
 
 
 def test_waiting_for_a_silent_device_stalls_no_other_thread(bus):

@@ -3,15 +3,22 @@
 import contextlib
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 
+from duckboard.agent.servo_bus import bus_body
 from duckboard.bodies.body import BodyFault
 from duckboard.bodies.bus.body import BusBody
 from duckboard.bodies.sim import SimBody
+from duckboard.bodies.twin.variation import NOMINAL
+from duckboard.config.layers import read_config
+from tests.support.rig import Rig
 from tools.emulated_bus.bus import EmulatedBus
-from tools.emulated_bus.devices import REGISTERS
+from tools.emulated_bus.console import inject
 from tools.emulated_bus.packets import Instruction
+from tools.emulated_bus.physics import TwinMechanics
+from tools.emulated_bus.registers import REGISTERS
 
 # For tests in which everything answers, so that it is never waited out.
 ENDLESS_TIMEOUT_S = 30
@@ -38,6 +45,36 @@ def eventually(action, attempts=10):
 def bus_with_simulator(link, sim):
     with EmulatedBus(link, SimBody("127.0.0.1", sim.port, ENDLESS_TIMEOUT_S)) as bus:
         yield bus
+
+
+@contextlib.contextmanager
+def bus_with_twin(link, clock, *faults, variation=NOMINAL, board="zero3"):
+    """In lockstep: each read of the sensors advances the physics to `clock()`.
+
+    `bus.duck.mechanics.twin` is the Twin; touch it inside `with bus.settled()`.
+    """
+    with EmulatedBus(link, board=board, mechanics=TwinMechanics(variation, clock)) as bus:
+        for fault in faults:
+            inject(bus, fault)
+        yield bus
+
+
+@contextlib.contextmanager
+def rig_on_twin(folder, config="", *faults, timeout_s=ENDLESS_TIMEOUT_S, **options):
+    """The agent, on its fake clock, with the body that its config and calibration ask for."""
+    (folder / "robotd.toml").write_text(config)
+    settings = read_config(folder / "robotd.toml").settings
+    settings = replace(settings, bus=replace(settings.bus, port=str(folder / "bus")))
+    rig = None
+    options.setdefault("board", settings.board.version)
+    with (
+        bus_with_twin(
+            folder / "bus", lambda: rig.now if rig else 1000.0, *faults, **options
+        ) as bus,
+        contextlib.closing(bus_body(settings, folder / "state", timeout_s)) as body,
+    ):
+        rig = Rig(folder, None, body=body)
+        yield rig, bus
 
 
 def bus_section(bus):

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import random
 import shlex
 import signal
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,6 +15,8 @@ import tomlkit
 
 from duckboard import robot
 from duckboard.cli.output import echo
+
+_IDLE_S = 0.02
 
 
 @click.command()
@@ -22,29 +26,48 @@ from duckboard.cli.output import echo
     "spec",
     default="fake",
     show_default=True,
-    help="What is behind the registers: fake, or sim:HOST:PORT.",
+    help="What is behind the registers: fake, twin or sim:HOST:PORT.",
 )
 @click.option("--board", type=click.Choice(robot.BOARDS), default="zero3", show_default=True)
 @click.option("--fault", "faults", multiple=True, help="Start with this fault, e.g. 'unplug 23'.")
-def command(folder: Path, spec: str, board: str, faults: tuple[str, ...]) -> None:
+@click.option("--wire-time", is_flag=True, help="Answer no sooner than the baud rate allows.")
+@click.option(
+    "--vary", "seed", type=int, help="Give the twin other masses and frictions, by this seed."
+)
+def command(
+    folder: Path, spec: str, board: str, faults: tuple[str, ...], wire_time: bool, seed: int | None
+) -> None:
     """Serve 15 emulated servos and the IMU at FOLDER/bus, until interrupted.
 
     It writes FOLDER/bus.toml, a config for that port. Type a fault to inject it.
     """
     from duckboard.bodies.choose import make_body
+    from duckboard.bodies.twin.variation import NOMINAL, Variation
     from tools.emulated_bus.bus import EmulatedBus
     from tools.emulated_bus.console import FAULTS, inject
+    from tools.emulated_bus.physics import TwinMechanics
 
     link = folder / "bus"
     try:
         if spec == "bus":
             raise ValueError(spec)
-        body = make_body(spec, port="", fast_sync_read=False, board=board)
+        body = None if spec == "twin" else make_body(spec)
     except ValueError:
-        raise click.BadParameter("expected fake or sim:HOST:PORT", param_hint="--body") from None
+        raise click.BadParameter(
+            "expected fake, twin or sim:HOST:PORT", param_hint="--body"
+        ) from None
     if link.exists():
         raise click.UsageError(f"{str(link)!r} exists: is another bus running there?")
+    if body and seed is not None:
+        raise click.UsageError("--vary needs --body twin")
     folder.mkdir(parents=True, exist_ok=True)
+    if body:
+        bus = EmulatedBus(link, body, board, wire_time=wire_time)
+    else:
+        # The battery is the bus's own.
+        drawn = replace(Variation.draw(random.Random(seed)), volts=NOMINAL.volts)
+        twin = TwinMechanics(NOMINAL if seed is None else drawn)
+        bus = EmulatedBus(link, board=board, mechanics=twin, wire_time=wire_time, idle_s=_IDLE_S)
 
     def take_typed_faults() -> None:
         # Its own file object: Python's exit waits on the lock of a `sys.stdin` that is being read.
@@ -56,7 +79,7 @@ def command(folder: Path, spec: str, board: str, faults: tuple[str, ...]) -> Non
                 echo(f"error: {error}", err=True)
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with EmulatedBus(link, body, board) as bus, contextlib.suppress(KeyboardInterrupt):
+    with bus, contextlib.suppress(KeyboardInterrupt):
         for fault in faults:
             try:
                 inject(bus, fault)

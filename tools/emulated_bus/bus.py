@@ -7,6 +7,7 @@ import os
 import select
 import struct
 import threading
+import time
 import tty
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -18,22 +19,38 @@ from duckboard.bodies.fake import FakeBody
 from tools.emulated_bus import packets
 from tools.emulated_bus.devices import OVERLOAD_ERROR
 from tools.emulated_bus.duck import Duck
+from tools.emulated_bus.mechanics import BodyMechanics, Mechanics
 from tools.emulated_bus.responder import Responder, Spoil, SpoiledReads
 
 # Python's termios cannot tell a custom speed, which is how rustypot sets every speed.
 _TCGETS2 = 0x802C542A
 _TERMIOS2 = struct.Struct("40xI")
+_BITS_PER_BYTE = 10
 
 
 class EmulatedBus:
     """Serves `link`, a symlink that outlives each pseudo-terminal as a udev name does.
 
-    `body` is what the servos move and sense. If it fails, the bus falls silent.
+    The servos move and sense `mechanics`, or else `body`. If that fails, the bus falls silent.
+    With `wire_time`, a reply comes no sooner than it could at the port's baud rate. With `idle_s`,
+    the mechanics are looked at that often while nobody asks.
     """
 
-    def __init__(self, link: Path, body: Body | None = None, board: str = "zero3") -> None:
+    def __init__(
+        self,
+        link: Path,
+        body: Body | None = None,
+        board: str = "zero3",
+        *,
+        mechanics: Mechanics | None = None,
+        wire_time: bool = False,
+        idle_s: float | None = None,
+    ) -> None:
         self.link = link
-        self.duck = Duck(body or FakeBody(), board)
+        self.body = body or FakeBody()
+        self.duck = Duck(mechanics or BodyMechanics(self.body), board)
+        self._wire_time, self._idle_s = wire_time, idle_s
+        self._wire_free_at = 0.0
         self.responder = Responder(self.duck)
         self._failure: Future[BodyFault] = Future()
         self._lock = threading.RLock()
@@ -47,7 +64,7 @@ class EmulatedBus:
 
     def __exit__(self, *_: object) -> None:
         self.remove_port()
-        self.duck.body.close()
+        self.duck.mechanics.close()
 
     @contextlib.contextmanager
     def settled(self) -> Iterator[Duck]:
@@ -55,6 +72,7 @@ class EmulatedBus:
         with self._lock:
             self._pump()
             yield self.duck
+            self.duck.move()
 
     def wait_for_failure(self) -> BodyFault:
         return self._failure.result()
@@ -131,9 +149,12 @@ class EmulatedBus:
             self._received.clear()
 
     def _serve(self, master: int, stop: int) -> None:
-        while stop not in select.select([master, stop], [], [])[0]:
+        while stop not in (ready := select.select([master, stop], [], [], self._idle_s)[0]):
             with self._lock:
-                self._pump()
+                if ready:
+                    self._pump()
+                else:
+                    self.duck.sense()
 
     def _pump(self) -> None:
         if self._master is None:
@@ -142,11 +163,20 @@ class EmulatedBus:
             while chunk := os.read(self._master, 4096):
                 self._received += chunk
         (baud,) = _TERMIOS2.unpack(fcntl.ioctl(self._master, _TCGETS2, bytes(_TERMIOS2.size)))
+        arrived = time.monotonic()
         for request in packets.take_requests(self._received):
             try:
                 reply = b"" if self._failure.done() else self.responder.answer(request, baud)
             except BodyFault as fault:
                 self._failure.set_result(fault)
                 return
+            if self._wire_time and baud:
+                self._take_wire_time(arrived, request.size + len(reply), baud, wait=bool(reply))
             with contextlib.suppress(BlockingIOError):  # as on a wire, what nobody reads is lost
                 os.write(self._master, reply)
+
+    def _take_wire_time(self, start: float, size: int, baud: int, wait: bool) -> None:
+        busy_s = size * _BITS_PER_BYTE / baud + self.responder.return_delay_s
+        self._wire_free_at = max(self._wire_free_at, start) + busy_s
+        if wait:
+            time.sleep(max(0, self._wire_free_at - time.monotonic()))

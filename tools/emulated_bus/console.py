@@ -5,70 +5,108 @@ import struct
 
 from duckboard import robot
 from tools.emulated_bus.bus import EmulatedBus
-from tools.emulated_bus.devices import REGISTERS
+from tools.emulated_bus.duck import Duck
+from tools.emulated_bus.mechanical_faults import inject_mechanical
+from tools.emulated_bus.registers import REGISTERS
 from tools.emulated_bus.responder import Spoil
+from tools.emulated_bus.words import device_id, number, servo_id
 
 FAULTS = """\
 unplug ID, plug ID             a device falls silent, or returns with torque off
 checksum|partial|late ID [N]   the next N sync reads, or all, go wrong at that device
 mend                           reads work again
+loss ID PERCENT                that device misses this share of all packets
+cable ID PERCENT               so do those behind it in its limb
 freeze, thaw                   the IMU repeats its last block, or moves again
-battery VOLTS                  the supply of every servo
+tilt DEGREES [ROLL]            the IMU is mounted nose down, and right side down, by this much
+battery VOLTS, sag OHMS        the supply, and the volts that it loses for each ampere
 overload ID                    latches until that servo is rebooted
-set ID REGISTER VALUE          as in `set 23 homing_offset 0` or `set 10 firmware 45`
+heat ID CELSIUS                at 70 it latches too
+horn ID RAD                    the servo reads this much more than its joint's angle
+swap ID ID                     those two servos exchange their ids
+set ID|all REGISTER VALUE      as in `set 23 drive_mode 1` or `set all firmware 4`
 new ID                         swap that servo for a factory-fresh one
-vanish, return                 the port goes away, or comes back"""
+vanish, return                 the port goes away, or comes back
+With --body twin:
+lift, put_down                 the trunk is held in the air, or stood on the floor
+tip DEGREES [ROLL]             the lifted trunk is tipped nose down, and right side down
+stuck ID, free ID              the joint is jammed, or turns again
+weak ID SHARE                  the share of its torque that remains, 0 to 1
+loose ID                       its horn comes off
+hand ID [RAD]                  a hand turns the limp joint and back, or holds it at that angle
+pose zero|home, hand off       hands hold every limp joint in that pose, or let go"""
+
+_MECHANICAL = ("lift", "put_down", "tip", "stuck", "free", "weak", "loose", "hand", "pose")
 
 
 def inject(bus: EmulatedBus, line: str) -> None:
     """Raises ValueError, having changed nothing, for a line that is not one of FAULTS."""
-    match line.lower().split():
+    match words := line.lower().split():
         case []:
             pass
         case ["unplug", device]:
-            bus.unplug(_device(device))
+            bus.unplug(device_id(device))
         case ["plug", device]:
-            bus.plug(_device(device))
+            bus.plug(device_id(device))
         case [("checksum" | "partial" | "late") as how, device, *times] if len(times) < 2:
-            bus.spoil_reads(Spoil(how), _device(device), int(times[0]) if times else math.inf)
+            bus.spoil_reads(Spoil(how), device_id(device), int(times[0]) if times else math.inf)
         case ["mend"]:
             bus.mend_reads()
         case [("freeze" | "thaw") as verb]:
             bus.freeze_imu(verb == "freeze")
         case ["battery", volts]:
-            if not 0 <= float(volts) <= 20:
-                raise ValueError("expected 0 to 20 volts")
-            bus.set_battery(float(volts))
+            bus.set_battery(number(volts, 0, 20, "volts"))
         case ["overload", servo]:
-            bus.overload(_servo(servo))
-        case ["set", servo, name, value]:
-            _set(bus, _servo(servo), name, int(value))
+            bus.overload(servo_id(servo))
         case ["new", servo]:
-            bus.fit_new_servo(_servo(servo))
+            bus.fit_new_servo(servo_id(servo))
         case ["vanish"]:
             bus.remove_port()
         case ["return"]:
             bus.restore_port()
         case _:
+            with bus.settled() as duck:
+                _change(duck, words)
+
+
+def _change(duck: Duck, words: list[str]) -> None:
+    match words:
+        case [("loss" | "cable") as verb, device, percent]:
+            first, share = device_id(device), number(percent, 0, 100, "per cent") / 100
+            for each in duck.devices:
+                if each == first or (
+                    verb == "cable" and each > first and each // 10 == first // 10
+                ):
+                    duck.devices[each].loss = share
+        case ["tilt", pitch, *roll] if len(roll) < 2:
+            angles = [number(word, -180, 180, "degrees") for word in (*(roll or ["0"]), pitch)]
+            duck.imu.tilt = math.radians(angles[0]), math.radians(angles[1])
+        case ["sag", ohms]:
+            duck.battery_ohms = number(ohms, 0, 10, "ohms")
+            duck.set_battery(duck.volts)
+        case ["heat", servo, celsius]:
+            duck.servos[servo_id(servo)].heat(round(number(celsius, 0, 120, "degrees")))
+        case ["horn", servo, angle]:
+            duck.servos[servo_id(servo)].horn_error = number(angle, -3.2, 3.2, "rad")
+        case ["swap", one, other]:
+            a, b = duck.servos[servo_id(one)], duck.servos[servo_id(other)]
+            a["id"], b["id"] = b["id"], a["id"]
+        case ["set", device, name, value]:
+            _set(duck, robot.SERVO_IDS if device == "all" else (device_id(device),), name, value)
+        case [verb, *_] if verb in _MECHANICAL:
+            inject_mechanical(duck.mechanics, words)
+        case _:
             raise ValueError("no such fault")
 
 
-def _servo(word: str) -> int:
-    if not word.isdecimal() or int(word) not in robot.SERVO_IDS:
-        raise ValueError(f"no servo has id {word}: they are 10-14, 20-24 and 30-34")
-    return int(word)
-
-
-def _device(word: str) -> int:
-    return robot.IMU_ID if word == str(robot.IMU_ID) else _servo(word)
-
-
-def _set(bus: EmulatedBus, servo_id: int, name: str, value: int) -> None:
+def _set(duck: Duck, device_ids: tuple[int, ...], name: str, word: str) -> None:
+    value = int(word)
     if name not in REGISTERS:
         raise ValueError(f"the registers are {', '.join(REGISTERS)}")
     if (allowed := REGISTERS[name].writable) is not None and value not in allowed:
         raise ValueError(f"{name} is from {allowed[0]} to {allowed[-1]}")
     try:
-        bus.set_register(servo_id, name, value)
+        for each in device_ids:
+            duck.devices[each][name] = value
     except struct.error as error:
         raise ValueError(f"{name} cannot hold {value}") from error

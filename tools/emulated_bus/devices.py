@@ -1,63 +1,41 @@
-"""An XL330 and the IMU board, each a control table. Figures are from ROBOTIS's e-Manual."""
+"""An XL330 and the IMU board, each a control table."""
 
 import math
 import struct
-from dataclasses import dataclass
+
+import numpy as np
 
 from duckboard.bodies.body import Floats
+from duckboard.robot.kinematics import from_angles, multiply, rotate
+from tools.emulated_bus.mechanics import Drive
 from tools.emulated_bus.packets import ALERT, Error
+from tools.emulated_bus.registers import BAUDS, GUARD_FIRMWARES, RAM_START, REGISTERS, TABLE_SIZE
 
-BAUDS = (9_600, 57_600, 115_200, 1_000_000, 2_000_000, 3_000_000, 4_000_000)
 INPUT_VOLTAGE_ERROR = 0x01
+OVERHEATING_ERROR = 0x04
 OVERLOAD_ERROR = 0x20
+NOMINAL_VOLTS = 7.4
 
-_TABLE_SIZE = 228
-_RAM_START = 64
+_FAST_SYNC_READ_FIRMWARE = 46
+_CURRENT_MODE, _VELOCITY_MODE, _CURRENT_POSITION_MODE, _PWM_MODE = 0, 1, 5, 16
+_FAR_RAD = 100.0
 _COUNTS_PER_RAD = 4096 / math.tau
 _COUNTS_PER_RAD_S = 60 / math.tau / 0.229
 _GYRO_COUNTS_PER_RAD_S = math.degrees(1) / 0.0175
 
 
-@dataclass(frozen=True)
-class Register:
-    address: int
-    layout: str
-    factory: int = 0
-    writable: range | None = None
-
-
-REGISTERS = {
-    "model": Register(0, "<H", 1200),
-    "firmware": Register(6, "B", 52),
-    "id": Register(7, "B", 1, range(253)),
-    "baud_rate": Register(8, "B", 1, range(len(BAUDS))),
-    "return_delay": Register(9, "B", 250, range(255)),
-    "operating_mode": Register(11, "B", 3),
-    "homing_offset": Register(20, "<i", 0, range(-1_044_479, 1_044_480)),
-    "max_voltage": Register(32, "<H", 70, range(31, 71)),
-    "pwm_slope": Register(62, "B", 140, range(1, 256)),
-    "shutdown": Register(63, "B", 53, range(256)),
-    "torque": Register(64, "B", 0, range(2)),
-    "hardware_error": Register(70, "B"),
-    "d_gain": Register(80, "<H", 0, range(16_384)),
-    "i_gain": Register(82, "<H", 0, range(16_384)),
-    "p_gain": Register(84, "<H", 400, range(16_384)),
-    "goal": Register(116, "<i", 0, range(4096)),
-    "current": Register(126, "<h"),
-    "velocity": Register(128, "<i"),
-    "position": Register(132, "<i"),
-    "voltage": Register(144, "<H"),
-    "temperature": Register(146, "B", 32),
-}
 _NAMES = {register.address: name for name, register in REGISTERS.items()}
+_RAM = [_NAMES[address] for address in _NAMES if RAM_START <= address < REGISTERS["goal"].address]
 
 
 class Device:
     """Registers are read and set by name, as in `servo["torque"]`, with no check."""
 
     def __init__(self) -> None:
-        self.table = bytearray(_TABLE_SIZE)
+        self.table = bytearray(TABLE_SIZE)
         self.plugged = True
+        self.loss = 0.0
+        """The share of packets that it does not hear."""
 
     def __getitem__(self, name: str) -> int:
         register = REGISTERS[name]
@@ -71,6 +49,10 @@ class Device:
     @property
     def alert(self) -> int:
         return ALERT if self["hardware_error"] else 0
+
+    @property
+    def has_fast_sync_read(self) -> bool:
+        return self["firmware"] >= _FAST_SYNC_READ_FIRMWARE
 
     def hears(self, baud: int) -> bool:
         return self.plugged and BAUDS[self["baud_rate"]] == baud
@@ -93,24 +75,48 @@ class Servo(Device):
     def __init__(self, horn_offset: int, volts: float) -> None:
         super().__init__()
         self.horn_offset = horn_offset
+        self.horn_error = 0.0
+        """What it reads, less its joint's true angle."""
         self.angle = 0.0
         for name, register in REGISTERS.items():
             self[name] = register.factory
         self.supply(volts)
 
     @property
-    def goal_angle(self) -> float:
-        return (self["goal"] - self._shift) / _COUNTS_PER_RAD - math.pi
+    def has_fast_sync_read(self) -> bool:
+        return super().has_fast_sync_read or self["firmware"] in GUARD_FIRMWARES
 
     @property
-    def _shift(self) -> int:
-        return self["homing_offset"] - self.horn_offset
+    def _zero(self) -> int:
+        return 2048 + self["homing_offset"] - self._direction * self.horn_offset
+
+    @property
+    def _direction(self) -> int:
+        return -1 if self["drive_mode"] & 1 else 1
+
+    def drive(self) -> Drive | None:
+        mode = self["operating_mode"]
+        if not (self.plugged and self["torque"]) or mode == _VELOCITY_MODE:
+            return None
+        goal = self._direction * (self["goal"] - self._zero) / _COUNTS_PER_RAD - self.horn_error
+        supply = self["voltage"] / 10 / NOMINAL_VOLTS
+        effort = supply * min(abs(self["goal_pwm"]), self["pwm_limit"]) / 885
+        if self["firmware"] in GUARD_FIRMWARES or mode in (_CURRENT_MODE, _CURRENT_POSITION_MODE):
+            effort = min(effort, min(abs(self["goal_current"]), self["current_limit"]) / 1750)
+        if mode in (_CURRENT_MODE, _PWM_MODE):
+            goal = _FAR_RAD
+        return Drive(goal, self["p_gain"], supply, effort)
 
     def sense(self, angle: float, velocity: float, current_ma: float) -> None:
-        self.angle = angle
-        position = round((angle + math.pi) * _COUNTS_PER_RAD) + self._shift
-        motion = round(current_ma), round(velocity * _COUNTS_PER_RAD_S), position
+        self.angle, sign = angle, self._direction
+        position = round(sign * (angle + self.horn_error) * _COUNTS_PER_RAD) + self._zero
+        motion = round(sign * current_ma), round(sign * velocity * _COUNTS_PER_RAD_S), position
         struct.pack_into("<hii", self.table, REGISTERS["current"].address, *motion)
+
+    def heat(self, celsius: int) -> None:
+        self["temperature"] = celsius
+        if celsius >= self["temperature_limit"]:
+            self.latch(OVERHEATING_ERROR)
 
     def supply(self, volts: float) -> None:
         self["voltage"] = round(volts * 10)
@@ -123,8 +129,9 @@ class Servo(Device):
             self["torque"] = 0
 
     def restart(self) -> None:
-        for name in ("torque", "hardware_error", "d_gain", "i_gain", "p_gain"):
+        for name in _RAM:
             self[name] = REGISTERS[name].factory
+        self["goal_pwm"], self["goal_current"] = self["pwm_limit"], self["current_limit"]
         self.sense(self.angle, 0, 0)
         self["goal"] = self["position"]
         self.supply(self["voltage"] / 10)
@@ -135,6 +142,10 @@ class Servo(Device):
             name = _NAMES.get(address + offset)
             if name is None or (allowed := REGISTERS[name].writable) is None:
                 return Error.ACCESS
+            if (only := REGISTERS[name].firmwares) and self["firmware"] not in only:
+                return Error.ACCESS
+            if name == "goal":
+                allowed = range(self["min_position"], self["max_position"] + 1)
             layout = REGISTERS[name].layout
             if offset + struct.calcsize(layout) > len(data):
                 return Error.DATA_LENGTH
@@ -142,7 +153,7 @@ class Servo(Device):
             if values[name] not in allowed:
                 return Error.DATA_LIMIT if name == "goal" else Error.DATA_RANGE
             offset += struct.calcsize(layout)
-        if address < _RAM_START and self["torque"]:
+        if address < RAM_START and self["torque"]:
             return Error.ACCESS
         if values.get("torque") and self["hardware_error"] & self["shutdown"]:
             return Error.RESULT_FAIL
@@ -155,6 +166,8 @@ class ImuBoard(Device):
         super().__init__()
         self["id"], self["baud_rate"], self["firmware"] = device_id, 3, 52
         self.frozen = False
+        self.tilt = (0.0, 0.0)
+        """How far it is from level on a level trunk: roll and pitch, in rad."""
         self._turned = board == "zero3"
         self._noise = 0
 
@@ -162,6 +175,10 @@ class ImuBoard(Device):
         """Take the trunk's motion, as the sensor sees it from its mount."""
         if self.frozen:
             return
+        if any(self.tilt):
+            w, x, y, z = tilt = from_angles(*self.tilt)
+            gyro = np.array(rotate((w, -x, -y, -z), tuple(gyro)))
+            quat = np.array(multiply(tuple(quat), tilt))
         rate_x, rate_y, rate_z = (gyro * _GYRO_COUNTS_PER_RAD_S).tolist()
         w, x, y, z = quat.tolist()
         if self._turned:  # the trunk's axes are the sensor's (+z, +y, -x)

@@ -1,10 +1,11 @@
-"""The robot behind the registers: its devices, and a body that gives them something to sense."""
+"""The robot behind the registers: its devices, and mechanics that give them something to sense."""
 
 import numpy as np
 
 from duckboard import robot
-from duckboard.bodies.body import Body, Sample
-from tools.emulated_bus.devices import Device, ImuBoard, Servo
+from duckboard.bodies.body import Sample
+from tools.emulated_bus.devices import NOMINAL_VOLTS, Device, ImuBoard, Servo
+from tools.emulated_bus.mechanics import Mechanics
 
 _KNEE_OFFSETS = {13: -512, 23: -512}
 
@@ -12,19 +13,18 @@ _KNEE_OFFSETS = {13: -512, 23: -512}
 class Duck:
     """`servos` are keyed by the id that each joint should have, whatever its servo has now."""
 
-    def __init__(self, body: Body, board: str) -> None:
-        self.body = body
-        self.volts = 7.4
+    def __init__(self, mechanics: Mechanics, board: str) -> None:
+        self.mechanics = mechanics
+        self.volts = NOMINAL_VOLTS
+        self.battery_ohms = 0.0
         self.imu = ImuBoard(robot.IMU_ID, board)
         self.servos: dict[int, Servo] = {}
         self._sample = Sample()
-        self._applied: tuple[bool, int] | None = None
-        body.connect()
         for servo_id in robot.SERVO_IDS:
             servo = self.servos[servo_id] = Servo(_KNEE_OFFSETS.get(servo_id, 0), self.volts)
             servo["id"], servo["baud_rate"], servo["return_delay"] = servo_id, 3, 0
             servo["homing_offset"] = servo.horn_offset
-            servo["pwm_slope"], servo["shutdown"] = 255, 52
+            servo["pwm_slope"], servo["shutdown"], servo["current_limit"] = 255, 52, 1000
         self.sense()
         for servo in self.servos.values():
             servo.restart()
@@ -41,25 +41,22 @@ class Duck:
 
     def set_battery(self, volts: float) -> None:
         self.volts = volts
-        for servo in self.servos.values():
-            servo.supply(volts)
+        self._supply()
 
     def sense(self) -> None:
         sample = self._sample
-        self.body.read(sample)
+        self.mechanics.read(sample)
         self.imu.sense(sample.gyro, sample.quat)
         joints = np.stack([sample.positions, sample.velocities, sample.currents_ma], 1).tolist()
         for servo, motion in zip(self.servos.values(), joints, strict=True):
             servo.sense(*motion)
+        if self.battery_ohms:
+            self._supply()
 
-    def move(self) -> None:
-        """A body has one torque switch and one gain, so a lone limp joint is left where it is."""
-        servos = self.servos.values()
-        driven = [servo for servo in servos if servo.plugged and servo["torque"]]
-        wanted = bool(driven), driven[0]["p_gain"] if driven else 0
-        if wanted != self._applied:
-            self.body.set_torque(wanted[0])
-            self.body.set_gain(wanted[1])
-            self._applied = wanted
-        targets = [servo.goal_angle if servo in driven else servo.angle for servo in servos]
-        self.body.write(np.array(targets))
+    def move(self, goals_written: bool = False) -> None:
+        self.mechanics.drive([servo.drive() for servo in self.servos.values()], goals_written)
+
+    def _supply(self) -> None:
+        amps = float(np.abs(self._sample.currents_ma).sum()) / 1000
+        for servo in self.servos.values():
+            servo.supply(max(0, self.volts - self.battery_ohms * amps))

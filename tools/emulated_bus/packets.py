@@ -42,6 +42,11 @@ class Packet:
     instruction: int
     params: bytes
 
+    @property
+    def size(self) -> int:
+        """On the wire, with its instruction and checksum, and before stuffing."""
+        return _PREFIX.size + 3 + len(self.params)
+
 
 def _crc_of_byte(byte: int) -> int:
     value = byte << 8

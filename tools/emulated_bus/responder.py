@@ -1,17 +1,18 @@
 """What the devices say to each request, and the ways in which that can be spoiled."""
 
 import math
+import random
 import struct
 from collections import deque
 from dataclasses import dataclass
 from enum import StrEnum
 
 from tools.emulated_bus import packets
-from tools.emulated_bus.devices import REGISTERS, Device
+from tools.emulated_bus.devices import Device
 from tools.emulated_bus.duck import Duck
 from tools.emulated_bus.packets import BROADCAST, Error, Instruction, Packet
+from tools.emulated_bus.registers import REGISTERS
 
-_FAST_SYNC_READ_FIRMWARE = 46
 _SPAN = struct.Struct("<HH")  # address, size
 _MOTION = range(124, 136)
 
@@ -44,13 +45,17 @@ class Responder:
         self.spoiled: SpoiledReads | None = None
         self.requests: deque[Packet] = deque(maxlen=10_000)
         self.writes: deque[Written] = deque(maxlen=100_000)
+        self.return_delay_s = 0.0
+        """How long the devices waited, in all, before their parts of the last answer."""
         self._held_back = b""
+        self._chance = random.Random(0)
 
     def answer(self, request: Packet, baud: int) -> bytes:
         self.requests.append(request)
+        self.return_delay_s = 0.0
         listeners: dict[int, list[Device]] = {}
         for device in self.duck.devices.values():
-            if device.hears(baud):
+            if device.hears(baud) and not (device.loss and self._chance.random() < device.loss):
                 listeners.setdefault(device["id"], []).append(device)
         if request.instruction == Instruction.SYNC_WRITE:
             self._sync_write(request.params, listeners)
@@ -73,6 +78,7 @@ class Responder:
         if request.instruction == Instruction.PING:
             data = struct.pack("<HB", device["model"], device["firmware"])
         elif request.instruction == Instruction.READ and len(params) == _SPAN.size:
+            self._before_read(*_SPAN.unpack(params))
             error, data = device.read(*_SPAN.unpack(params))
         elif request.instruction == Instruction.WRITE and len(params) > 2:
             address = int.from_bytes(params[:2], "little")
@@ -80,8 +86,10 @@ class Responder:
             self._after_write(address)
         elif request.instruction == Instruction.REBOOT:
             device.restart()
+            self.duck.move()
         else:
             error = Error.INSTRUCTION
+        self._wait_for([device])
         return packets.status(device_id, error | device.alert, data)
 
     def _write(self, device: Device, address: int, data: bytes) -> Error:
@@ -89,8 +97,14 @@ class Responder:
         return device.write(address, data)
 
     def _after_write(self, address: int) -> None:
-        if address == REGISTERS["goal"].address:
-            self.duck.move()
+        self.duck.move(goals_written=address == REGISTERS["goal"].address)
+
+    def _before_read(self, address: int, size: int) -> None:
+        if address < _MOTION.stop and address + size > _MOTION.start:
+            self.duck.sense()
+
+    def _wait_for(self, devices: list[Device]) -> None:
+        self.return_delay_s += sum(2e-6 * device["return_delay"] for device in devices)
 
     def _sync_write(self, params: bytes, listeners: dict[int, list[Device]]) -> None:
         if len(params) < _SPAN.size:
@@ -107,17 +121,17 @@ class Responder:
         address, size = _SPAN.unpack_from(request.params)
         ids = list(request.params[_SPAN.size :])
         fast = request.instruction == Instruction.FAST_SYNC_READ
-        if address < _MOTION.stop and address + size > _MOTION.start:
-            self.duck.sense()
+        self._before_read(address, size)
         answers = []
         for device_id in ids:  # each waits for the one before it, so silence ends the reply
             devices = listeners.get(device_id)
-            if not devices or (fast and devices[0]["firmware"] < _FAST_SYNC_READ_FIRMWARE):
+            if not devices or (fast and not devices[0].has_fast_sync_read):
                 break
             error, data = devices[0].read(address, size)
             if fast and len(data) != size:
                 break
             answers.append((device_id, error, data))
+        self._wait_for([listeners[answer[0]][0] for answer in answers[: 1 if fast else None]])
         if fast:
             parts = packets.fast_status(answers, len(ids), size) if answers else []
         else:

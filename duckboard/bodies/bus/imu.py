@@ -7,8 +7,8 @@ import math
 import struct
 
 from duckboard import robot
-
-Quaternion = tuple[float, float, float, float]
+from duckboard.robot.kinematics import from_angles, multiply, rotate
+from duckboard.robot.links import IDENTITY, Quat
 
 BLOCK = struct.Struct("<3h3e")
 GYRO_RAD_S_PER_COUNT = math.radians(0.0175)
@@ -17,20 +17,24 @@ MAX_SQUARES = 1.02
 READY_AFTER = 25
 FROZEN_AFTER = 25
 
-# Every mount turns about y alone, so each is the (w, y) of its quaternion.
 _MOUNTS = {
-    "zero3": (math.sqrt(0.5), math.sqrt(0.5)),
-    "beta": (1.0, 0.0),
-    "face-board-v1": (1.0, 0.0),
+    "zero3": from_angles(pitch=math.pi / 2),
+    "beta": IDENTITY,
+    "face-board-v1": IDENTITY,
 }
 
 
 class Imu:
-    def __init__(self, board: str) -> None:
-        self._mount = w, y = _MOUNTS[board]
-        self._gyro_turn = (w * w - y * y) * GYRO_RAD_S_PER_COUNT, 2 * w * y * GYRO_RAD_S_PER_COUNT
+    def __init__(self, board: str, roll_deg: float = 0.0, pitch_deg: float = 0.0) -> None:
+        """The angles are what this board reads on a level trunk, and are taken off."""
+        tilt = from_angles(math.radians(roll_deg), math.radians(pitch_deg))
+        w, x, y, z = mount = multiply(tilt, _MOUNTS[board])
+        self._unmount = w, -x, -y, -z
+        count = GYRO_RAD_S_PER_COUNT
+        axes = (count, 0.0, 0.0), (0.0, count, 0.0), (0.0, 0.0, count)
+        self._gyro_axes = tuple(part for axis in axes for part in rotate(mount, axis))
         self._block = b""
-        self._quat: Quaternion = (1.0, 0.0, 0.0, 0.0)
+        self._quat: Quat = IDENTITY
         self._older = self._old = (0.0, 0.0, 0.0, *robot.UPRIGHT_GRAVITY)
         self._valid = 0
         self._invalid_run = 0
@@ -60,11 +64,11 @@ class Imu:
         rate_x, rate_y, rate_z, x, y, z = BLOCK.unpack(block)
         self._orient(x, y, z)
         w, x, y, z = self._quat
-        cos, sin = self._gyro_turn
+        xx, xy, xz, yx, yy, yz, zx, zy, zz = self._gyro_axes
         new = (
-            cos * rate_x + sin * rate_z,
-            GYRO_RAD_S_PER_COUNT * rate_y,
-            cos * rate_z - sin * rate_x,
+            xx * rate_x + yx * rate_y + zx * rate_z,
+            xy * rate_x + yy * rate_y + zy * rate_z,
+            xz * rate_x + yz * rate_y + zz * rate_z,
             2 * (w * y - x * z),
             -2 * (w * x + y * z),
             2 * (x * x + y * y) - 1,
@@ -89,8 +93,7 @@ class Imu:
             w, x, y, z = 0.0, x / norm, y / norm, z / norm
         else:
             w = math.sqrt(1 - squares)
-        cos, sin = self._mount
-        self._quat = w * cos + y * sin, x * cos + z * sin, y * cos - w * sin, z * cos - x * sin
+        self._quat = multiply((w, x, y, z), self._unmount)
 
 
 def _median(a: float, b: float, c: float) -> float:

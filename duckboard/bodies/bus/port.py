@@ -14,6 +14,7 @@ from duckboard import robot
 from duckboard.bodies.body import BodyFault
 from duckboard.bodies.bus import xl330
 from duckboard.bodies.bus.holders import is_pseudo_terminal, port_holders
+from duckboard.bodies.bus.servo import Servo
 from duckboard.errors import InstallationFault
 
 TIMEOUT_S = 0.03
@@ -41,6 +42,8 @@ class ReplyFault(BodyFault):
     """The port works, but a reply was absent or wrong."""
 
     code = "reply"
+    device_id: int | None = None
+    """The device at which the reply went wrong, where that is known."""
 
     @property
     def silent(self) -> bool:
@@ -108,6 +111,13 @@ class BusPort:
             return False
         return True
 
+    def use_fast_sync_read(self, fast: bool) -> None:
+        self._call(None, "set_fast_sync_read", fast)
+
+    def scan(self) -> dict[int, int]:
+        """The model number of each id that answers a broadcast ping."""
+        return dict(self._call(None, "broadcast_scan"))
+
     def ping(self, device_id: int) -> bool:
         return bool(self._call(device_id, "ping", device_id))
 
@@ -135,7 +145,11 @@ class BusPort:
 
     def write_all(self, address: int, data: bytes) -> None:
         """One packet to every servo, so that a silent one keeps it from no other."""
-        self._call(None, "sync_write_raw_data", _SERVOS, address, [list(data)] * len(_SERVOS))
+        self.write_each(_SERVOS, address, data)
+
+    def write_each(self, ids: list[int], address: int, data: bytes) -> None:
+        """One packet, which no servo answers."""
+        self._call(None, "sync_write_raw_data", ids, address, [list(data)] * len(ids))
 
     def write_goals(self, angles: Sequence[float]) -> None:
         self._call(None, "sync_write_goal_position", _SERVOS, angles)
@@ -175,9 +189,11 @@ class BusPort:
             message = f"a bad checksum in the reply from {device}"
         else:
             message = "a late or garbled reply on the servo bus"
-        return ReplyFault(
+        fault = ReplyFault(
             message, expected=f"a valid reply within {limit}", found=cause, fix=CHECK_CABLES
         )
+        fault.device_id = device_id
+        return fault
 
     def _lost(self, cause: str) -> PortFault:
         return PortFault(
@@ -197,11 +213,11 @@ class BusPort:
         )
 
 
-def read_servo(wire: BusPort, servo_id: int, baud: int = xl330.BAUD) -> xl330.Servo:
+def read_servo(wire: BusPort, servo_id: int, baud: int = xl330.BAUD) -> Servo:
     """Asks twice, since a healthy bus loses several packets a minute."""
     with contextlib.suppress(ReplyFault):
-        return xl330.Servo(servo_id, baud, wire.read(servo_id, 0, xl330.Servo.TABLE_SIZE))
-    return xl330.Servo(servo_id, baud, wire.read(servo_id, 0, xl330.Servo.TABLE_SIZE))
+        return Servo(servo_id, baud, wire.read(servo_id, 0, Servo.TABLE_SIZE))
+    return Servo(servo_id, baud, wire.read(servo_id, 0, Servo.TABLE_SIZE))
 
 
 def reboot_servos(wire: BusPort, servo_ids: Sequence[int]) -> None:

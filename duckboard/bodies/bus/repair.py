@@ -3,17 +3,19 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from duckboard import robot
 from duckboard.bodies.body import BodyFault
 from duckboard.bodies.bus import xl330
+from duckboard.bodies.bus.guard import ImpactGuard
 from duckboard.bodies.bus.port import BusPort, ReplyFault, read_servo, reboot_servos
+from duckboard.bodies.bus.servo import Servo, Setting
 from duckboard.bodies.bus.survey import Survey
-from duckboard.bodies.bus.xl330 import Servo, Setting
 
 # A servo acknowledges a write before its EEPROM has it.
 EEPROM_SETTLE_S = 0.02
+SPARE_ID = 250
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,39 @@ class Repair:
         yield f"reboot, to clear {errors}" if errors else "reboot"
 
 
-def plan_fix(found: Survey) -> list[Repair]:
+def plan_fix(found: Survey, guard: ImpactGuard | None, keep_trims: bool = True) -> list[Repair]:
+    """Servos whose ids look swapped are left alone: their offsets are the only sign of it."""
+    swapped = {servo_id for pair in found.swapped_with_knees for servo_id in pair}
     return [
         Repair(servo, servo.id, changes)
         for servo in found.servos.values()
-        if (changes := servo.changes_to_be(servo.id))
+        if servo.id not in swapped and (changes := servo.changes_to_be(servo.id, guard, keep_trims))
     ]
+
+
+def plan_swap(
+    found: Survey, spare: Servo | None, servo_ids: tuple[int, int], guard: ImpactGuard | None
+) -> list[Repair]:
+    """Three changes of id, by way of SPARE_ID. A swap that was cut short has fewer left."""
+    low, high = sorted(servo_ids)
+
+    def renumber(servo: Servo, servo_id: int) -> Repair:
+        return Repair(servo, servo_id, servo.changes_to_be(servo_id, guard))
+
+    match found.servos.get(low), found.servos.get(high), spare:
+        case Servo() as first, Servo() as second, None:
+            parked = replace(first, id=SPARE_ID)
+            return [Repair(first, SPARE_ID), renumber(second, low), renumber(parked, high)]
+        case None, Servo() as second, Servo() as parked:
+            return [renumber(second, low), renumber(parked, high)]
+        case Servo(), None, Servo() as parked:
+            return [renumber(parked, high)]
+    raise found.missing_fault() or BodyFault(
+        f"a swap needs id {SPARE_ID} for a moment, and a servo has it",
+        expected=f"no answer from id {SPARE_ID}",
+        found="a servo",
+        fix="unplug that servo",
+    )
 
 
 def plan_reboot(found: Survey, servo_ids: tuple[int, ...]) -> list[Repair]:
@@ -56,7 +85,7 @@ def plan_reboot(found: Survey, servo_ids: tuple[int, ...]) -> list[Repair]:
     ]
 
 
-def plan_adoption(found: Survey, servo_id: int) -> list[Repair]:
+def plan_adoption(found: Survey, servo_id: int, guard: ImpactGuard | None) -> list[Repair]:
     name = robot.device_name(servo_id)
     if servo_id in found.servos or servo_id in found.garbled:
         raise BodyFault(
@@ -72,7 +101,9 @@ def plan_adoption(found: Survey, servo_id: int) -> list[Repair]:
             found="no valid reply from that id",
             fix="check its cable and the power; connect new servos one at a time",
         )
-    return [Repair(found.fresh, servo_id, found.fresh.changes_to_be(servo_id))]
+    return [
+        Repair(found.fresh, servo_id, found.fresh.changes_to_be(servo_id, guard, keep_trim=False))
+    ]
 
 
 def carry_out(wire: BusPort, repair: Repair) -> None:
@@ -88,7 +119,8 @@ def carry_out(wire: BusPort, repair: Repair) -> None:
     if repair.final_id != servo.id:
         _store(wire, servo.id, xl330.ID, bytes([repair.final_id]))
     reboot_servos(wire, [repair.final_id])
-    _verify(repair, read_servo(wire, repair.final_id, baud))
+    if repair.final_id != SPARE_ID:  # its settings come with its next id
+        _verify(repair, read_servo(wire, repair.final_id, baud))
 
 
 def _store(wire: BusPort, servo_id: int, address: int, data: bytes) -> None:

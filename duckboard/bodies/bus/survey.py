@@ -6,12 +6,18 @@ from dataclasses import dataclass, replace
 
 from duckboard import robot
 from duckboard.bodies.body import BodyFault, WrongSetting
-from duckboard.bodies.bus import xl330
+from duckboard.bodies.bus import guard, imu, xl330
+from duckboard.bodies.bus.guard import ImpactGuard
 from duckboard.bodies.bus.port import CHECK_CABLES, BusPort, ReplyFault, read_servo
-from duckboard.bodies.bus.xl330 import Servo
+from duckboard.bodies.bus.servo import KNEES, Need, Servo
 
 # With no tick to keep, wait longer before calling a servo silent.
 SLOW_TIMEOUT_S = 0.1
+_FAST_READ_TRIES = 5
+
+
+class OldFirmware(BodyFault):
+    code = "body.old_firmware"
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,30 @@ class Survey:
     @property
     def wrong_settings(self) -> tuple[WrongSetting, ...]:
         return tuple(wrong for servo in self.servos.values() for wrong in servo.wrong_settings)
+
+    def differences(self, need: Need, guard: ImpactGuard | None) -> tuple[WrongSetting, ...]:
+        servos = self.servos.values()
+        return tuple(wrong for servo in servos for wrong in servo.differences(need, guard))
+
+    @property
+    def swapped_with_knees(self) -> tuple[tuple[int, int], ...]:
+        """A knee's offset stays in its servo, so under another id it betrays a swap."""
+        plain = [i for i in KNEES if i in self.servos and not self.servos[i].set_up_as_knee]
+        strays = [i for i, servo in self.servos.items() if i not in KNEES and servo.set_up_as_knee]
+        return tuple((knee, stray) for knee in plain for stray in strays)
+
+    def swap_fault(self) -> BodyFault | None:
+        if not (pairs := self.swapped_with_knees):
+            return None
+        knees = ", ".join(dict.fromkeys(robot.device_name(knee) for knee, _ in pairs))
+        strays = ", ".join(dict.fromkeys(robot.device_name(stray) for _, stray in pairs))
+        swap = f"run `duckboard servo swap {pairs[0][0]} {pairs[0][1]}`"
+        return BodyFault(
+            f"the ids of {knees} and {strays} look swapped",
+            expected=f"a knee's homing offset in {knees}",
+            found=f"it in {strays}",
+            fix=swap if len(pairs) == 1 else "run `duckboard selftest` to learn which is which",
+        )
 
     def missing_fault(self) -> BodyFault | None:
         if not self.missing:
@@ -59,11 +89,11 @@ class Survey:
         old = ", ".join(
             f"{robot.device_name(servo.id)} has firmware {servo.firmware}"
             for servo in self.servos.values()
-            if servo.firmware < needed
+            if servo.firmware < needed and servo.firmware not in guard.FIRMWARES
         )
         if not old:
             return None
-        return BodyFault(
+        return OldFirmware(
             f"{old}, and a fast sync read needs {needed}: set `fast_sync_read = false` under [bus]",
             expected=f"firmware {needed} or later on every servo",
             found=old,
@@ -73,7 +103,7 @@ class Survey:
 
 def roll_call(wire: BusPort) -> Survey:
     """Hear from the robot's own ids, at the bus's own speed."""
-    imu = wire.ping(robot.IMU_ID) or wire.ping(robot.IMU_ID)
+    has_imu = wire.ping(robot.IMU_ID) or wire.ping(robot.IMU_ID)
     servos, garbled = {}, []
     for servo_id in robot.SERVO_IDS:
         try:
@@ -81,7 +111,32 @@ def roll_call(wire: BusPort) -> Survey:
         except ReplyFault as fault:
             if not fault.silent:
                 garbled.append(servo_id)
-    return Survey(servos, imu, tuple(garbled))
+    return Survey(servos, has_imu, tuple(garbled))
+
+
+def imu_fast_read_fault(wire: BusPort) -> BodyFault | None:
+    """The IMU board's version tells nothing of this, so it is asked in both ways."""
+
+    def answers(fast: bool) -> bool:
+        wire.use_fast_sync_read(fast)
+        try:
+            wire.sync_read([robot.IMU_ID], xl330.PRESENT_PWM, imu.BLOCK.size)
+        except ReplyFault as fault:
+            return not (fault.silent and fault.device_id in (robot.IMU_ID, None))
+        return True
+
+    # A bad cable loses both kinds alike, and would hardly lose only one so many times.
+    lacks_it = all(not answers(fast=True) and answers(fast=False) for _ in range(_FAST_READ_TRIES))
+    wire.use_fast_sync_read(wire.fast_sync_read)
+    if not lacks_it:
+        return None
+    setting = "set `fast_sync_read = false` under [bus]"
+    return OldFirmware(
+        f"the IMU board answers a plain sync read, but not a fast one: {setting}",
+        expected="firmware with fast sync read on the IMU board",
+        found="no answer to a fast sync read",
+        fix=f"{setting} and restart, or update the IMU board's firmware",
+    )
 
 
 def search(wire: BusPort) -> Survey:
@@ -93,13 +148,13 @@ def search(wire: BusPort) -> Survey:
     servos = dict(found.servos)
     if servos:  # on a dead bus the search would only take long
         for servo_id in missing:
-            if stray := _find(wire, servo_id, xl330.OTHER_BAUDS):
+            if stray := find(wire, servo_id, xl330.OTHER_BAUDS):
                 servos[servo_id] = stray
-    fresh = _find(wire, xl330.FACTORY_ID, (xl330.FACTORY_BAUD, xl330.BAUD) * 2)
+    fresh = find(wire, xl330.FACTORY_ID, (xl330.FACTORY_BAUD, xl330.BAUD) * 2)
     return replace(found, servos=servos, fresh=fresh)
 
 
-def _find(wire: BusPort, servo_id: int, bauds: tuple[int, ...]) -> Servo | None:
+def find(wire: BusPort, servo_id: int, bauds: tuple[int, ...]) -> Servo | None:
     try:
         for baud in bauds:
             with contextlib.suppress(ReplyFault):
@@ -108,6 +163,25 @@ def _find(wire: BusPort, servo_id: int, bauds: tuple[int, ...]) -> Servo | None:
         return None
     finally:
         wire.set_baud(xl330.BAUD)
+
+
+@dataclass(frozen=True)
+class Answer:
+    id: int
+    baud: int
+    model: int
+    firmware: int | None
+
+
+def scan(wire: BusPort) -> Iterator[Answer]:
+    """Everything on the bus, whatever its id and its baud rate."""
+    for baud in filter(wire.set_baud, (xl330.BAUD, *xl330.OTHER_BAUDS)):
+        for device_id, model in sorted(wire.scan().items()):
+            firmware = None
+            with contextlib.suppress(ReplyFault):
+                firmware = wire.read(device_id, xl330.FIRMWARE, 1)[0]
+            yield Answer(device_id, baud, model, firmware)
+    wire.set_baud(xl330.BAUD)
 
 
 @contextlib.contextmanager

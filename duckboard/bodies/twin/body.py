@@ -20,6 +20,7 @@ class TwinBody:
     kind = "twin"
     real = False
     pseudo_terminal = False
+    bus_status = None
 
     def __init__(self, twin: Twin | None = None) -> None:
         self.twin = twin or Twin()

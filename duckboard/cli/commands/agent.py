@@ -24,7 +24,7 @@ from duckboard.cli.options import PATH, config_option, policy_dir_option, socket
     envvar="DUCKBOARD_BODY",
     show_default=True,
     show_envvar=True,
-    help="bus, fake or sim:HOST:PORT.",
+    help="bus, twin, fake or sim:HOST:PORT.",
 )
 @click.option("--socket-group", default="robot", show_default=True, help="Who may use the socket.")
 @click.option(
@@ -52,18 +52,22 @@ def command(
     from duckboard.agent.daemon import Agent, Options
     from duckboard.agent.listener import claim_socket
     from duckboard.agent.logs import queued_logging
+    from duckboard.agent.servo_bus import bus_body
+    from duckboard.bodies.body import Body
     from duckboard.bodies.choose import make_body
     from duckboard.config.layers import read_config
 
     config_file = config_file and config_file.absolute()
     config = read_config(config_file)
-    bus, board = config.settings.bus, config.settings.board.version
+    body: Body
     if body_spec == "bus":
         config.require_stock_bus()
-    try:
-        body = make_body(body_spec, port=bus.port, fast_sync_read=bus.fast_sync_read, board=board)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--body") from None
+        body = bus_body(config.settings, state_dir)
+    else:
+        try:
+            body = make_body(body_spec, hz=config.settings.control.hz)
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint="--body") from None
     options = Options(config_file, policy_dir, state_dir.absolute(), allow_joint_order)
     with queued_logging(), claim_socket(socket_path, socket_group) as listener:
         Agent(config, body, gate, options).run(listener)

@@ -1,0 +1,58 @@
+"""Counts each device's lost replies, and finds where along the chains the loss begins."""
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from duckboard import robot
+from duckboard.bodies.bus.port import BusPort, ReplyFault
+
+# Each limb's servos hang from one another, from the trunk outward.
+CHAINS = ((robot.IMU_ID,), robot.SERVO_IDS[:5], robot.SERVO_IDS[5:10], robot.SERVO_IDS[10:])
+DEVICES = tuple(device_id for chain in CHAINS for device_id in chain)
+
+
+@dataclass(frozen=True)
+class BadLink:
+    device_id: int
+    """The first device of its chain that loses replies."""
+    behind: tuple[int, ...]
+    """Those further out that lose replies too."""
+
+    @property
+    def part(self) -> str:
+        name = robot.device_name(self.device_id)
+        chain = next(chain for chain in CHAINS if self.device_id in chain)
+        if self.device_id != chain[-1] and not self.behind:
+            return f"the socket of {name}, or the servo itself: those behind it answer well"
+        return f"the cable into {name}"
+
+
+class LinkCounts:
+    """`recent` has the last `window` outcomes of each device: True for a lost reply."""
+
+    def __init__(self, window: int) -> None:
+        self.recent: dict[int, deque[bool]] = {each: deque(maxlen=window) for each in DEVICES}
+        self.asked = dict.fromkeys(DEVICES, 0)
+        self.lost = dict.fromkeys(DEVICES, 0)
+
+    def ask(self, wire: BusPort, device_id: int) -> None:
+        try:
+            lost = not wire.ping(device_id)
+        except ReplyFault:
+            lost = True
+        self.recent[device_id].append(lost)
+        self.asked[device_id] += 1
+        self.lost[device_id] += lost
+
+    def recent_percent(self) -> dict[int, float]:
+        return {each: 100 * sum(lost) / max(1, len(lost)) for each, lost in self.recent.items()}
+
+    def percent(self) -> dict[int, float]:
+        return {each: 100 * self.lost[each] / max(1, self.asked[each]) for each in DEVICES}
+
+
+def bad_links(loss_percent: Mapping[int, float], most_percent: float) -> list[BadLink]:
+    """A bad cable spoils all that is behind it, so only the first device of a chain is blamed."""
+    chains = ([each for each in chain if loss_percent[each] > most_percent] for chain in CHAINS)
+    return [BadLink(lossy[0], tuple(lossy[1:])) for lossy in chains if lossy]

@@ -1,0 +1,1 @@
+"""`selftest` and `calibrate`: guided work on a robot whose daemon is stopped."""

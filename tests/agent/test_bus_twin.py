@@ -1,0 +1,60 @@
+"""The agent on the emulated bus with the twin behind it, and on the servos of today's robot."""
+
+import pytest
+
+from tests.support.bus import registers, rig_on_twin, written
+from tools.emulated_bus.console import inject
+from tools.emulated_bus.registers import RAM_START
+
+
+def test_the_factorys_robot_starts_healthy_and_walks(tmp_path, shared):
+    config = (shared / "configs/factory_today.toml").read_text()
+    config = config.replace(
+        "[policy]", f'[policy]\nwalk = "{shared}/today/walk.onnx"\nstand = "none"'
+    )
+    with rig_on_twin(tmp_path, config, "set all firmware 4") as (rig, bus):
+        assert rig.health()["healthy"]
+        assert rig.call("duckboard.status")["warnings"] == []
+        rig.enable()
+        rig.tick(250, vx=0.3)
+        twin = bus.duck.mechanics.twin
+        print(f"walked {twin.trunk[0]:.2f} m with {twin.falls} falls")
+        assert (rig.health()["healthy"], twin.falls) == (True, 0)
+        assert twin.trunk[0] > 0.5
+        assert registers(bus, "goal_pwm") == [round(885 * 6 / 7.4)] * 15
+        assert all(write.address >= RAM_START for write in written(bus))
+
+
+@pytest.mark.parametrize(("firmware", "on"), [(4, True), (4, False), (3, True), (52, True)])
+def test_the_guards_switch_is_written_before_torque_and_only_on_firmware_4(tmp_path, firmware, on):
+    config = f"[bus]\nimpact_guard = {str(on).lower()}\n"
+    with rig_on_twin(tmp_path, config, f"set all firmware {firmware}") as (rig, bus):
+        body = rig.body
+        body.set_torque(True)
+        addresses = [write.address for write in written(bus) if write.device_id == 20]
+        assert [each for each in addresses if each in (64, 67)] == [67] * (firmware == 4) + [64]
+        assert registers(bus, "guard_enable") == [on and firmware == 4] * 15
+        assert rig.health()["healthy"]
+        assert bool(body.bus_status.protection_settings) == (on and firmware != 52)
+
+
+def test_the_pwm_limit_follows_the_battery_and_returns_after_a_reboot(tmp_path):
+    with rig_on_twin(tmp_path, "[bus]\nbattery_voltage_based_pwm_limit = true") as (rig, bus):
+        inject(bus, "battery 8.2")
+        for _ in range(100):
+            rig.body.read_vitals()
+        rig.body.reboot([23])
+        assert registers(bus, "goal_pwm") == [round(885 * 6 / 8.2)] * 15
+
+
+def test_a_limit_that_another_run_left_behind_is_lifted(tmp_path):
+    with rig_on_twin(tmp_path, "", "set all goal_pwm 650") as (_, bus):
+        assert registers(bus, "goal_pwm") == [885] * 15
+
+
+def test_a_servo_that_would_spin_degrades_nothing_and_is_never_powered(tmp_path):
+    with rig_on_twin(tmp_path, "", "set 23 operating_mode 16") as (rig, bus):
+        assert rig.health()["healthy"]
+        rig.call("robot.enable", on=True)
+        rig.tick(10)
+        assert not any(write.data[0] for write in written(bus, "torque"))
