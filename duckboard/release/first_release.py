@@ -13,6 +13,7 @@ from duckboard import paths
 from duckboard.config.layers import Config, read_config
 from duckboard.errors import ConfigFault
 from duckboard.files import MIB, UnreadableFile, read_regular
+from duckboard.release import health
 from duckboard.release.contents import Contents, Kind
 from duckboard.release.errors import CannotStart
 from duckboard.release.machine import Machine
@@ -58,8 +59,10 @@ def _obstacles(machine: Machine, config: Config) -> Iterator[str]:
 
 def _firmware(machine: Machine) -> set[int]:
     """From the running agent, or else from the vet book, which robotd keeps too."""
+    snapshot = health.snapshot(machine) if machine.systemd else None
+    if snapshot and (servos := snapshot.health.bus.servos):
+        return {servo.firmware for servo in servos.values()}
     with contextlib.suppress(UnreadableFile, ValueError, LookupError, TypeError, AttributeError):
         motors = json.loads(read_regular(machine.root.locate(_VET_BOOK), 4 * MIB))["motors"]
-        fitted = (motor.get("identity") for motor in motors if not motor.get("retired"))
-        return {int(identity["firmware"]) for identity in fitted if identity}
+        return {int(motor["identity"]["firmware"]) for motor in motors if motor.get("identity")}
     return set()

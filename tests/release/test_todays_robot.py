@@ -10,6 +10,8 @@ from duckboard.release import installer, service, update
 from duckboard.release.contents import Kind
 from duckboard.release.errors import CannotStart
 from duckboard.release.machine import Machine
+from duckboard.release.systemd import Systemd
+from tests.support.robotd import stock_robotd
 
 
 @pytest.fixture
@@ -22,7 +24,7 @@ def updated(root, bundles):
     return machine
 
 
-def equip(root, config="", firmware=46, retired=None):
+def equip(root, config="", firmware=46, retired=()):
     (root / "var/lib/robot/robotd.toml").write_text(config)
     motor = {"id": 10, "identity": {"model": 1200, "firmware": firmware}, "retired": retired}
     (root / "var/lib/robot/vetbook.json").write_text(json.dumps({"schema": 1, "motors": [motor]}))
@@ -33,7 +35,7 @@ def equip(root, config="", firmware=46, retired=None):
     [
         ({"config": '[board]\nversion = "face-board-v1"'}, "the board face-board-v1"),
         ({"config": "[bus]\nimpact_guard = false"}, "impact_guard under"),
-        ({"firmware": 4}, "servo firmware 4"),
+        ({"firmware": 4, "retired": [{}]}, "servo firmware 4"),
     ],
 )
 def test_a_return_to_the_first_release_is_refused_where_it_cannot_start(
@@ -49,12 +51,20 @@ def test_a_return_to_the_first_release_is_refused_where_it_cannot_start(
     assert (store.current, store.previous, store.fallback) == ("0.2.0", "0.1.0", None)
 
 
+def test_the_running_daemon_tells_the_firmware_where_there_is_no_vet_book(updated, socket_path):
+    live = dataclasses.replace(updated, systemd=Systemd(), socket=socket_path)
+    with stock_robotd(socket_path) as daemon:
+        daemon.health["bus"]["servos"] = {"10": {"model": 1200, "firmware": 3}}
+        with pytest.raises(CannotStart, match="firmware 3"):
+            update.roll_back(live, Kind.RELEASE)
+
+
 @pytest.mark.parametrize(
     "robot",
     [
         {"config": '[board]\nversion = "beta"\n[bus]\nport = "/dev/ttyS2"'},
         {"config": "[bus]\nfast_sync_read = false", "firmware": 4},
-        {"firmware": 4, "retired": 1_800_000_000},
+        {"retired": [{"identity": {"model": 1200, "firmware": 4}}]},
     ],
 )
 def test_a_robot_that_the_first_release_can_run_goes_back_to_it(updated, root, robot):
