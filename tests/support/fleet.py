@@ -28,9 +28,14 @@ for python in /usr/bin/python* /usr/local/bin/python*; do
 done
 exec unshare --map-user=1000 --map-group=1000 "$@"
 """
-# Takes sudo's words, and is root as far as a namespace goes.
+# Takes sudo's words, asks for the password as the factory's does, and is root
+# as far as a namespace goes.
 _SUDO = """#!/bin/sh
-while [ "$1" != root ]; do shift; done
+while [ "$1" != root ]; do
+    [ "$1" != -p ] || { printf %s "$2" >&2; read -r password; }
+    shift
+done
+[ "$password" = quack ] || { echo "sudo: a password is required" >&2; exit 1; }
 shift
 exec unshare --map-root-user "$@"
 """
@@ -115,6 +120,7 @@ def running_sshd(folder):
                     "ansible_user": "duck",
                     "ansible_ssh_private_key_file": str(folder / "login"),
                     "ansible_ssh_common_args": f"-o UserKnownHostsFile={folder / 'known_hosts'}",
+                    "ansible_become_password": "quack",
                     "ansible_become_exe": str(folder / "sudo"),
                 }
             finally:

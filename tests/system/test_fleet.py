@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import tarfile
 
 import pytest
 
@@ -11,6 +12,7 @@ from duckboard.policy.synthetic import write_synthetic
 from duckboard.release.contents import Kind, file_digest
 from duckboard.release.keys import read_key, trusted_keys
 from duckboard.release.version_store import VersionStore
+from tests.support.agent import running_agent
 from tests.support.commands import tools
 from tests.support.fleet import PLAYBOOKS, ansible, reserved_port, running_sshd, table_in
 from tests.support.policy_sets import write_set
@@ -181,6 +183,32 @@ def test_the_survey_shows_who_differs(fleet, rollout):
     assert (fleet.folder / "survey/survey.txt").read_text().splitlines() == table
     reports = json.loads((fleet.folder / "survey/survey.json").read_text())
     assert reports["duck4"]["release"] == __version__
+
+
+def test_reports_are_collected_from_each_robot_that_answers(fleet, rollout):
+    done = fleet.play("collect.yml", "--limit", "duck1,duck2", off=["duck1"])
+
+    assert done.returncode == 0
+    assert [line.split()[1] for line in table_in(done.stdout)[1:]] == ["unreachable", "collected"]
+    (report,) = (fleet.folder / "reports").iterdir()
+    assert report.name == "duck2.tar.gz"
+    with tarfile.open(report) as archive:
+        assert any(name.endswith("report.html") for name in archive.getnames())
+
+
+def test_a_live_robot_is_surveyed_and_stopped_and_a_silent_one_fails(fleet, rollout, tmp_path):
+    with running_agent(tmp_path) as agent:
+        agent.enable()
+        health = agent.wait_for(lambda: "motors" in (now := agent.call("robot.health")) and now)
+        survey = fleet.play("survey.yml", "--limit", "duck2", socket=agent.socket)
+        done = fleet.play("stop.yml", "--limit", "duck1,duck2", off=["duck1"], socket=agent.socket)
+        agent.wait_for(lambda: not agent.call("duckboard.status")["enabled"])
+
+    row = dict(zip(*(re.split(r"  +", line) for line in table_in(survey.stdout)[:2]), strict=True))
+    assert row["battery"] == f"{health['battery']['percent']:.0f} %"
+    assert row["heat"] == f"{health['motors']['max_c']:.0f} C"
+    assert done.returncode
+    assert [line.split()[1] for line in table_in(done.stdout)[1:]] == ["FAILED", "stopped"]
 
 
 def test_the_next_run_updates_the_rest_and_a_second_changes_nothing(fleet, rollout):

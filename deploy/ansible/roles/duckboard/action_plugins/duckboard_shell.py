@@ -2,6 +2,7 @@
 
 script   For `sh`.
 files    Sent first, to a folder under `staging`. The script runs there, with them as "$@".
+fetch    A path on the workstation. The script writes "$1", under `staging`, which is saved there.
 json     The script prints a duckboard document. It becomes `document`, and decides `changed`.
 
 A lost connection is a failure with `offline` set, so that a playbook can tell what it means.
@@ -25,6 +26,7 @@ class ActionModule(ActionBase):
             {
                 "script": {"type": "str", "required": True},
                 "files": {"type": "list", "elements": "str", "default": []},
+                "fetch": {"type": "path"},
                 "staging": {"type": "str"},
                 "json": {"type": "bool", "default": False},
             }
@@ -32,19 +34,36 @@ class ActionModule(ActionBase):
         try:
             if args["files"]:
                 done = self._run_beside(args["files"], args["staging"], args["script"])
+            elif args["fetch"]:
+                done = self._run_and_fetch(args["fetch"], args["staging"], args["script"])
             else:
-                done = self._low_level_execute_command(args["script"])
+                done = self._low_level_execute_command(shlex.join(["sh", "-c", args["script"]]))
         except AnsibleConnectionFailure as error:
             return {"failed": True, "offline": True, "msg": _last_line(str(error))}
         return {"offline": False, **_judge(done, args["json"])}
 
-    def _run_beside(self, files, staging, script):
-        # Made by the login user, who is the one that sends files.
+    def _make_folder(self, staging):
+        # Made by the login user, who is the one that sends and fetches files.
         template = shlex.quote(f"{staging}/duckboard.XXXXXX")
         made = self._low_level_execute_command(f"mktemp -d {template}", sudoable=False)
         if made["rc"]:
             raise AnsibleActionFail(f"{_last_line(made['stderr'])}; set duckboard_staging")
-        folder = _last_line(made["stdout"])
+        return _last_line(made["stdout"])
+
+    def _run_and_fetch(self, target, staging, script):
+        folder = self._make_folder(staging)
+        made = f"{folder}/{os.path.basename(target)}"
+        try:
+            done = self._low_level_execute_command(shlex.join(["sh", "-c", script, "sh", made]))
+            if done["rc"] == 0:
+                os.makedirs(os.path.dirname(os.path.abspath(target)), exist_ok=True)
+                self._connection.fetch_file(made, os.path.abspath(target))
+        finally:
+            self._low_level_execute_command(f"rm -rf {shlex.quote(folder)}", sudoable=False)
+        return done
+
+    def _run_beside(self, files, staging, script):
+        folder = self._make_folder(staging)
         sent = [f"{folder}/{os.path.basename(file)}" for file in files]
         clean_up = f"rm -rf {shlex.quote(folder)}"
         try:

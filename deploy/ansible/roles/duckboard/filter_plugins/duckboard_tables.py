@@ -5,6 +5,7 @@ from collections import Counter
 
 _WILL_WALK = {True: "yes", False: "NO", None: "unknown"}
 _COMPARED = ("release", "policy set", "policies", "findings")
+_CONDITION = ("battery", "heat", "falls", "self-test")
 
 
 def outcome_table(outcomes):
@@ -22,14 +23,14 @@ def survey_table(results):
     examined = {name: report for name, report in every.items() if "findings" in report}
     cells = {name: _cells(report) for name, report in examined.items()}
     usual = {column: _usual([row[column] for row in cells.values()]) for column in _COMPARED}
-    rows, notes = [("robot", "walks", *_COMPARED)], []
+    rows, notes = [("robot", "walks", *_CONDITION, *_COMPARED)], []
     for name, report in every.items():
         if name not in examined:
-            rows.append((name, report["state"], *[""] * len(_COMPARED)))
+            rows.append((name, report["state"], *[""] * len(_CONDITION + _COMPARED)))
             notes.append(f"{name}: {report['reason']}")
             continue
         marked = [cells[name][c] + "*" * (cells[name][c] not in usual[c]) for c in _COMPARED]
-        rows.append((name, _WILL_WALK[report["will_walk"]], *marked))
+        rows.append((name, _WILL_WALK[report["will_walk"]], *_condition(report), *marked))
         notes += [f"{name}: {note}" for note in _odd_slots(report, examined.values())]
         notes += [f"{name}: {each['id']}: {each['message']}" for each in _faults(report)]
     legend = "* differs from the most common value"
@@ -51,6 +52,25 @@ def _cells(report):
         "policies": hashlib.sha256(digests).hexdigest()[:8] if _digests(report) else "-",
         "findings": ",".join(sorted({each["id"] for each in _faults(report)})) or "-",
     }
+
+
+def _condition(report):
+    """A dash is what the robot does not know: it has no daemon, no record, or an older release."""
+    percent = _at(report, "health", "battery", "percent")
+    hottest = _at(report, "health", "motors", "max_c")
+    falls = _at(report, "vetbook", "life", "falls")
+    return (
+        "-" if percent is None else f"{percent:.0f} %",
+        "-" if hottest is None else f"{hottest:.0f} C",
+        "-" if falls is None else falls,
+        {True: "passed", False: "FAILED", None: "-"}[_at(report, "selftest", "ok")],
+    )
+
+
+def _at(value, *keys):
+    for key in keys:
+        value = (value or {}).get(key)
+    return value
 
 
 def _digests(report):

@@ -3,7 +3,7 @@
     msg: "{{ duckboard_outcomes | duckboard_outcome_table }}"
   run_once: true
 
-- name: Fail where the update failed
+- name: Fail where a robot failed
   ansible.builtin.fail:
     msg: "{{ duckboard_outcome.detail }}"
   when: duckboard_outcomes[inventory_hostname].state == 'FAILED'

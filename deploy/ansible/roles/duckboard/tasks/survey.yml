@@ -3,7 +3,7 @@
   duckboard_shell:
     script: |
       [ -L {{ duckboard_state }}/current ] || { echo duckboard is not installed >&2; exit 1; }
-      {{ duckboard_program }} doctor {{ duckboard_place }}
+      {{ duckboard_program }} doctor {{ duckboard_place }} {{ duckboard_daemon }}
     json: true
   register: duckboard_examined
   check_mode: false
