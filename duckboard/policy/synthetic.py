@@ -39,7 +39,7 @@ def synthetic_model(
     marked: bool = True,
 ) -> bytes:
     """Dense layers with ELU. In a recurrent model, the first hidden layer is an LSTM."""
-    graph = _Graph(seed)
+    graph = Graph(seed)
     graph.ports([OBSERVATION], [ACTIONS], [1, observation_width], [1, ACTION_WIDTH])
     value, width = OBSERVATION, observation_width
     for index, size in enumerate(hidden):
@@ -50,26 +50,33 @@ def synthetic_model(
             graph.node("Elu", [f"sum{index}"], [value := f"layer{index}"])
         width = size
     graph.dense(value, ACTIONS, width, ACTION_WIDTH, _ACTION_GAIN)
-    metadata = {
-        "joint_names": ",".join(JOINT_ORDER),
-        "default_joint_pos": ",".join(f"{angle:.3f}" for angle in HOME),
-        **({SYNTHETIC_KEY: "true"} if marked else {}),
-    }
-    return encode(
-        (1, _IR_VERSION),
-        (2, "duckboard"),
-        (7, encode(*graph.fields)),
-        (8, encode((2, _OPSET))),
-        *((14, encode((1, key), (2, text))) for key, text in metadata.items()),
-    )
+    return graph.model(marked)
 
 
-class _Graph:
+def integer_option(name: str, value: int) -> bytes:
+    return encode((1, name), (3, value), (20, _INT))
+
+
+class Graph:
     """The fields of a GraphProto, numbered as in onnx.proto."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int = 0) -> None:
         self.fields: list[tuple[int, str | bytes]] = [(2, "synthetic")]
         self._random = random.Random(seed)
+
+    def model(self, marked: bool = True) -> bytes:
+        metadata = {
+            "joint_names": ",".join(JOINT_ORDER),
+            "default_joint_pos": ",".join(f"{angle:.3f}" for angle in HOME),
+            **({SYNTHETIC_KEY: "true"} if marked else {}),
+        }
+        return encode(
+            (1, _IR_VERSION),
+            (2, "duckboard"),
+            (7, encode(*self.fields)),
+            (8, encode((2, _OPSET))),
+            *((14, encode((1, key), (2, text))) for key, text in metadata.items()),
+        )
 
     def ports(
         self, inputs: Sequence[str], outputs: Sequence[str], shape: list[int], out_shape: list[int]
@@ -98,13 +105,16 @@ class _Graph:
             "LSTM",
             ["sequence", gates, loop, "", "", *STATE_INPUTS],
             ["", *STATE_OUTPUTS],
-            encode((1, "hidden_size"), (3, size), (20, _INT)),
+            integer_option("hidden_size", size),
         )
         self.node("Squeeze", [STATE_OUTPUTS[0]], ["memory"], first_axis)
         return "memory"
 
     def _weights(self, name: str, shape: list[int], bound: float) -> str:
         values = [self._random.uniform(-bound, bound) for _ in range(math.prod(shape))]
+        return self.constant(name, shape, values)
+
+    def constant(self, name: str, shape: Sequence[int], values: Sequence[float]) -> str:
         raw = struct.pack(f"<{len(values)}f", *values)
         sizes = ((1, size) for size in shape)
         self.fields.append((5, encode(*sizes, (2, _FLOAT), (8, name), (9, raw))))

@@ -1,0 +1,1 @@
+"""Tunes the practice gait on the twin."""
