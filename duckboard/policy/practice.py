@@ -20,7 +20,9 @@ from duckboard.policy.synthetic import Graph, integer_option
 from duckboard.robot import ACTION_WIDTH, CONTROL_HZ, OBSERVATION_BLOCKS, OBSERVATION_WIDTH
 
 NUMBERS_FILE = "practice.json"
-_GYRO, _GRAVITY, _TWIST = (OBSERVATION_BLOCKS[name].start for name in ("gyro", "gravity", "twist command"))
+_GYRO, _GRAVITY, _TWIST = (
+    OBSERVATION_BLOCKS[name].start for name in ("gyro", "gravity", "twist command")
+)
 _UNLIMITED = 1e6
 # Where each is in the observation, its sign in a mirror, and the largest that it was tuned for.
 _SIGNALS = {

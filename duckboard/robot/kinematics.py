@@ -52,13 +52,14 @@ def yaw_of(quat: Sequence[float]) -> float:
     return math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
 
 
-def _chain(name: str) -> tuple[str, ...]:
+def chain_of(name: str) -> tuple[str, ...]:
+    """The links from the trunk out to this one, without the trunk."""
     parent = LINKS[name].parent
-    return (*_chain(parent), name) if parent else ()
+    return (*chain_of(parent), name) if parent else ()
 
 
 _JOINT = {name: index for index, name in enumerate(JOINT_NAMES)}
-_CHAINS = {frame: _chain(mount.link) for frame, mount in FRAMES.items()}
+_CHAINS = {frame: chain_of(mount.link) for frame, mount in FRAMES.items()}
 _ORIGIN = Pose()
 
 

@@ -1,4 +1,4 @@
-"""What the search turns: a few weights in terms of the foot, where they hardly affect each other."""
+"""What the search turns: weights in terms of the foot, where they hardly affect each other."""
 
 import numpy as np
 
@@ -9,7 +9,15 @@ from duckboard.robot.kinematics import frame_pose, rotate
 
 _YAW, _ROLL, _AHEAD, _UP, _PITCH = range(5)
 _MOTION_UNITS = (0.1, 0.1, 0.008, 0.006, 0.1)  # rad, rad, m, m, rad
-_SIGNAL_UNITS = {"vx": 0.3, "vy": 0.2, "gravity_x": 0.15, "gravity_y": 0.25, "gyro_x": 3, "gyro_y": 3}
+_SIGNAL_UNITS = {
+    "vx": 0.3,
+    "vy": 0.2,
+    "gravity_x": 0.15,
+    "gravity_y": 0.25,
+    "gyro_x": 3,
+    "gyro_y": 3,
+}
+_STRIDE_BOOST = 2.0  # soft servos follow about half of a quick swing
 _STRIDE = ("stepping sin", "stepping cos")
 _PITCHING = ("one", "stepping", "vx", "vx sin", "vx cos", "gravity_x", "gyro_y", *_STRIDE)
 _TERMS = {
@@ -21,7 +29,7 @@ _TERMS = {
 }
 _KNOBS = [(motion, term) for motion, terms in _TERMS.items() for term in terms]
 # Lift each foot in turn, swing it ahead meanwhile, and press the toes down when tipping forward.
-_GUESS = {(_UP, "stepping sin"): 2.0, (_AHEAD, "vx cos"): -1.0, (_PITCH, "gravity_x"): 2.0}
+_GUESS = {(_UP, "stepping sin"): 1.5, (_AHEAD, "vx cos"): -1.5, (_PITCH, "gravity_x"): 2.0}
 
 
 def _joints_per_motion() -> Floats:
@@ -46,6 +54,7 @@ def gait_of(knobs: Floats) -> Gait:
     terms: dict[str, Floats] = {}
     for (motion, term), value in zip(_KNOBS, knobs[1:], strict=True):
         weights = value * _JOINTS[motion] / _SIGNAL_UNITS.get(term.split()[0], 1)
+        weights *= _STRIDE_BOOST if " " in term and motion in (_AHEAD, _UP) else 1
         terms[term] = terms.get(term, 0) + weights
     rounded = {term: (weights.round(4) + 0.0).tolist() for term, weights in sorted(terms.items())}
     return Gait(round(2.5 * float(np.exp(0.15 * knobs[0])), 3), rounded)

@@ -22,7 +22,8 @@ class Search:
         values, vectors = np.linalg.eigh(self._shape)
         self._noise = self._random.standard_normal((self._population, self.mean.size))
         self._steps = self._noise @ (vectors * np.sqrt(values)) @ vectors.T
-        return self.mean + self.spread * self._steps
+        candidates: Floats = self.mean + self.spread * self._steps
+        return candidates
 
     def tell(self, costs: list[float]) -> None:
         size, weights, parents = self.mean.size, self._weights, self._parents

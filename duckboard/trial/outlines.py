@@ -1,0 +1,96 @@
+"""The duck's parts as flat outlines, from the side or from above, as SVG paths in mm."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import product
+
+from duckboard.robot.kinematics import Pose, mounted, rotate
+from duckboard.robot.links import FRAMES, SHAPES, TRUNK, Point, Shape
+
+Flat = tuple[float, float]
+View = Callable[[Point], Flat]
+_SHAPES = {shape.on: shape for shape in SHAPES}
+# For the picture alone, in the camera's frame.
+_BEAK = tuple(
+    (x, y * side, z)
+    for x, y, z in ((-0.025, 0.026, -0.008), (-0.025, 0.026, -0.03), (0.022, 0.016, -0.024))
+    for side in (-1, 1)
+)
+_EYES = ((-0.03, 0.03, -0.002), (-0.03, -0.03, -0.002))
+
+
+def outlines(links: dict[str, Pose], view: View) -> dict[str, str]:
+    camera = mounted(FRAMES["camera"], links)
+    neck = [links[name].position for name in ("neck_pitch", "head_pitch", "head_yaw")]
+    paths = {
+        "trunk": _hull([view(corner) for corner in _corners(_SHAPES[TRUNK], links)]),
+        "neck": _line([view(point) for point in neck]),
+        "head": _ellipse(_SHAPES["head_roll"], links, view),
+        "beak": _hull([view(camera.point(point)) for point in _BEAK]),
+        "eyes": "".join(_line([view(camera.point(eye))]) + "h.1" for eye in _EYES),
+    }
+    for side in ("left", "right"):
+        joints = [links[f"{side}_{joint}"].position for joint in ("hip_pitch", "knee", "ankle")]
+        sole = _SHAPES[f"{side}_foot"]
+        heel = _frame(sole, links).point((0, 0, 0.008))
+        paths[f"{side} leg"] = _line([view(point) for point in (*joints, heel)])
+        paths[f"{side} foot"] = _hull([view(corner) for corner in _corners(sole, links)])
+    return paths
+
+
+def lowest_height(links: dict[str, Pose]) -> float:
+    """Of the parts that can touch the floor."""
+    boxes = (corner for s in SHAPES if s.kind == "box" for corner in _corners(s, links))
+    centre, axes = _ellipsoid(_SHAPES["head_roll"], links)
+    return min(centre[2] - math.hypot(*(axis[2] for axis in axes)), *(z for _, _, z in boxes))
+
+
+def _frame(shape: Shape, links: dict[str, Pose]) -> Pose:
+    return links.get(shape.on) or mounted(FRAMES[shape.on], links)
+
+
+def _corners(box: Shape, links: dict[str, Pose]) -> list[Point]:
+    frame = _frame(box, links)
+    spans = [(mid - half, mid + half) for mid, half in zip(box.centre, box.size, strict=True)]
+    return [frame.point((x, y, z)) for x, y, z in product(*spans)]
+
+
+def _ellipsoid(shape: Shape, links: dict[str, Pose]) -> tuple[Point, list[Point]]:
+    frame, (x, y, z) = _frame(shape, links), shape.size
+    axes = [rotate(frame.quat, axis) for axis in ((x, 0, 0), (0, y, 0), (0, 0, z))]
+    return frame.point(shape.centre), axes
+
+
+def _ellipse(shape: Shape, links: dict[str, Pose], view: View) -> str:
+    centre, axes = _ellipsoid(shape, links)
+    (x, y), origin = view(centre), complex(*view((0, 0, 0)))
+    flat = [complex(*view(axis)) - origin for axis in axes]
+    # The sum of the squares points along twice the long axis's angle.
+    total, skew = sum(abs(axis) ** 2 for axis in flat), sum(axis**2 for axis in flat)
+    long, short = (math.sqrt(abs(total + sign * abs(skew)) / 2) for sign in (1, -1))
+    angle = math.atan2(skew.imag, skew.real) / 2
+    dx, dy = long * math.cos(angle), long * math.sin(angle)
+    # Radii that are too small are scaled up to fit, which makes each arc exactly a half.
+    arc = f"a1 {short / long:.2f} {math.degrees(angle):.0f} 0 1"
+    there, back = f"{2 * dx:.0f} {2 * dy:.0f}", f"{-2 * dx:.0f} {-2 * dy:.0f}"
+    return f"M{x - dx:.0f} {y - dy:.0f}{arc} {there}{arc} {back}"
+
+
+def _line(points: Sequence[Flat]) -> str:
+    return "M" + " ".join(f"{x:z.0f} {y:z.0f}" for x, y in points)
+
+
+def _hull(points: Sequence[Flat]) -> str:
+    ordered = sorted({(round(x), round(y)) for x, y in points})
+    outline: list[Flat] = []
+    for sweep in (ordered, ordered[::-1]):
+        half: list[Flat] = []
+        for x, y in sweep:
+            while len(half) > 1:
+                (ax, ay), (bx, by) = half[-2:]
+                if (bx - ax) * (y - ay) > (by - ay) * (x - ax):
+                    break
+                half.pop()
+            half.append((x, y))
+        outline += half[:-1]
+    return _line(outline or ordered) + "z"
