@@ -6,27 +6,36 @@ import platform
 import threading
 import time
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar, cast
 
-from duckboard.errors import Fault
+from duckboard.errors import Fault, InstallationFault
 from duckboard.files import MIB
 from duckboard.model.errors import HarmfulPolicy, OpenFault
 from duckboard.paths import LIVE, Root
 from duckboard.policy.errors import BrokenRuntime, RuntimeFault
 from duckboard.policy.examination import Examination
-from duckboard.policy.helper import MEMORY_LIMIT, Job
+from duckboard.policy.helper import MEMORY_LIMIT, Finished, Job
 from duckboard.policy.runtime import packaged_version
 from duckboard.policy.supervisor import Death, Helper, can_fork
+from duckboard.policy.task import Progress, Report, Task
 from duckboard.policy.verdict import Verdict
 from duckboard.policy.versions import INSTALL, require_floor
 
-__all__ = ["DEFAULT_TIMEOUT_S", "Gate", "Verdict"]
+__all__ = ["DEFAULT_TIMEOUT_S", "Gate", "TaskDied", "Verdict"]
+
+T = TypeVar("T")
 
 DEFAULT_TIMEOUT_S = 10
 _FILE_SHARE = 0.8  # of the timeout; the rest is for finding out whom to blame
 _BUILT_IN_TIMEOUT_S = 20
 _BUILT_IN_TIMES = 4  # a real policy is examined within this many times the built-in model's time
 _CPU_LISTS = (Path("/sys/devices/system/cpu/possible"), Path("/sys/devices/system/cpu/present"))
+
+
+class TaskDied(InstallationFault):
+    """The throwaway process ended with no answer, and no policy is to blame."""
+
+    code = "gate.died"
 
 
 class Gate:
@@ -48,6 +57,7 @@ class Gate:
         self._turn = threading.Lock()
         self._helper: Helper | None = None
         self._starting: Helper | None = None
+        self._workers: set[Helper] = set()
         self._version = ""
         self._closed = False
 
@@ -60,7 +70,7 @@ class Gate:
     def close(self) -> None:
         """End the helper at once. A call that is under way, or comes later, is a RuntimeFault."""
         self._closed = True
-        for helper in filter(None, (self._starting, self._helper)):
+        for helper in filter(None, (self._starting, self._helper, *self._workers.copy())):
             helper.stop()
 
     def prepare(self) -> None:
@@ -95,6 +105,33 @@ class Gate:
         if isinstance(answer, Fault):
             raise answer
         return answer
+
+    def run(self, task: Task[T], report: Report | None = None, *, background: bool = False) -> T:
+        """Run a task in a process of its own, so that it waits for no call and holds up none."""
+        latest = Progress()
+
+        def follow(progress: Progress) -> None:
+            nonlocal latest
+            latest = progress
+            if report:
+                report(progress)
+
+        self._workers.add(worker := _start_helper(forks=False))
+        try:
+            if background:
+                worker.lower_priority()
+            self._await_import(worker)
+            answer = worker.run(task, self._timeout_s, follow)
+        finally:
+            worker.stop()
+            self._workers.discard(worker)
+        self._require_open()
+        if isinstance(answer, Death):
+            raise _died_in_task(answer, latest.policy)
+        if isinstance(answer, Fault):
+            raise answer
+        assert isinstance(answer, Finished)
+        return cast(T, answer.result)
 
     def _ask(self, request: Examination, timeout_s: float) -> Verdict | Fault | Death:
         folder = None
@@ -131,16 +168,12 @@ class Gate:
             return self._helper
         if self._helper:
             self._helper.stop()
-        try:
-            self._helper = helper = self._starting or Helper(self._forks)
-            self._starting = None
-        except OSError as error:
-            raise BrokenRuntime(
-                f"the gate's helper process cannot start: {error.strerror}",
-                expected="a Python that can start another",
-                found=str(error),
-                fix="check the free memory and the limit on processes, or install duckboard again",
-            ) from None
+        self._helper = helper = self._starting or _start_helper(self._forks)
+        self._starting = None
+        self._version = self._await_import(helper)
+        return helper
+
+    def _await_import(self, helper: Helper) -> str:
         try:
             self._require_open()
             answer = helper.wait_until_ready()
@@ -150,8 +183,7 @@ class Gate:
         except BaseException:
             helper.stop()
             raise
-        self._version = answer
-        return helper
+        return answer
 
     def _require_open(self) -> None:
         if self._closed:
@@ -161,6 +193,35 @@ class Gate:
                 found="one that is stopping",
                 fix="start it again",
             )
+
+
+def _start_helper(forks: bool) -> Helper:
+    try:
+        return Helper(forks)
+    except OSError as error:
+        raise BrokenRuntime(
+            f"the gate's helper process cannot start: {error.strerror}",
+            expected="a Python that can start another",
+            found=str(error),
+            fix="check the free memory and the limit on processes, or install duckboard again",
+        ) from None
+
+
+def _died_in_task(death: Death, policy: Path | None) -> Fault:
+    if policy is None or death.blameless:
+        return TaskDied(
+            f"the throwaway process {death.how}, on {_cpu()}",
+            expected="an answer",
+            found=str(death),
+            fix="check the free memory and the load; then install duckboard again",
+        )
+    return HarmfulPolicy(
+        f"onnxruntime {death.how} in mid-trial, while it ran this file",
+        expected=f"an answer at every step, within {MEMORY_LIMIT // MIB} MiB",
+        found=str(death),
+        fix="do not load this file: export it again, without loops or huge tensors",
+        path=policy,
+    )
 
 
 def _died_at_import(death: Death) -> BrokenRuntime:

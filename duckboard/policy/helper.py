@@ -2,6 +2,7 @@
 
 It reads a pickled `Job` on stdin and answers with the worker's process id, then with a `Verdict`, a
 `Fault` or the dead worker's exit status. Without fork it is itself the worker, for one job.
+A `Task` always gets such a worker of its own, which sends `Progress` until it has an answer.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ import pickle
 import select
 import signal
 import sys
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NoReturn
@@ -23,6 +25,7 @@ from duckboard.model.errors import OpenFault
 from duckboard.policy.errors import RuntimeFault
 from duckboard.policy.examination import Examination, examine
 from duckboard.policy.runtime import import_runtime, one_line, release_memory
+from duckboard.policy.task import Task
 from duckboard.policy.verdict import Verdict
 
 IMPORT_TIMEOUT_S = 180  # an emulated CPU on a busy machine can take a minute
@@ -35,6 +38,11 @@ class Job:
     request: Examination
     folder: str | None  # the caller's working directory, where the path is relative
     timeout_s: float
+
+
+@dataclass(frozen=True)
+class Finished:
+    result: object
 
 
 def serve(forks: bool) -> NoReturn:
@@ -57,7 +65,7 @@ def serve(forks: bool) -> NoReturn:
                 _fork_workers(answers)
             job = pickle.load(sys.stdin.buffer)
             _send(answers, os.getpid())
-            _send(answers, _work(job))
+            _send(answers, _work(job) if isinstance(job, Job) else _run_task(job, answers))
     os._exit(0)
 
 
@@ -103,12 +111,7 @@ def _fork_worker(job: Job, answers: BinaryIO) -> bool:
 
 def _work(job: Job) -> Verdict | Fault:
     _end_after(job.timeout_s)
-    with contextlib.suppress(OSError):  # Linux only
-        Path("/proc/self/oom_score_adj").write_text("1000")  # if memory runs out, take this first
-    with contextlib.suppress(OSError):
-        pages = int(Path("/proc/self/statm").read_text().split()[0])
-        # Against one huge allocation. The parent enforces the limit itself, on resident memory.
-        _limit("RLIMIT_AS", pages * os.sysconf("SC_PAGE_SIZE") + MEMORY_LIMIT * 3 // 2)
+    _limit_memory()
     try:
         if job.folder:
             os.chdir(job.folder)
@@ -124,6 +127,29 @@ def _work(job: Job) -> Verdict | Fault:
             fix="export it again, and try onnx.checker on it",
             path=job.request.path,
         )
+
+
+def _run_task(task: Task[object], answers: BinaryIO) -> Finished | Fault:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    _limit_memory()
+    try:
+        return Finished(task.run(lambda progress: _send(answers, progress)))
+    except Fault as fault:
+        return fault
+
+
+def _end_with_parent() -> NoReturn:
+    os.read(0, 1)  # the parent sends nothing more, so this returns when it has gone
+    os._exit(1)
+
+
+def _limit_memory() -> None:
+    with contextlib.suppress(OSError):  # Linux only
+        Path("/proc/self/oom_score_adj").write_text("1000")  # if memory runs out, take this first
+    with contextlib.suppress(OSError):
+        pages = int(Path("/proc/self/statm").read_text().split()[0])
+        # Against one huge allocation. The parent enforces the limit itself, on resident memory.
+        _limit("RLIMIT_AS", pages * os.sysconf("SC_PAGE_SIZE") + MEMORY_LIMIT * 3 // 2)
 
 
 def _send(stream: BinaryIO, message: object) -> None:

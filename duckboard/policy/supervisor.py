@@ -19,11 +19,14 @@ import duckboard
 from duckboard.errors import Fault
 from duckboard.files import MIB
 from duckboard.interpreter import python_command
-from duckboard.policy.helper import IMPORT_TIMEOUT_S, MEMORY_LIMIT, Job
+from duckboard.policy.helper import IMPORT_TIMEOUT_S, MEMORY_LIMIT, Finished, Job
+from duckboard.policy.task import Progress, Report, Task
 from duckboard.policy.verdict import Verdict
 
 _WATCH_PERIOD_S = 0.02
 _ENDED = object()
+_BACKGROUND_NICENESS = 10
+_SLOW_MACHINE_TIMES = 2  # a task may be silent for this many times the CPU time of the imports
 # With -P, no module comes from the working directory; the argument finds a checkout all the same.
 _PROGRAM = (
     "import sys; sys.path.append(sys.argv[1]); "
@@ -38,6 +41,8 @@ class Death:
     how: str
     last_words: str = ""
     timed_out: bool = False
+    blameless: bool = False
+    """The system killed or starved it, or Python raised: that says nothing of the file."""
 
     def __str__(self) -> str:
         return f"{self.how}; it last said: {self.last_words}" if self.last_words else self.how
@@ -90,6 +95,39 @@ class Helper:
             self.stop()
         return answer
 
+    def lower_priority(self) -> None:
+        level = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _BACKGROUND_NICENESS)
+        with contextlib.suppress(psutil.Error):  # it has died, or is lower already
+            psutil.Process(self._process.pid).nice(level)
+
+    def run(self, task: Task[object], patience_s: float, report: Report) -> object:
+        """A `Finished`, a `Fault` or a `Death`, from a helper that does not fork.
+
+        Between two signs of life it may use `patience_s` of CPU time, which load does not add to.
+        """
+        self._send(task)
+        if not isinstance(worker_id := self._messages.get(), int):
+            return self._own_death()
+        ceiling = MEMORY_LIMIT + _resident(worker_id)
+        heard_at, heard_cpu_s = time.monotonic(), _cpu_s(worker_id)
+        patience_s = max(patience_s, _SLOW_MACHINE_TIMES * heard_cpu_s)
+        limit_s: float = IMPORT_TIMEOUT_S
+        while _resident(worker_id) <= ceiling:
+            try:
+                message = self._messages.get(timeout=_WATCH_PERIOD_S)
+            except queue.Empty:
+                if _cpu_s(worker_id) - heard_cpu_s > limit_s:
+                    return Death(f"made no progress in {limit_s:.3g} s", timed_out=True)
+                if (waited_s := time.monotonic() - heard_at) > IMPORT_TIMEOUT_S + limit_s:
+                    return Death(f"got too little CPU time in {waited_s:.0f} s", blameless=True)
+                continue
+            if not isinstance(message, Progress):
+                return message if isinstance(message, Finished | Fault) else self._own_death()
+            heard_at, heard_cpu_s = time.monotonic(), _cpu_s(worker_id)
+            limit_s = patience_s if message.policy else IMPORT_TIMEOUT_S
+            report(message)
+        return Death(f"took over {MEMORY_LIMIT // MIB} MiB of memory")
+
     def stop(self) -> None:
         self._kill_worker()
         self._process.kill()
@@ -98,12 +136,15 @@ class Helper:
         with contextlib.suppress(OSError):
             self._process.stdin.close()
 
-    def _ask(self, job: Job) -> Verdict | Fault | Death:
+    def _send(self, job: Job | Task[object]) -> None:
         assert self._process.stdin
         self._said.clear()
         with contextlib.suppress(OSError, ValueError):  # it has died, as its messages will show
             self._process.stdin.write(pickle.dumps(job))
             self._process.stdin.flush()
+
+    def _ask(self, job: Job) -> Verdict | Fault | Death:
+        self._send(job)
         deadline = time.monotonic() + job.timeout_s
         ceiling = MEMORY_LIMIT + _resident(self._process.pid)
         worker_id = None
@@ -157,9 +198,11 @@ class Helper:
         said = " ".join(b" ".join(self._said.copy()).decode(errors="replace").split())
         if status >= 0:
             windows_exception = status > 255
-            return Death(f"exited with status {hex(status) if windows_exception else status}", said)
+            how = f"exited with status {hex(status) if windows_exception else status}"
+            return Death(how, said, blameless=not windows_exception)
         names = {member.value: member.name for member in signal.Signals}
-        return Death(f"died of {names.get(-status, f'signal {-status}')}", said)
+        name = names.get(-status, f"signal {-status}")
+        return Death(f"died of {name}", said, blameless=name in ("SIGKILL", "SIGTERM"))
 
     def _receive(self, answers: IO[bytes]) -> None:
         with answers, contextlib.suppress(Exception):  # the end, or half of a message
@@ -176,6 +219,14 @@ class Helper:
 def can_fork() -> bool:
     # macOS has fork, but its system libraries may crash in the child.
     return hasattr(os, "fork") and not psutil.MACOS
+
+
+def _cpu_s(process_id: int) -> float:
+    try:
+        times = psutil.Process(process_id).cpu_times()
+    except psutil.Error:
+        return 0.0
+    return times.user + times.system
 
 
 def _resident(process_id: int) -> int:
