@@ -14,5 +14,9 @@ class SlotTuning:
     legs_lowpass: Fraction | None = None
     head_lowpass: Fraction | None = None
 
+    @property
+    def given(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
 
 UNTUNED = SlotTuning()
