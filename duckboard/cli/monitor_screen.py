@@ -1,50 +1,61 @@
-"""`monitor`'s screen, for 80 by 24. It is ASCII, and every cell is Text, which has no markup."""
+"""`monitor`'s screen, for 80 by 24 or a phone. Every cell is Text, which has no markup."""
+
+from collections.abc import Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
 from duckboard.client.snapshot import Snapshot
-from duckboard.diagnostics.monitor import figure, joints, readings, slot_file
+from duckboard.diagnostics.monitor import figure, joints, readings, slot_file, troubled_joints
 from duckboard.errors import Fault
+from duckboard.protocol.state import State
 from duckboard.text import printable
 
-_FAR_RAD = 0.2
+_WIDE = 80
 _RAD_PER_MARK = 0.05
 _MOST_MARKS = 6
 _VERDICT_CHARS = 150  # two lines
 
 
-def screen(glance: Snapshot | Fault) -> RenderableType:
+def screen(
+    glance: Snapshot | Fault, width: int = _WIDE, recent: Sequence[State] = ()
+) -> RenderableType:
+    """Under 80 columns, the parts stand below one another."""
     if isinstance(glance, Fault):
         return Group(Text(printable(glance), "bold red"), _cell("trying again; Ctrl-C ends", "dim"))
     health, hello = glance.health, glance.hello
     colour = "green" if health.healthy else "yellow" if health.degraded else "red"
     headline = Text(printable(health.summary)[:_VERDICT_CHARS], f"bold {colour}", overflow="fold")
-    figures = _table(Column(width=7), Column(width=34), Column(width=7), Column(width=26))
+    wide = width >= _WIDE
+    figures = _table(*(Column(width=n) for n in ((7, 34, 7, 26) if wide else (7, width - 9))))
     cells = [
         cell
         for name, reading in readings(glance).items()
         for cell in (_cell(name, "dim"), _cell(reading))
     ]
-    for start in range(0, len(cells), 4):
-        figures.add_row(*cells[start : start + 4])
+    across = len(figures.columns)
+    for start in range(0, len(cells), across):
+        figures.add_row(*cells[start : start + across])
+    parts = _joints(glance, recent, wide), _slots(glance)
     sides = _table(Column(width=47), Column(width=31))
-    sides.add_row(_joints(glance), _slots(glance))
+    sides.add_row(*parts)
     daemon = f"{hello.daemon} {hello.daemon_version}"
     footer = _cell(f"{daemon}, {glance.policies.mode} mode; Ctrl-C ends", "dim")
-    return Group(headline, figures, Text(), sides, footer)
+    return Group(headline, figures, *((Text(), sides) if wide else parts), footer)
 
 
-def _joints(glance: Snapshot) -> Table:
-    numbers = (Column(justify="right", width=7) for _ in range(3))
-    table = _table(Column(width=15), *numbers, Column(width=_MOST_MARKS))
+def _joints(glance: Snapshot, recent: Sequence[State], wide: bool) -> Table:
+    numbers = (Column(justify="right", width=7 if wide else 6) for _ in range(3))
+    table = _table(Column(width=15), *numbers, Column(width=_MOST_MARKS if wide else 1))
+    troubled = troubled_joints(glance, recent)
     table.add_row(*(_cell(word, "bold") for word in ("joint, rad", "is", "target", "error")))
     for joint in joints(glance.state):
         distance = abs(joint.error or 0)
         marks = "#" * int(min(distance / _RAD_PER_MARK, _MOST_MARKS))
+        marks = "!" if joint.name in troubled else marks * wide
         angles = (figure(angle, "+.3f") for angle in (joint.position, joint.target, joint.error))
-        style = "red" if distance > _FAR_RAD else ""
+        style = "red" if joint.name in troubled else ""
         table.add_row(*(_cell(text, style) for text in (joint.name, *angles, marks)))
     return table
 

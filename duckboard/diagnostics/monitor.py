@@ -1,6 +1,7 @@
 """What `monitor` says of a glance, in plain words. Any field may be absent."""
 
 import math
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -9,6 +10,11 @@ from duckboard.client.snapshot import Snapshot
 from duckboard.diagnostics.watch import tilt_degrees
 from duckboard.protocol.policies import Slot
 from duckboard.protocol.state import State
+
+_FAR_RAD = 0.2
+_STILL_RAD = 0.02
+_LEAST_STATES = 10  # a second of them
+_POSES = ("held", "homing")
 
 
 class Joint(NamedTuple):
@@ -29,6 +35,27 @@ def figure(value: float | None, form: str) -> str:
 def joints(state: State) -> list[Joint]:
     unknown = [math.nan] * robot.JOINT_COUNT
     return list(map(Joint, robot.JOINT_NAMES, state.joints or unknown, state.targets or unknown))
+
+
+def troubled_joints(glance: Snapshot, recent: Sequence[State]) -> set[str]:
+    """Those whose servo is silent or has an error, and those that do not follow their target.
+
+    A policy steers by asking for more than a joint gives, so under one a large error is no fault.
+    There, a joint is in trouble when its target sweeps about and it does not move.
+    """
+    motors = glance.health.motors
+    ids = {*map(str, glance.health.bus.missing), *((motors and motors.hardware_errors) or ())}
+    named = zip(robot.JOINT_NAMES, robot.SERVO_IDS, strict=True)
+    troubled = {name for name, servo in named if str(servo) in ids}
+    if glance.state.policy in _POSES:
+        troubled |= {j.name for j in joints(glance.state) if abs(j.error or 0) > _FAR_RAD}
+    elif glance.state and len(recent) >= _LEAST_STATES:
+        for history in zip(*map(joints, recent), strict=False):
+            names, positions, targets = zip(*history, strict=True)
+            moved, asked = (max(angles) - min(angles) for angles in (positions, targets))
+            if moved < _STILL_RAD and asked > _FAR_RAD:
+                troubled.add(names[0])
+    return troubled
 
 
 def slot_file(slot: Slot) -> str:

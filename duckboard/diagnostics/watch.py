@@ -4,6 +4,7 @@ import contextlib
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -41,6 +42,7 @@ class Watch:
         """Raises if there is no daemon to begin with."""
         self._connect, self._robot = connect, connect()
         self._latest: tuple[State, float] = (State.read({}), -math.inf)
+        self.recent: deque[State] = deque(maxlen=int(_STALE_S * _STATE_HZ))
         self._has_state, self._closed = threading.Event(), threading.Event()
 
     def start(self) -> None:
@@ -74,8 +76,10 @@ class Watch:
             with contextlib.suppress(RobotFault), self._robot.another() as robot:
                 for state in robot.states(_STATE_HZ):
                     self._latest = state, time.monotonic()
+                    self.recent.append(state)
                     self._has_state.set()
                     if self._closed.is_set():
                         return
             self._latest = State.read({}), -math.inf
+            self.recent.clear()
             self._closed.wait(_RETRY_S)

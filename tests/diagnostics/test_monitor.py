@@ -18,8 +18,10 @@ from duckboard import robot
 from duckboard.cli.monitor_screen import screen
 from duckboard.client.robot import Robot
 from duckboard.client.snapshot import Snapshot
+from duckboard.diagnostics.monitor import troubled_joints
 from duckboard.diagnostics.watch import Watch
 from duckboard.policy.synthetic import write_synthetic
+from duckboard.protocol.state import State
 from tests.support.agent import running_agent
 from tests.support.commands import DUCKBOARD
 from tests.support.policy_sets import only_walk
@@ -39,9 +41,9 @@ def robotd(socket_path):
         yield robotd
 
 
-def drawn(glance):
-    console = Console(file=io.StringIO(), width=80, height=24)
-    console.print(screen(glance))
+def drawn(glance, width=80):
+    console = Console(file=io.StringIO(), width=width, height=24)
+    console.print(screen(glance, width))
     return console.file.getvalue()
 
 
@@ -87,6 +89,30 @@ def test_the_screen_fits_80_by_24_at_its_fullest_and_text_stays_text(robotd):
     assert all(name in text for name in (*robot.JOINT_NAMES, "[bold]x", "roulade", "error: [red]"))
     assert re.search(r"left_knee +\+0.245 +-0.005 +\+0.250 ####", text)
     assert re.search(r"left_hip_yaw +- +\+0.000 +- ", text)
+
+
+@pytest.mark.parametrize("width", [40, 45, 79])
+def test_a_phone_gets_every_figure_whole(robotd, width):
+    text = drawn(Snapshot.read(vars(robotd)), width)
+    assert max(map(len, text.splitlines())) <= width
+    assert all(name in text for name in (*robot.JOINT_NAMES, "2 missed", "41 C (left_knee)"))
+    assert re.search(r"left_knee +\+0.245 +-0.005 +\+0.250", text)
+    assert re.search(r"sitstand +alpha_sitstand", text)
+
+
+def test_under_a_policy_only_a_joint_that_does_not_follow_is_red(robotd):
+    def state(step):
+        targets = [0.5 * math.sin(step)] * robot.JOINT_COUNT
+        joints = [0.1 * math.sin(step - 1)] * robot.JOINT_COUNT
+        joints[3] = 0.0
+        return State.read({"policy": "walk", "joints": joints, "targets": targets})
+
+    recent = list(map(state, range(12)))
+    assert troubled_joints(Snapshot(state=recent[-1]), recent) == {"left_knee"}
+    assert troubled_joints(Snapshot.read(vars(robotd)), []) == set()
+    robotd.state["policy"] = "held"
+    robotd.health["motors"]["hardware_errors"] = {"34": ["overload"]}
+    assert troubled_joints(Snapshot.read(vars(robotd)), []) == {"left_knee", "mouth"}
 
 
 def test_a_daemon_that_has_measured_nothing_yet_still_gets_a_screen():

@@ -29,10 +29,13 @@ def command(connect: Connect, count: int | None, as_json: bool) -> None:
     A terminal gets a live screen, and a pipe one plain line a second.
     """
     on_screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not as_json
-    show = _show_screen if on_screen else _print_json if as_json else _print_lines
     with contextlib.suppress(KeyboardInterrupt), contextlib.closing(Watch(connect)) as watch:
         watch.start()
-        show(islice(_glances(watch, _SCREEN_INTERVAL_S if on_screen else _LINE_INTERVAL_S), count))
+        if on_screen:
+            _show_screen(islice(_glances(watch, _SCREEN_INTERVAL_S), count), watch)
+        else:
+            show = _print_json if as_json else _print_lines
+            show(islice(_glances(watch, _LINE_INTERVAL_S), count))
 
 
 def _glances(watch: Watch, interval_s: float) -> Iterator[Snapshot | Fault]:
@@ -44,7 +47,7 @@ def _glances(watch: Watch, interval_s: float) -> Iterator[Snapshot | Fault]:
         time.sleep(interval_s)
 
 
-def _show_screen(glances: Iterable[Snapshot | Fault]) -> None:
+def _show_screen(glances: Iterable[Snapshot | Fault], watch: Watch) -> None:
     from rich.live import Live
 
     from duckboard.cli.monitor_screen import screen
@@ -52,7 +55,7 @@ def _show_screen(glances: Iterable[Snapshot | Fault]) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the cursor comes back
     with Live(auto_refresh=False, vertical_overflow="crop") as live:
         for glance in glances:
-            live.update(screen(glance), refresh=True)
+            live.update(screen(glance, live.console.width, list(watch.recent)), refresh=True)
 
 
 def _print_lines(glances: Iterable[Snapshot | Fault]) -> None:
