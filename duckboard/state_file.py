@@ -41,6 +41,8 @@ class StateFile(Generic[T]):
     version: int = 1
     version_key: str = "schema_version"
     limit: int = MIB
+    #: The version of a file that gives none. Without this, such a file is damaged.
+    unversioned: int | None = None
 
     def read(self) -> T | None:
         """The value, or None where there is no file. It changes nothing, and raises a `Fault`."""
@@ -56,7 +58,7 @@ class StateFile(Generic[T]):
             raise self._damaged("JSON", str(error) if content else "an empty file") from None
         if not isinstance(document, dict):
             raise self._damaged("a JSON object", "another kind of value")
-        self._check_version(document.get(self.version_key))
+        self._check_version(document.get(self.version_key, self.unversioned))
         try:
             return self.parse(document)
         except Mismatch as error:
