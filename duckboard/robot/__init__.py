@@ -41,6 +41,8 @@ UPRIGHT_GRAVITY = (0.0, 0.0, -1.0)
 CONTROL_HZ = 50
 BATTERY_EMPTY_VOLTS = 6.6
 BATTERY_FULL_VOLTS = 8.2
+# Listed beside a servo's hardware errors, though it has latched none: it restarted.
+LOST_TORQUE = "lost torque"
 BOARDS = ("zero3", "beta", "face-board-v1")
 
 

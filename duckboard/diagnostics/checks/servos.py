@@ -12,6 +12,7 @@ from duckboard.diagnostics.watch import tilt_degrees
 from duckboard.protocol.health import Health
 
 HOT_SERVO_C = 65  # an XL330 cuts its torque at 70
+BENCH_SUPPLY_VOLTS = 6.0  # the most that an XL330 is rated for; a pack cuts itself off near this
 LOW_BATTERY_VOLTS = 6.9
 MOST_TILT_DEGREES = 20  # as upright as a hand holds it
 _CABLES = "check the cable into the first silent device of that chain"
@@ -150,6 +151,9 @@ def _troubles(evidence: Evidence, health: Health) -> Iterator[Finding]:
     latched = health.motors.hardware_errors if health.motors else None
     for servo, errors in (latched or {}).items():
         joint = robot.JOINT_NAMES[robot.SERVO_IDS.index(int(servo))]
+        if tuple(errors) == (robot.LOST_TORQUE,):
+            yield _lost_torque(evidence, int(servo))
+            continue
         yield finding(
             "servos.hardware_error",
             f"{robot.device_name(int(servo))} has cut its torque: {', '.join(errors)}",
@@ -160,6 +164,19 @@ def _troubles(evidence: Evidence, health: Health) -> Iterator[Finding]:
             subject=f"{servo}: {', '.join(errors)}",
             effect=NONE if joint == "mouth" else STOPS,
         )
+
+
+def _lost_torque(evidence: Evidence, servo: int) -> Finding:
+    """It has latched nothing, so there is nothing for a reboot to clear."""
+    return finding(
+        "servos.hardware_error",
+        f"{robot.device_name(servo)} has lost torque, as after a break in its power",
+        expected="torque on, as the agent left it",
+        found=robot.LOST_TORQUE,
+        fix="check its cable and the battery's contacts; hold the robot upright, and enable it",
+        command=evidence.client_command("enable"),
+        effect=NONE if servo == robot.SERVO_IDS[robot.MOUTH] else STOPS,
+    )
 
 
 def _vitals(health: Health) -> Iterator[Finding]:
@@ -174,12 +191,14 @@ def _vitals(health: Health) -> Iterator[Finding]:
         )
     if volts is not None and volts < LOW_BATTERY_VOLTS:
         word = "empty" if round(volts, 2) <= robot.BATTERY_EMPTY_VOLTS else "low"
+        bench = volts <= BENCH_SUPPLY_VOLTS
         yield finding(
             f"battery.{word}",
-            f"the battery is {word}",
+            f"the battery is {word}" + f", or this is a bench supply of {volts:.1f} V" * bench,
             expected=f"{LOW_BATTERY_VOLTS} to {robot.BATTERY_FULL_VOLTS} V",
             found=f"{volts:.2f} V",
-            fix="charge the battery, or change it",
+            fix="charge the battery, or change it"
+            + "; on a bench supply, set battery_empty_shutdown = false under [safety]" * bench,
         )
 
 
