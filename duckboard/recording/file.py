@@ -50,6 +50,8 @@ TICK_ARRAYS: dict[str, tuple[str, tuple[int, ...]]] = {
     "gravity": ("f", (3,)),
     "quat": ("f", (4,)),
 }
+# Earlier releases neither write these nor mind them.
+OPTIONAL_ARRAYS: dict[str, tuple[str, tuple[int, ...]]] = {"temps_c": ("f", _JOINTS)}
 _NAME = re.compile(r"([0-9]+)-[a-z_]+\.npz")
 
 
@@ -159,7 +161,8 @@ def _checked(arrays: dict[str, NDArray[Any]]) -> Recording:
     count = len(arrays["time_s"])
     if count > MAX_TICKS:
         raise ValueError(f"it has {count:,} ticks, over the limit of {MAX_TICKS:,}")
-    for name, (kind, shape) in TICK_ARRAYS.items():
+    known = TICK_ARRAYS | {name: form for name, form in OPTIONAL_ARRAYS.items() if name in arrays}
+    for name, (kind, shape) in known.items():
         if (arrays[name].dtype.kind, arrays[name].shape) != (kind, (count, *shape)):
             raise ValueError(f"{name} is {arrays[name].dtype} of shape {arrays[name].shape}")
         if kind == "f":
@@ -177,4 +180,4 @@ def _checked(arrays: dict[str, NDArray[Any]]) -> Recording:
             if state.dtype.kind != "f":
                 raise ValueError(f"{name:.40} is {state.dtype}")
             checkpoints[int(name.removeprefix("state_after_"))] = state.astype(np.float32).ravel()
-    return Recording(header, {name: arrays[name] for name in TICK_ARRAYS}, checkpoints)
+    return Recording(header, {name: arrays[name] for name in known}, checkpoints)

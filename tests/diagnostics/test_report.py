@@ -83,7 +83,7 @@ def test_beside_robotd_it_plots_a_live_sample(report, socket_path, monkeypatch):
         robotd.state["joints"][0] = None
         _, files = report("--socket", socket_path)
     page = files["report.html"].decode()
-    assert ("<h2>Live" in page, page.count("<svg")) == (True, 18)
+    assert ("<h2>Live" in page, page.count("<svg")) == (True, 19)
     assert not {"robot.move", "robot.enable", "duckboard.record"} & set(robotd.calls)
 
 

@@ -56,8 +56,11 @@ def command(
     It works beside duckboard's agent, whose own config and folders it then examines, beside
     robotd, with no daemon, and on a card.
     """
-    from duckboard.cli.diagnosis import render
-    from duckboard.diagnostics.doctor import DoctorOptions, examine
+    from duckboard.diagnostics.survival import surviving_damage
+
+    with surviving_damage():
+        from duckboard.cli.diagnosis import render
+        from duckboard.diagnostics.doctor import DoctorOptions, examine
 
     if bus and root.folder:
         raise click.UsageError("--bus asks this machine's servos: give it no --root")

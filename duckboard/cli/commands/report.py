@@ -54,9 +54,8 @@ def command(
     Tokens, passwords and keys are redacted. It exits 0 once the archive is written, whatever
     the findings are.
     """
-    from duckboard.diagnostics.doctor import DoctorOptions, examine
-    from duckboard.diagnostics.report.archive import make_report
-    from duckboard.diagnostics.report.sources import gather
+    from duckboard.diagnostics.report.packing import bare_report
+    from duckboard.diagnostics.survival import DamagedRelease, surviving_damage
 
     piped = out == Path("-")
     if piped and (as_json or sys.stdout.isatty()):
@@ -65,10 +64,17 @@ def command(
         raise click.UsageError("--out is a device or a pipe: give a file, or -")
     if not piped:
         refuse_to_replace(out, ".tar.gz", ".tgz")
-    diagnosis = examine(
-        DoctorOptions(root, socket_path, config_file, policy_dir, state_dir), timeout
-    )
-    report = make_report(gather(diagnosis.to_json(), root, timeout), JSON_VERSION)
+    try:
+        with surviving_damage():
+            from duckboard.diagnostics.doctor import DoctorOptions, examine
+            from duckboard.diagnostics.report.archive import make_report
+            from duckboard.diagnostics.report.sources import gather
+
+            options = DoctorOptions(root, socket_path, config_file, policy_dir, state_dir)
+            sources = gather(examine(options, timeout).to_json(), root, timeout)
+            report = make_report(sources, JSON_VERSION)
+    except DamagedRelease as damage:
+        report = bare_report(damage, JSON_VERSION)
     if piped:
         click.echo(report.content, nl=False)
     else:

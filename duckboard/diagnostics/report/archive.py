@@ -1,12 +1,10 @@
 """Redacts what was gathered, and packs it. The page is made from the redacted copy alone."""
 
-import io
 import json
-import tarfile
-import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from duckboard.diagnostics.report.packing import Report, packed
 from duckboard.diagnostics.report.page import render_page
 from duckboard.diagnostics.report.redaction import Redactor
 from duckboard.diagnostics.report.sources import Sources
@@ -15,16 +13,7 @@ from duckboard.text import printable
 if TYPE_CHECKING:
     from duckboard.recording.file import Recording
 
-FOLDER = "duckboard-report"
 _TEXT_ARRAYS = ("label", "digest")
-
-
-@dataclass(frozen=True)
-class Report:
-    content: bytes
-    verdict: str
-    files: list[str]
-    left_out: list[str]
 
 
 def make_report(gathered: Sources, schema_version: int) -> Report:
@@ -48,7 +37,7 @@ def make_report(gathered: Sources, schema_version: int) -> Report:
         from duckboard.recording.file import encode_recording
 
         files[name] = encode_recording(recording)
-    return Report(_packed(files), diagnosis["verdict"], list(files), sources.left_out)
+    return Report(packed(files), diagnosis["verdict"], list(files), sources.left_out)
 
 
 def _redacted(sources: Sources) -> Sources:
@@ -88,13 +77,3 @@ def _redacted_recording(recording: "Recording", redactor: Redactor) -> "Recordin
 def _safe_to_print(text: str) -> str:
     """People will `cat` these files."""
     return "\n".join("\t".join(map(printable, line.split("\t"))) for line in text.split("\n"))
-
-
-def _packed(files: dict[str, bytes]) -> bytes:
-    content = io.BytesIO()
-    with tarfile.open(fileobj=content, mode="w:gz", compresslevel=6) as archive:
-        for name, data in files.items():
-            member = tarfile.TarInfo(f"{FOLDER}/{name}")
-            member.size, member.mtime = len(data), int(time.time())
-            archive.addfile(member, io.BytesIO(data))
-    return content.getvalue()

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from importlib import resources
+from typing import TYPE_CHECKING
 
 import jinja2
 
@@ -10,14 +11,19 @@ from duckboard.protocol.health import Health
 from duckboard.protocol.jsonrpc import Json
 from duckboard.text import printable
 
+if TYPE_CHECKING:
+    from duckboard.diagnostics.report.falls import Fall
+
 _JOURNAL_LINES = 40
 
 
 def render_page(sources: Sources) -> str:
     """`sources` must have been redacted."""
-    sections = []
+    sections, falls = [], []
     with sources.trying("the plots"):
         sections = _sections(sources)
+    with sources.trying("the falls"):
+        falls = _falls(sources)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, finalize=_as_text)
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     return environment.from_string(template).render(
@@ -25,6 +31,7 @@ def render_page(sources: Sources) -> str:
         versions=sources.versions,
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         sections=sections,
+        falls=falls,
         files=[*sources.configs, *sources.texts, *sources.recordings],
         left_out=sources.left_out,
         journal=sources.texts.get("journal.txt", "").splitlines()[-_JOURNAL_LINES:],
@@ -34,6 +41,18 @@ def render_page(sources: Sources) -> str:
 def _as_text(value: object) -> object:
     """Escaping alone would let a right-to-left mark or a control character through."""
     return value if hasattr(value, "__html__") else "-" if value is None else printable(value)
+
+
+def _falls(sources: Sources) -> list[tuple[str, "Fall"]]:
+    from duckboard.diagnostics.report.falls import falls_in
+
+    # Two recordings that were saved within 30 s hold the same fall.
+    found = {
+        (recording.ticks["time_s"][0] + fall.at_s).round(3): (name, fall)
+        for name, recording in reversed(sources.recordings.items())
+        for fall in falls_in(recording)
+    }
+    return list(reversed(found.values()))
 
 
 def _sections(sources: Sources) -> list[Json]:

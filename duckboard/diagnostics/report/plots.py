@@ -29,6 +29,9 @@ class Track:
     positions: Column
     targets: Column
     volts: Column
+    currents_ma: Column
+    temps_c: Column
+    """One column for each servo, or one for the hottest."""
 
 
 @dataclass(frozen=True)
@@ -41,13 +44,15 @@ class Plot:
 
 
 def recorded_track(recording: Recording) -> Track:
-    names = ("time_s", "duration_s", "gravity", "positions", "targets", "volts")
-    return Track(*(recording.ticks[name].astype(np.float64) for name in names))
+    names = ("time_s", "duration_s", "gravity", "positions", "targets", "volts", "currents_ma")
+    ticks = {"temps_c": np.full((len(recording.ticks["time_s"]), 1), np.nan), **recording.ticks}
+    return Track(*(ticks[name].astype(np.float64) for name in (*names, "temps_c")))
 
 
 def live_track(states: Sequence[State], health: Health) -> Track:
-    """A state frame has no battery, so that is one reading, drawn level."""
+    """A state frame has no battery or heat, so each is one reading, drawn level."""
     volts = health.battery.volts if health.battery else None
+    unknown = [math.nan] * robot.JOINT_COUNT
     return Track(
         time_s=np.array([state.t for state in states], float),
         duration_s=None,
@@ -55,6 +60,8 @@ def live_track(states: Sequence[State], health: Health) -> Track:
         positions=np.array([state.joints for state in states], float),
         targets=np.array([state.targets for state in states], float),
         volts=np.array([volts] * len(states), float),
+        currents_ma=np.array([state.currents_ma or unknown for state in states], float),
+        temps_c=np.array([[health.motors and health.motors.max_c]] * len(states), float),
     )
 
 
@@ -68,7 +75,17 @@ def overview(track: Track) -> list[Plot]:
         _plot("Tick timing", "ms", track, timing, (0, 25), _WIDE),
         _plot("Tilt", "degrees", track, {"from upright": tilt}, (0, 10), _WIDE),
         _plot("Battery", "V", track, {"supply": track.volts}, battery, _WIDE),
+        _plot("Current", "mA", track, _highest(np.abs(track.currents_ma)), (0, 500), _WIDE),
+        _plot("Temperature", "°C", track, _highest(track.temps_c), (20, 70), _WIDE),
     ]
+
+
+def _highest(columns: Column) -> dict[str, Column]:
+    """The two servos with the highest peak. A body that measures none sends zeros."""
+    peaks = np.where(np.abs(columns) < _LARGEST, columns, 0).max(axis=0)
+    names = robot.JOINT_NAMES if len(peaks) == robot.JOINT_COUNT else ("hottest",)
+    ranked = np.argsort(-peaks, kind="stable")[:2]
+    return {names[index]: columns[:, index] for index in ranked if peaks[index] > 0}
 
 
 def joints(track: Track) -> list[Plot]:
