@@ -37,14 +37,14 @@ class Robot:
     ) -> None:
         self.socket, self.host, self.timeout_s = Path(socket), host or None, timeout_s
         self._moved = False
-        self._tunnel: Tunnel | None = None
+        self.tunnel: Tunnel | None = None
         with contextlib.ExitStack() as held:
             if host:
                 from duckboard.client import ssh
 
-                self._tunnel = ssh.Tunnel(host, self.socket)
-                held.callback(self._tunnel.close)
-            self._connection = held.enter_context(Connection(self.socket, timeout_s, self._tunnel))
+                self.tunnel = ssh.Tunnel(host, self.socket)
+                held.callback(self.tunnel.close)
+            self._connection = held.enter_context(Connection(self.socket, timeout_s, self.tunnel))
             self._held = held.pop_all()
 
     def __enter__(self) -> Self:
@@ -63,7 +63,7 @@ class Robot:
         """A new connection, as for another thread. It shares this one's ssh login."""
         other = copy.copy(self)
         other._moved, other._held = False, contextlib.ExitStack()
-        connection = Connection(self.socket, self.timeout_s, self._tunnel)
+        connection = Connection(self.socket, self.timeout_s, self.tunnel)
         other._connection = other._held.enter_context(connection)
         return other
 

@@ -18,7 +18,7 @@ from duckboard.errors import ConfigFault, InstallationFault
 
 # ssh puts the host and the user into a ProxyCommand, which a shell reads.
 _HOST = re.compile(r"(ssh://)?(\w[\w.+@-]*@)?[\w\[:][\w.:%\[\]-]*")
-_OPTIONS = ("-T", "-oRemoteCommand=none", "-oControlMaster=no", "-oConnectTimeout=20")
+_OPTIONS = ("-T", "-oRemoteCommand=none", "-oConnectTimeout=20")
 # The only text that the robot's shell ever parses. A command's words follow on standard input, one
 # a line, so that none of them needs quoting.
 _RUN_WORDS = """sh -c 'while IFS= read -r w && [ -n "$w" ]; do set -- "$@" "$w"; done; exec "$@"'"""
@@ -60,9 +60,13 @@ class Tunnel:
             self.entrance = Path(folder, "robot.sock")
             self._log = held.enter_context(tempfile.TemporaryFile("a+b"))
             words, forward = ["sh", "-c", _HOLD_OPEN, "sh", path], f"-L{self.entrance}:[{path}]"
+            master, self._sharing = _share_login(host, Path(folder, "login"))
+            if not self._sharing:  # the user's own connection outlives us, and so would the forward
+                held.callback(_ask_ssh, host, "-Ocancel", forward)
+            options = [forward, *master, *self._sharing]
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, _TERMINAL_SIGNALS)
             try:
-                self._ssh = _start(host, words, forward, stdout=subprocess.PIPE, stderr=self._log)
+                self._ssh = _start(host, words, options, stdout=subprocess.PIPE, stderr=self._log)
                 held.callback(_end, self._ssh)
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -72,6 +76,11 @@ class Tunnel:
     @property
     def is_open(self) -> bool:
         return self._ssh.poll() is None
+
+    def run(
+        self, words: Sequence[object], given: bytes = b""
+    ) -> subprocess.CompletedProcess[bytes]:
+        return run(self.host, words, given, self._sharing)
 
     def explain(self, error: Exception) -> DaemonUnreachable:
         """An error at our end of the tunnel never shows that the robot has no daemon."""
@@ -97,27 +106,36 @@ class Tunnel:
 
 
 def run(
-    host: str, words: Sequence[object], given: bytes = b""
+    host: str, words: Sequence[object], given: bytes = b"", options: Sequence[str] = ()
 ) -> subprocess.CompletedProcess[bytes]:
     """Run a command on the robot, with `given` as its standard input."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with _start(host, words, "-oClearAllForwardings=yes", **pipes) as ssh:
+    with _start(
+        host, words, ["-oClearAllForwardings=yes", "-oControlMaster=no", *options], **pipes
+    ) as ssh:
         out, said = ssh.communicate(_header(words) + given)
     if ssh.returncode == _SSH_FAILED or ssh.returncode < 0:
         raise _failure(host, said.decode(errors="replace").strip() or "the link was cut")
     return subprocess.CompletedProcess(ssh.args, ssh.returncode, out, said)
 
 
+def _share_login(host: str, control: Path) -> tuple[list[str], list[str]]:
+    """Options for the first ssh, and for every one, so that a password is asked for only once."""
+    settings = dict(line.partition(" ")[::2] for line in _ask_ssh(host, "-G").splitlines())
+    if "controlpath" not in settings:
+        return ["-oControlMaster=yes", "-oControlPersist=no"], [f"-S{control}"]
+    # The user's config shares logins itself. But none of theirs may hang on an ssh that we end.
+    return ["-oControlMaster=no"] * (settings.get("controlpersist") == "no"), []
+
+
+def _ask_ssh(host: str, *options: str) -> str:
+    with _ssh(options, host, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as ssh:
+        return ssh.communicate()[0].decode(errors="replace")
+
+
 def _start(
-    host: str, words: Sequence[object], option: str, **pipes: Any
+    host: str, words: Sequence[object], options: Sequence[str], **pipes: Any
 ) -> subprocess.Popen[bytes]:
-    if not _HOST.fullmatch(host):
-        raise BadAddress(
-            f"{host!r:.200} is not a host",
-            expected="[USER@]HOST, ssh://[USER@]HOST:PORT, or a name from ~/.ssh/config",
-            found=f"{host!r:.200}",
-            fix="correct --host or DUCKBOARD_HOST; ssh's own options go in ~/.ssh/config",
-        )
     if wrong := [word for word in map(str, words) if not (word and word.isprintable())]:
         raise BadAddress(
             f"{wrong[0]!r:.200} cannot be sent to the robot",
@@ -125,9 +143,21 @@ def _start(
             found=f"{wrong[0]!r:.200}",
             fix="give a path without control characters",
         )
+    return _ssh([*_OPTIONS, *options], host, _RUN_WORDS, **pipes)
+
+
+def _ssh(options: Sequence[str], host: str, *command: str, **pipes: Any) -> subprocess.Popen[bytes]:
+    if not _HOST.fullmatch(host):
+        raise BadAddress(
+            f"{host!r:.200} is not a host",
+            expected="[USER@]HOST, ssh://[USER@]HOST:PORT, or a name from ~/.ssh/config",
+            found=f"{host!r:.200}",
+            fix="correct --host or DUCKBOARD_HOST; ssh's own options go in ~/.ssh/config",
+        )
     try:
-        command = ["ssh", *_OPTIONS, option, "--", host, _RUN_WORDS]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, **pipes)
+        return subprocess.Popen(
+            ["ssh", *options, "--", host, *command], stdin=subprocess.PIPE, **pipes
+        )
     except FileNotFoundError:
         raise NoSsh(
             "--host needs ssh, which is not installed",

@@ -24,7 +24,7 @@ set -e
 mount --bind passwd /etc/passwd
 mount -t tmpfs run /run
 for python in /usr/bin/python* /usr/local/bin/python*; do
-    [ ! -f "$python" ] || mount --bind /dev/null "$python"
+    [ -n "$WITH_PYTHON" ] || [ ! -f "$python" ] || mount --bind /dev/null "$python"
 done
 exec unshare --map-user=1000 --map-group=1000 "$@"
 """
@@ -76,8 +76,11 @@ def reserved_port():
 
 
 @contextlib.contextmanager
-def running_sshd(folder):
-    """Yields the inventory's variables for it. It is unpacked: installing it enables a service."""
+def running_sshd(folder, *, with_python=False, user=None):
+    """Yields the inventory's variables for it. It is unpacked: installing it enables a service.
+
+    With `user`, an id that is also its group's, a login has only that user's rights to our files.
+    """
     suite = platform.freedesktop_os_release()["VERSION_CODENAME"]
     packages = debian.download(["openssh-server", "libwrap0"], debian.host_arch(), suite=suite)
     debian.extract(packages, folder / "sshd")
@@ -109,7 +112,12 @@ def running_sshd(folder):
         confined = ["unshare", "--map-root-user", "--mount", "sh", "-c", _CONFINE, "sh"]
         sshd = [folder / "sshd/usr/sbin/sshd", "-D", "-e", "-f", folder / "config"]
         env = {"PATH": os.defpath, "LD_LIBRARY_PATH": str(libraries)}
-        with subprocess.Popen([*confined, *sshd], cwd=folder, env=env, stderr=log) as process:
+        options = {"cwd": folder, "env": {**env, "WITH_PYTHON": "1" * with_python}, "stderr": log}
+        if user:
+            options |= {"user": user, "group": user, "extra_groups": []}
+            for path in folder, folder / "host":
+                os.chown(path, user, user)
+        with subprocess.Popen([*confined, *sshd], **options) as process:
             try:
                 said = (folder / "log").read_text
                 wait_for(lambda: "Server listening" in said() or process.poll() is not None)

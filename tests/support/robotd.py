@@ -30,6 +30,7 @@ class Robotd(socketserver.ThreadingUnixStreamServer):
             "daemon_version": "0.9.0",
             "revision": None,
         }
+        self.refusal = None
         self.safe = {"safe": True}
         self.health = {
             "healthy": True,
@@ -66,6 +67,13 @@ class Robotd(socketserver.ThreadingUnixStreamServer):
         }
         """None sends no frames, as while robotd waits for its servos."""
 
+    def load_policy(self, slot, path):
+        self.calls.append("robot.loadPolicy")
+        if self.refusal:
+            return {"accepted": False, "reason": self.refusal}
+        self.policies["slots"][SLOTS.index(slot)] |= {"path": path, "overridden": True}
+        return {"accepted": True}
+
     def answer(self, method):
         self.calls.append(method)
         files = {slot: DEFAULT_FILES[slot] for slot in ("walk", "sitstand", "ground_pick")}
@@ -94,7 +102,10 @@ class _Connection(socketserver.StreamRequestHandler):
         self._writing = threading.Lock()
         with contextlib.suppress(ConnectionError):
             for request in map(json.loads, filter(bytes.strip, self.rfile)):
-                answer = self.server.answer(request["method"])
+                if request["method"] == "robot.loadPolicy":
+                    answer = {"result": self.server.load_policy(**request["params"])}
+                else:
+                    answer = self.server.answer(request["method"])
                 if "id" in request:
                     self._send(id=request["id"], **answer)
                 if request["method"] == "robot.subscribe":

@@ -6,18 +6,20 @@ import click
 from duckboard.cli.options import (
     PATH,
     config_option,
+    host_option,
     json_option,
     optional_socket_option,
     policy_dir_option,
     root_option,
 )
 from duckboard.cli.output import echo, echo_json
-from duckboard.paths import Root
+from duckboard.paths import SOCKET, Root
 
 
 @click.command()
 @root_option
 @optional_socket_option
+@host_option
 @config_option
 @policy_dir_option
 @click.option("--state-dir", type=PATH, help="Where recordings and loaded policies are kept.")
@@ -42,6 +44,7 @@ def command(
     ctx: click.Context,
     root: Root,
     socket_path: Path | None,
+    host: str | None,
     config_file: Path | None,
     policy_dir: Path | None,
     state_dir: Path | None,
@@ -56,6 +59,21 @@ def command(
     It works beside duckboard's agent, whose own config and folders it then examines, beside
     robotd, with no daemon, and on a card.
     """
+    if host and not root.folder:
+        from duckboard.client.fetch import run_duckboard
+
+        places = {"config": config_file, "policy-dir": policy_dir, "state-dir": state_dir}
+        flags = {"bus": bus, "strict": strict, "verbose": verbose, "json": as_json}
+        words = [f"--{name}={value}" for name, value in places.items() if value]
+        words += [f"--{name}" for name, given in flags.items() if given]
+        done = run_duckboard(
+            host, socket_path or SOCKET, ["doctor", f"--timeout={timeout}", *words]
+        )
+        for said, err in (done.stdout, False), (done.stderr, True):
+            for line in said.decode(errors="replace").splitlines():
+                echo(line, err=err)
+        ctx.exit(done.returncode)
+
     from duckboard.diagnostics.survival import surviving_damage
 
     with surviving_damage():

@@ -6,15 +6,17 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import click
 
 from duckboard.cli.options import Connect, robot_option
 from duckboard.cli.output import JSON_VERSION, echo
-from duckboard.client.snapshot import Snapshot
-from duckboard.diagnostics.monitor import slots_line, status_line
-from duckboard.diagnostics.watch import Watch
 from duckboard.errors import Fault
+
+if TYPE_CHECKING:
+    from duckboard.client.snapshot import Snapshot
+    from duckboard.diagnostics.watch import Watch
 
 _SCREEN_INTERVAL_S, _LINE_INTERVAL_S = 0.25, 1.0
 
@@ -28,6 +30,8 @@ def command(connect: Connect, count: int | None, as_json: bool) -> None:
 
     A terminal gets a live screen, and a pipe one plain line a second.
     """
+    from duckboard.diagnostics.watch import Watch
+
     on_screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not as_json
     with contextlib.suppress(KeyboardInterrupt), contextlib.closing(Watch(connect)) as watch:
         watch.start()
@@ -38,7 +42,7 @@ def command(connect: Connect, count: int | None, as_json: bool) -> None:
             show(islice(_glances(watch, _LINE_INTERVAL_S), count))
 
 
-def _glances(watch: Watch, interval_s: float) -> Iterator[Snapshot | Fault]:
+def _glances(watch: "Watch", interval_s: float) -> Iterator["Snapshot | Fault"]:
     while True:
         try:
             yield watch.glance()
@@ -47,7 +51,7 @@ def _glances(watch: Watch, interval_s: float) -> Iterator[Snapshot | Fault]:
         time.sleep(interval_s)
 
 
-def _show_screen(glances: Iterable[Snapshot | Fault], watch: Watch) -> None:
+def _show_screen(glances: Iterable["Snapshot | Fault"], watch: "Watch") -> None:
     from rich.live import Live
 
     from duckboard.cli.monitor_screen import screen
@@ -58,18 +62,20 @@ def _show_screen(glances: Iterable[Snapshot | Fault], watch: Watch) -> None:
             live.update(screen(glance, live.console.width, list(watch.recent)), refresh=True)
 
 
-def _print_lines(glances: Iterable[Snapshot | Fault]) -> None:
+def _print_lines(glances: Iterable["Snapshot | Fault"]) -> None:
+    from duckboard.diagnostics.monitor import slots_line, status_line
+
     slots = None
     for glance in glances:
-        if isinstance(glance, Snapshot) and slots_line(glance) != slots:
+        if not isinstance(glance, Fault) and slots_line(glance) != slots:
             echo(slots := slots_line(glance))
-        line = status_line(glance) if isinstance(glance, Snapshot) else glance
+        line = glance if isinstance(glance, Fault) else status_line(glance)
         echo(f"{time.strftime('%H:%M:%S')} {line}")
 
 
-def _print_json(glances: Iterable[Snapshot | Fault]) -> None:
+def _print_json(glances: Iterable["Snapshot | Fault"]) -> None:
     for glance in glances:
-        if isinstance(glance, Snapshot):
+        if not isinstance(glance, Fault):
             document = {"ok": glance.health.healthy, **glance.to_json()}
         else:
             document = {"ok": False, "error": glance.to_json()}

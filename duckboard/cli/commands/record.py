@@ -1,6 +1,8 @@
+from pathlib import Path
+
 import click
 
-from duckboard.cli.options import Connect, json_option, robot_option
+from duckboard.cli.options import PATH, Connect, json_option, refuse_to_replace, robot_option
 from duckboard.cli.output import echo, echo_json
 from duckboard.errors import RobotFault
 
@@ -8,15 +10,19 @@ _TIMEOUT_S = 60  # a worn card can take many seconds over one write
 
 
 @click.command()
+@click.option("--out", type=PATH, help="Copy it to this file.  [default with --host: its name]")
 @robot_option
 @json_option
-def command(connect: Connect, as_json: bool) -> None:
+def command(out: Path | None, connect: Connect, as_json: bool) -> None:
     """Save the last 30 s of the flight recorder, and print the file's path."""
     from duckboard.client.errors import UnknownMethod
+    from duckboard.files import write_atomically
 
+    if out:
+        refuse_to_replace(out, ".npz")
     with connect(_TIMEOUT_S) as robot:
         try:
-            path = robot.record()
+            there = robot.record()
         except UnknownMethod:
             raise RobotFault(
                 "this daemon has no flight recorder",
@@ -25,7 +31,24 @@ def command(connect: Connect, as_json: bool) -> None:
                 fix="`duckboard report --out report.tar.gz` plots a live sample from any daemon",
                 path=robot.socket,
             ) from None
+        if robot.tunnel:
+            from duckboard.client.fetch import fetch_file
+
+            out = out or _free_name(there)
+            write_atomically(out, fetch_file(robot.tunnel, there))
+        elif out:
+            write_atomically(out, there.read_bytes())
+    path = out.absolute() if out else there
     if as_json:
-        echo_json({"ok": True, "path": path})
+        echo_json({"ok": True, "path": path, "robot_path": there})
     else:
         echo(path)
+
+
+def _free_name(there: Path) -> Path:
+    """Each robot counts its recordings from 1, and one must not replace another's."""
+    path, count = Path(there.name), 1
+    while path.exists():
+        count += 1
+        path = Path(f"{there.stem}-{count}{there.suffix}")
+    return path

@@ -6,6 +6,7 @@ import click
 from duckboard.cli.options import (
     PATH,
     config_option,
+    host_option,
     json_option,
     optional_socket_option,
     policy_dir_option,
@@ -15,7 +16,7 @@ from duckboard.cli.options import (
 from duckboard.cli.output import JSON_VERSION, echo, echo_json
 from duckboard.errors import Fault
 from duckboard.files import write_atomically
-from duckboard.paths import Root
+from duckboard.paths import SOCKET, Root
 
 
 @click.command()
@@ -27,6 +28,7 @@ from duckboard.paths import Root
 )
 @root_option
 @optional_socket_option
+@host_option
 @config_option
 @policy_dir_option
 @click.option("--state-dir", type=PATH, help="Where the recordings are kept.")
@@ -43,6 +45,7 @@ def command(
     out: Path,
     root: Root,
     socket_path: Path | None,
+    host: str | None,
     config_file: Path | None,
     policy_dir: Path | None,
     state_dir: Path | None,
@@ -54,7 +57,7 @@ def command(
     Tokens, passwords and keys are redacted. It exits 0 once the archive is written, whatever
     the findings are.
     """
-    from duckboard.diagnostics.report.packing import bare_report
+    from duckboard.diagnostics.report.packing import Report, bare_report
     from duckboard.diagnostics.survival import DamagedRelease, surviving_damage
 
     piped = out == Path("-")
@@ -64,17 +67,27 @@ def command(
         raise click.UsageError("--out is a device or a pipe: give a file, or -")
     if not piped:
         refuse_to_replace(out, ".tar.gz", ".tgz")
-    try:
-        with surviving_damage():
-            from duckboard.diagnostics.doctor import DoctorOptions, examine
-            from duckboard.diagnostics.report.archive import make_report
-            from duckboard.diagnostics.report.sources import gather
+    if host and not root.folder:
+        from duckboard.client.fetch import fetch_report
 
-            options = DoctorOptions(root, socket_path, config_file, policy_dir, state_dir)
-            sources = gather(examine(options, timeout).to_json(), root, timeout)
-            report = make_report(sources, JSON_VERSION)
-    except DamagedRelease as damage:
-        report = bare_report(damage, JSON_VERSION)
+        places = {"config": config_file, "policy-dir": policy_dir, "state-dir": state_dir}
+        words = [f"--{name}={value}" for name, value in places.items() if value]
+        told, content = fetch_report(host, socket_path or SOCKET, [*words, f"--timeout={timeout}"])
+        report = Report(
+            content=content, **{key: told[key] for key in ("verdict", "files", "left_out")}
+        )
+    else:
+        try:
+            with surviving_damage():
+                from duckboard.diagnostics.doctor import DoctorOptions, examine
+                from duckboard.diagnostics.report.archive import make_report
+                from duckboard.diagnostics.report.sources import gather
+
+                options = DoctorOptions(root, socket_path, config_file, policy_dir, state_dir)
+                sources = gather(examine(options, timeout).to_json(), root, timeout)
+                report = make_report(sources, JSON_VERSION)
+        except DamagedRelease as damage:
+            report = bare_report(damage, JSON_VERSION)
     if piped:
         click.echo(report.content, nl=False)
     else:
@@ -98,6 +111,6 @@ def _write(out: Path, content: bytes) -> None:
             f"cannot be written: {error.strerror}",
             expected="a writable folder with room",
             found=str(error.strerror),
-            fix="give another --out, or run: ssh ROBOT duckboard report --out - > FILE",
+            fix="give another --out, or run it from your own machine with --host",
             path=out,
         ) from None

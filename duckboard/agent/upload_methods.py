@@ -1,0 +1,168 @@
+"""Takes a policy's files over the socket, since only root may write to the store.
+
+Pieces go to files without a name, so a cut link or a power cut leaves no half file. A stored copy
+that its connection did not ask to keep is removed again, unless a slot has taken it.
+"""
+
+import asyncio
+import base64
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from duckboard.agent.loader import Loader
+from duckboard.agent.routes import method
+from duckboard.errors import Fault, RobotFault
+from duckboard.files import MIB
+from duckboard.model.errors import ChangedPolicy
+from duckboard.model.file import read_model
+from duckboard.model.side_files import MAX_MODEL_BYTES
+from duckboard.model.store import stored_copy
+from duckboard.protocol import uploads
+from duckboard.protocol.answers import ACCEPTED, Intent, Saved, refused
+
+_MOST_BYTES = MAX_MODEL_BYTES + MIB  # and a manifest
+_MOST_FILES = 256
+_MOST_UPLOADS = 3  # past this the oldest goes: its link may have died without a word
+
+
+class BadUpload(Fault):
+    code = "upload.invalid"
+
+    def __init__(self, expected: str, found: str) -> None:
+        message = f"the upload has {found}, expected {expected}"
+        super().__init__(message, expected=expected, found=found, fix="send it again")
+
+
+class CannotStore(RobotFault):
+    code = "upload.cannot_store"
+
+
+@dataclass
+class _Upload:
+    files: dict[str, IO[bytes]] = field(default_factory=dict)
+    size: int = 0
+    copy: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    stored: Path | None = None
+
+
+class UploadMethods:
+    """All work is done on the loader's thread, in turn with the changes of policies."""
+
+    def __init__(self, loader: Loader, worker: Executor, state_dir: Path) -> None:
+        self._loader, self._worker, self._state_dir = loader, worker, state_dir
+        self._uploads: dict[object, _Upload] = {}
+
+    @method("duckboard.upload")
+    async def upload(self, piece: uploads.Upload) -> Intent:
+        return await self._in_turn(lambda sender: self._append(sender, piece))
+
+    @method("duckboard.store")
+    async def store(self, wish: uploads.Store) -> Intent:
+        return await self._in_turn(lambda sender: self._store(sender, wish))
+
+    @method("duckboard.endUpload")
+    async def end_upload(self, wish: uploads.EndUpload) -> Intent:
+        if wish.keep:  # no waiting, since the policy's trial may have the thread for a while
+            self._worker.submit(self._end, asyncio.current_task(), keep=True)
+            return ACCEPTED
+        return await self._in_turn(self._end)
+
+    async def _in_turn(self, work: Callable[[object], Intent]) -> Intent:
+        # One task answers all of a connection's requests, and ends with it.
+        sender = asyncio.current_task()
+        assert sender
+        sender.remove_done_callback(self._hung_up)
+        sender.add_done_callback(self._hung_up)
+        return await asyncio.wrap_future(self._worker.submit(self._attempt, work, sender))
+
+    def _hung_up(self, sender: object) -> None:
+        with contextlib.suppress(RuntimeError):  # the agent is stopping
+            self._worker.submit(self._end, sender)
+
+    def _attempt(self, work: Callable[[object], Intent], sender: object) -> Intent:
+        try:
+            return work(sender)
+        except Fault as fault:
+            why = fault
+        except OSError as error:
+            why = CannotStore(
+                f"the policy cannot be stored: {error.strerror}",
+                expected="a writable state folder with room",
+                found=str(error),
+                fix="free some space on the robot",
+                path=self._state_dir,
+            )
+        self._end(sender)
+        return refused(why)
+
+    def _append(self, sender: object, piece: uploads.Upload) -> Intent:
+        name = PurePosixPath(piece.name)
+        if (
+            name.is_absolute()
+            or ".." in name.parts
+            or not (name.parts and piece.name.isprintable())
+        ):
+            raise BadUpload("a name inside the model's folder", f"the name {piece.name!r:.200}")
+        try:
+            data = base64.b64decode(piece.data, validate=True)
+        except ValueError:
+            raise BadUpload("base64", "other data") from None
+        upload = self._uploads.setdefault(sender, _Upload())
+        if len(self._uploads) > _MOST_UPLOADS:
+            self._end(next(iter(self._uploads)))
+        if piece.name not in upload.files:
+            self._state_dir.mkdir(parents=True, exist_ok=True)
+            upload.files[piece.name] = tempfile.TemporaryFile(dir=self._state_dir)  # noqa: SIM115
+        upload.size += upload.files[piece.name].write(data)
+        if upload.size > _MOST_BYTES or len(upload.files) > _MOST_FILES:
+            most = f"at most {_MOST_BYTES:,} bytes in {_MOST_FILES} files"
+            raise BadUpload(most, f"{upload.size:,} bytes in {len(upload.files)} files")
+        return ACCEPTED
+
+    def _store(self, sender: object, wish: uploads.Store) -> Intent:
+        upload = self._uploads.get(sender)
+        if not upload or upload.stored or wish.name not in upload.files:
+            raise BadUpload("a file that was sent and is not stored", f"no {wish.name!r:.200}")
+        # Always the same folder, so that what a power cut left there goes with the next upload.
+        folder = self._state_dir / "incoming"
+        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            for name, file in upload.files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                file.seek(0)
+                with (folder / name).open("wb") as named:
+                    shutil.copyfileobj(file, named)
+            if (digest := read_model(folder / wish.name).digest) != wish.digest:
+                raise ChangedPolicy(
+                    f"{wish.name} changed on its way to the robot",
+                    expected=f"digest {wish.digest:.64}",
+                    found=f"digest {digest}",
+                    fix="wait until the export has finished, then load it again",
+                )
+            copy = stored_copy(folder / wish.name, self._state_dir)
+            upload.stored = upload.copy.enter_context(copy)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+        return Saved(accepted=True, path=str(upload.stored))
+
+    def _end(self, sender: object, *, keep: bool = False) -> Intent:
+        if upload := self._uploads.pop(sender, None):
+            for file in upload.files.values():
+                with contextlib.suppress(OSError):  # a full disk refuses the last of its buffer
+                    file.close()
+            with contextlib.suppress(BadUpload), upload.copy:
+                if upload.stored and not (keep or self._is_wanted(upload.stored.parent)):
+                    raise BadUpload("a slot for the copy", "none")  # `stored_copy` then removes it
+        return ACCEPTED
+
+    def _is_wanted(self, folder: Path) -> bool:
+        choices = self._loader.slots.plan.choices.values()
+        wanted = [choice.path for each in choices for choice in each]
+        wanted += [other.stored for other in self._uploads.values()]
+        return self._loader.stopping or any(path and folder in path.parents for path in wanted)

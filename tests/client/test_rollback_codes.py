@@ -1,0 +1,24 @@
+"""An update is judged by the codes of the agent's reasons, where both releases send them."""
+
+import pytest
+
+from duckboard.client.snapshot import Snapshot
+from duckboard.release.health import regression
+
+
+def unhealthy(text, code=None):
+    reasons = [{"code": code, "text": text}] if code else None
+    return Snapshot.read({"health": {"healthy": False, "reason": text, "reasons": reasons}})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_worse"),
+    [
+        (("runs at 31 Hz", "loop.slow"), ("the loop is slow", "loop.slow"), False),
+        (("it fails", "loop.slow"), ("it fails", "policies.broken"), True),
+        (("runs at 31.5 Hz",), ("runs at 32 Hz", "loop.slow"), False),
+        (("runs at 31 Hz", "loop.slow"), ("has stalled",), True),
+    ],
+)
+def test_a_fault_that_the_robot_already_had_does_not_undo_an_update(before, after, is_worse):
+    assert bool(regression(unhealthy(*before), unhealthy(*after), may_drop=False)) == is_worse
