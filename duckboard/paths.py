@@ -8,6 +8,7 @@ SOCKET = Path("/run/robotd.sock")
 BASE_CONFIG = Path("/etc/robot/robotd.toml")
 UPPER_CONFIG = Path("/var/lib/robot/robotd.toml")
 STOCK_POLICY_DIR = Path("/opt/robot/policies/current")
+STOCK_PICKUP_DETECTOR = Path("/opt/robot/daemon/current/models/pickup_detector.onnx")
 COMMUNITY_POLICIES = Path("/var/lib/robot/policies")
 
 STATE_DIR = Path("/var/lib/robot/duckboard")

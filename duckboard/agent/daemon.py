@@ -1,4 +1,4 @@
-"""Puts the agent together, starts its threads, and stops it without touching torque."""
+"""Puts the agent together, starts its threads, and stops it with the robot at rest."""
 
 import asyncio
 import contextlib
@@ -19,6 +19,7 @@ from duckboard.agent import housekeeping
 from duckboard.agent.loader import Loader
 from duckboard.agent.motion_methods import MotionMethods
 from duckboard.agent.opener import Opener
+from duckboard.agent.pickup import PickupLoader
 from duckboard.agent.policy_methods import PolicyMethods
 from duckboard.agent.priority import Priorities
 from duckboard.agent.recorder import Recorder
@@ -29,12 +30,15 @@ from duckboard.agent.status_methods import StatusMethods
 from duckboard.agent.tick import Loop
 from duckboard.bodies.body import Body
 from duckboard.config.layers import Config
+from duckboard.control.phases import Event
 from duckboard.errors import InstallationFault
 from duckboard.policy.gate import Gate
 
 log = logging.getLogger(__name__)
 # The longest that the tick waits for the interpreter, each time it needs it. The default is 5 ms.
 _SWITCH_INTERVAL_S = 0.0002
+# A stride and a whole rest take less. This only bounds the wait for a tick that is stuck.
+_LONGEST_EXIT_S = 10
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,10 @@ class Agent:
         self.recorder = Recorder(loop, options.state_dir / "recordings")
         self.housekeeping = housekeeping.Housekeeping(loop, self.loader, self.recorder)
         self.loading = ThreadPoolExecutor(1, "loader")
-        self._status = StatusMethods(loop, self.loader, opener, self.recorder, options.state_dir)
+        self.pickup = PickupLoader(loop.controller, config.settings.pickup)
+        self._status = StatusMethods(
+            loop, self.loader, opener, self.recorder, self.pickup, options.state_dir
+        )
         policies = PolicyMethods(self.loader, loop.controller, self.loading)
         self.routes = routes_of(self._status, policies, MotionMethods(loop))
         self._body, self._gate = body, gate
@@ -116,8 +123,10 @@ class Agent:
                     loading = self.loading.submit(vital, self.loader.forget_unused)
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(ending.wait(), housekeeping.PERIOD_S)
-        finally:
             housekeeping.notify_systemd("STOPPING=1")
+            if not crashes:
+                await self._come_to_rest(ending)
+        finally:
             listening.close()
             self.loop.stopping = self.loader.stopping = True
             self.loop.motors.stop_reconnecting()
@@ -135,8 +144,20 @@ class Agent:
             )
         log.info("stopped; torque is as it was")
 
+    async def _come_to_rest(self, signalled: asyncio.Event) -> None:
+        """End the stride, and sit where that is possible. A second signal cuts it short."""
+        controller, deadline = self.loop.controller, time.monotonic() + _LONGEST_EXIT_S
+        signalled.clear()
+        controller.commands.order(Event.EXIT)
+        while not (controller.may_exit or signalled.is_set() or time.monotonic() > deadline):
+            await asyncio.sleep(1 / self.loop.hz)
+        # The servos get the last targets on the tick that allowed the exit.
+        await asyncio.sleep(1 / self.loop.hz)
+        self.housekeeping()
+
     def _load(self) -> None:
         self.loader.start()
+        self.pickup.load(self._gate)
         # What exists now lives for good, so later collections need not walk through it.
         gc.freeze()
 

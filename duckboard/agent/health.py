@@ -2,8 +2,11 @@
 
 from duckboard import robot
 from duckboard.agent.loader import Loader
+from duckboard.agent.motors import RECENT_READS
 from duckboard.agent.tick import Loop
 from duckboard.bodies.body import Vitals
+from duckboard.control.heat import overheating
+from duckboard.control.phases import Trouble
 from duckboard.errors import Fault, Notice
 from duckboard.protocol.health import (
     Battery,
@@ -33,6 +36,7 @@ def health(
         degraded=bool(faults) and not software_fault,
         reason="; ".join(map(str, faults)) or None,
         reasons=[Reason(code=fault.code, text=str(fault)) for fault in faults],
+        warnings=[Reason(code=each.code, text=each.text) for each in _warnings(loop)],
         control_loop=LoopHealth(
             target_hz=float(loop.hz),
             achieved_hz=achieved_hz and round(achieved_hz, 3),
@@ -43,6 +47,7 @@ def health(
         bus=BusHealth(
             consecutive_errors=motors.consecutive_errors,
             startup_failures=motors.startup_failures,
+            lost_reads=motors.lost_reads,
             missing=[device for device in missing if device != robot.IMU_ID],
             wrong_settings=[ServoSetting(**vars(each)) for each in motors.wrong_settings],
         ),
@@ -96,8 +101,8 @@ def _software_fault(loop: Loop) -> Notice | None:
             "body.read_errors",
             f"{motors.consecutive_errors} reads of the body failed in a row: {motors.last_error}",
         )
-    # The timeouts that revealed a missing device are no fault of the loop.
-    excused = motors.fault and motors.startup_failures <= 2
+    # The timeouts of a missing device, or of a bad cable, are no fault of the loop.
+    excused = (motors.fault and motors.startup_failures <= 2) or _lost_reads(loop)
     hz = loop.achieved_hz()
     if hz is not None and hz < limits.min_achieved_hz and not excused:
         return Notice(
@@ -120,6 +125,10 @@ def _robot_faults(loop: Loop, loader: Loader) -> list[Fault | Notice]:
         faults.append(Notice("servo.hardware_error", text))
     if driver.failure and loop.clock() - driver.failed_at < _STEP_FAILURE_SHOWN_S:
         faults.append(Notice("policy.step_failed", driver.failure))
+    if (trouble := controller.trouble) and trouble.degrades:
+        faults.append(_told(trouble))
+    if controller.commands.enabled:
+        faults += _bus_troubles(loop)
     if controller.motions:
         faults += [Notice("slot.error", text) for text in controller.motions.slots.errors]
     if loader.change_error:
@@ -127,3 +136,34 @@ def _robot_faults(loop: Loop, loader: Loader) -> list[Fault | Notice]:
     if ignored := loader.config.upper_fault:
         faults.append(Notice("config.ignored", f"a config file is ignored: {ignored}"))
     return faults
+
+
+def _warnings(loop: Loop) -> list[Notice]:
+    """What an owner should know, though it changes no verdict."""
+    controller, warnings = loop.controller, []
+    if (trouble := controller.trouble) and not trouble.degrades:
+        warnings.append(_told(trouble))
+    if hot := overheating(loop.motors.vitals, loop.settings.duckboard.guards.servo_warn_c):
+        warnings.append(Notice("servo.hot", hot))
+    # An idle robot stays healthy, or an update would be undone for what its cables do.
+    return warnings if controller.commands.enabled else warnings + _bus_troubles(loop)
+
+
+def _told(trouble: Trouble) -> Notice:
+    return Notice(f"stopped.{trouble.code}", f"{trouble.text}; {trouble.fix}")
+
+
+def _bus_troubles(loop: Loop) -> list[Notice]:
+    motors = loop.motors
+    refusals = {"gain": motors.gain_retries.fault, "torque": motors.torque_retries.fault}
+    troubles = [Notice(f"servo.{what}_refused", str(why)) for what, why in refusals.items() if why]
+    return [*troubles, lost] if (lost := _lost_reads(loop)) else troubles
+
+
+def _lost_reads(loop: Loop) -> Notice | None:
+    motors = loop.motors
+    lost, reads = motors.recent_losses()
+    if motors.fault or lost <= loop.settings.duckboard.guards.max_lost_reads * RECENT_READS:
+        return None
+    rate = f"{lost / reads:.0%} of reads are lost ({lost} of the last {reads})".replace("%", " %")
+    return Notice("body.lost_reads", f"{rate}: {motors.last_error}")

@@ -13,10 +13,12 @@ from duckboard.agent.health import health
 from duckboard.agent.loader import Loader
 from duckboard.agent.recorder import Recorder
 from duckboard.agent.tick import Loop
+from duckboard.control.phases import Event
 from duckboard.text import printable
 
 log = logging.getLogger(__name__)
 PERIOD_S = 0.25
+_MOST_ROUNDS_FOR_TORQUE = 4
 POWEROFF_VARIABLE = "DUCKBOARD_POWEROFF_COMMAND"
 
 
@@ -24,8 +26,9 @@ class Housekeeping:
     def __init__(self, loop: Loop, loader: Loader, recorder: Recorder) -> None:
         self._loop, self._loader, self._recorder = loop, loader, recorder
         self._ticks = 0
-        self._logged = ""
-        self._shut_down = False
+        self._logged: object = None
+        self._powered_off = False
+        self._rounds_waited = 0
         self._errands = ThreadPoolExecutor(1, "poweroff")
 
     def __call__(self) -> None:
@@ -35,10 +38,7 @@ class Housekeeping:
             self._ticks = ticks
         self._tell_health()
         self._recorder.watch()
-        shut_down = self._loop.controller.shut_down
-        if shut_down and not self._shut_down:
-            self._errands.submit(self._power_off)
-        self._shut_down = shut_down
+        self._mind_power()
 
     def close(self) -> None:
         self._errands.shutdown()
@@ -46,20 +46,39 @@ class Housekeeping:
     def _tell_health(self) -> None:
         report = health(self._loop, self._loader)
         line = printable(report.summary)
-        # A count that climbs is the same news.
-        if (news := re.sub(r"[\d.]+ (ms|Hz|reads|equal)", "", line)) != self._logged:
+        # A count that climbs is the same news, so the codes decide.
+        reasons = (*report.reasons, *report.warnings)
+        news = [reason.code for reason in reasons], report.bus.missing
+        if news != self._logged:
             self._logged = news
             loading = self._loop.controller.motions is None
             log.log(logging.INFO if report.healthy or loading else logging.WARNING, "%s", line)
+            for warning in report.warnings:
+                log.warning("%s", warning.text)
             notify_systemd(f"STATUS={line[:300]}")
 
-    def _power_off(self) -> None:
-        if not self._loop.motors.real:
-            log.warning("the battery is empty: torque is off; only the bus body powers off")
+    def _mind_power(self) -> None:
+        cause = self._loop.controller.shut_down
+        if not cause:
+            self._powered_off, self._rounds_waited = False, 0
+        elif not self._powered_off:
+            # Servos keep their torque with the board off, so they get a second to confirm.
+            self._rounds_waited += 1
+            limp = self._loop.motors.torque_on is False
+            if limp or self._rounds_waited > _MOST_ROUNDS_FOR_TORQUE:
+                self._powered_off = True
+                self._errands.submit(self._power_off, cause, limp)
+
+    def _power_off(self, cause: Event, limp: bool) -> None:
+        why = "the battery is empty" if cause is Event.BATTERY_EMPTY else "a shutdown was asked for"
+        why += ": torque is off" if limp else ": torque may still be on"
+        motors, given = self._loop.motors, os.environ.get(POWEROFF_VARIABLE)
+        if not (motors.on_a_robot or (motors.real and given)):
+            log.warning("%s; this machine stays on, since it is not the robot's board", why)
             return
-        log.warning("the battery is empty: torque is off, and the board powers off")
+        log.warning("%s, and the board powers off", why)
         try:
-            command = shlex.split(os.environ.get(POWEROFF_VARIABLE) or "systemctl poweroff")
+            command = shlex.split(given or "systemctl poweroff")
             subprocess.run(command, check=True, timeout=60)
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             log.error("the board could not be powered off; remove the battery: %s", error)

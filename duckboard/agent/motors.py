@@ -1,58 +1,104 @@
 """The one object that reads the body and writes to its motors."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
 
+from duckboard import robot
 from duckboard.bodies.body import Body, BodyFault, Floats, Sample, Vitals, WrongSetting
-from duckboard.control.commands import Order, Power
-from duckboard.robot import MOUTH, SERVO_IDS
+from duckboard.control.controller import Torque
+from duckboard.control.phases import Event
 
 COAST_TICKS = 3
 RETRY_S = 1.0
+RECENT_READS = 250
 _QUICK_TRIES = 3
 _TICKS_BETWEEN_TRIES = 50
+
+
+class _Retries:
+    """What a servo refuses is sent again at once, then rarely: a try can cost 30 ms."""
+
+    def __init__(self, on_fault: Callable[[BodyFault], None]) -> None:
+        self._on_fault = on_fault
+        self.fault: BodyFault | None = None
+        """Set once the quick tries are used up."""
+        self._ticks = 0
+
+    def reset(self) -> None:
+        self.fault, self._ticks = None, 0
+
+    def attempt(self, send: Callable[[], None]) -> None:
+        self._ticks += 1
+        if self._ticks > _QUICK_TRIES and self._ticks % _TICKS_BETWEEN_TRIES:
+            return
+        try:
+            send()
+        except BodyFault as fault:
+            self._on_fault(fault)
+            self.fault = fault if self._ticks >= _QUICK_TRIES else None
+        else:
+            self.reset()
 
 
 class Motors:
     """The tick has the body while `linked`; otherwise the reconnect thread has it."""
 
-    def __init__(self, body: Body, on_outage: Callable[[], None]) -> None:
-        self.kind = body.kind
-        self.real = body.real
+    def __init__(self, body: Body) -> None:
+        self.kind, self.real = body.kind, body.real
         self.linked = False
         self.fault: BodyFault | None = None
         """Why the body does not answer, once the reconnect thread has asked."""
         self.last_error: BodyFault | None = None
+        self.alarm: tuple[Event, str] | None = None
+        """What the tick must tell the controller."""
         self.wrong_settings: tuple[WrongSetting, ...] = ()
         self.vitals: Vitals | None = None
         self.consecutive_errors = 0
+        self.lost_reads = 0
         self.startup_failures = 0
         self.torque_on: bool | None = None
-        self._body, self._on_outage = body, on_outage
+        self.rebooting: tuple[int, ...] = ()
+        self.gain_retries, self.torque_retries = _Retries(self._note), _Retries(self._note)
+        self._body = body
         self._gain: int | None = None
-        self._order: Order | None = None
-        self._delivered: Order | None = None
-        self._refusals = 0
+        self._order: Torque | None = None
+        self._delivered: Torque | None = None
+        self._reads = 0
+        self._lost_at: deque[int] = deque(maxlen=RECENT_READS)
         self._sensed = False
         self._closing = False
         self._wake = threading.Event()
+
+    @property
+    def on_a_robot(self) -> bool:
+        """Whether this machine is the robot's own board."""
+        return self.real and not self._body.pseudo_terminal
+
+    def recent_losses(self) -> tuple[int, int]:
+        """How many of the recent reads failed, and how many were made since the first of those."""
+        reads = self._reads
+        lost = [read for read in self._lost_at.copy() if read > reads - RECENT_READS]
+        return len(lost), reads - lost[0] + 1 if lost else 0
 
     def read(self, sample: Sample) -> bool:
         """Whether `sample` may be acted on: it is new, or recent enough to coast on."""
         if not self.linked:
             return False
+        self._reads += 1
         try:
             self._body.read(sample)
         except BodyFault as fault:
             self.last_error = fault
             self.consecutive_errors += 1
+            self.lost_reads += 1
+            self._lost_at.append(self._reads)
             self._sensed = self._sensed and self.consecutive_errors <= COAST_TICKS
         else:
             self.consecutive_errors, self._sensed = 0, True
         return self._sensed
 
-    def read_vitals(self, order_waits: Callable[[], bool]) -> Vitals | None:
-        """An order that waits for the next tick may be the cure for a limp servo, so it stands."""
+    def read_vitals(self) -> Vitals | None:
         # A second timeout in one tick would only slow the loop further.
         if not self.linked or self.consecutive_errors:
             return None
@@ -62,34 +108,32 @@ class Motors:
             self.last_error = fault
             return None
         # Such a servo has cut its own torque. Only the mouth is not needed to walk.
-        limp = self.vitals.hardware_errors.keys() - {SERVO_IDS[MOUTH]}
-        if self.real and limp and not order_waits():
-            self._withdraw()
+        limp = self.vitals.hardware_errors.keys() - {robot.SERVO_IDS[robot.MOUTH]}
+        if limp and self._order is self._delivered:
+            self.alarm = Event.SERVO_LIMP, ", ".join(map(robot.device_name, sorted(limp)))
         return self.vitals
 
-    def write(self, targets: Floats | None, gain: int, torque: Order | None) -> None:
+    def write(self, targets: Floats | None, gain: int, torque: Torque | None) -> None:
         if torque is not self._order:
-            self._order, self._refusals = torque, 0
-            if not self.linked:
-                self._wake.set()
+            self._take_order(torque)
         if not self.linked:
             return
-        pending = torque.power if torque and torque is not self._delivered else None
-        if pending is Power.RELAXED:
-            self._insist(self._cut_torque_if_asked)
+        pending = torque if torque is not self._delivered else None
+        if pending and not pending.on:
+            self.torque_retries.attempt(self._cut_torque_if_asked)
         if targets is not None:
             if gain != self._gain:
-                self._insist(lambda: self._send_gain(gain))
+                self.gain_retries.attempt(lambda: self._send_gain(gain))
             try:
                 self._body.write(targets)
             except BodyFault as fault:
                 self.last_error = fault
             else:
                 # After the targets, or the servos would leap to their last goal.
-                if pending and pending is not Power.RELAXED and self._sensed:
-                    self._insist(self._give_torque)
-        if not self._sensed:
-            self.linked = False
+                if pending and pending.on and self._sensed:
+                    self._give_torque()
+        if not self._sensed or self.rebooting:
+            self.linked = self._sensed = False
             self._wake.set()
 
     def keep_connected(self) -> None:
@@ -102,64 +146,70 @@ class Motors:
                 self._wake.wait(RETRY_S if self.fault else None)
 
     def reconnect(self) -> None:
-        try:
-            self._cut_torque_if_asked()
-        except BodyFault as fault:
-            self.last_error = fault
+        for errand in (self._cut_torque_if_asked, self._reboot_if_asked):
+            try:
+                errand()
+            except BodyFault as fault:
+                self.last_error = fault
         try:
             self.wrong_settings = self._body.connect()
         except BodyFault as fault:
-            if self.fault and self.real:
-                # Someone may have their hands in the robot by the time it answers again.
-                self._withdraw()
-            self.fault, self.vitals = fault, None
+            self.fault, self.vitals, self.rebooting = fault, None, ()
             self.startup_failures += 1
             return
         if not self.real:
             self._delivered = None  # a simulator that restarted has forgotten its torque
-        if any(setting.blocks_enable for setting in self.wrong_settings):
-            self._withdraw()
+        for setting in self.wrong_settings:
+            if setting.blocks_enable:
+                self.alarm = Event.SERVO_UNFIT, str(setting)
         self.fault = self._gain = None
-        self.startup_failures = self._refusals = 0
+        self.startup_failures = 0
+        self.gain_retries.reset()
+        self.torque_retries.reset()
         self.linked = True
 
     def stop_reconnecting(self) -> None:
         self._closing = True
         self._wake.set()
 
+    def _note(self, fault: BodyFault) -> None:
+        self.last_error = fault
+
+    def _take_order(self, torque: Torque | None) -> None:
+        self._order = torque
+        if torque:
+            self.torque_retries.reset()
+            self.rebooting = torque.reboot or self.rebooting
+        else:
+            self._delivered = self.torque_on = None
+        if not self.linked:
+            self._wake.set()
+
     def _cut_torque_if_asked(self) -> None:
         order = self._order
-        if order and order is not self._delivered and order.power is Power.RELAXED:
+        if order and order is not self._delivered and not order.on:
             self._body.set_torque(False)
             self._delivered, self.torque_on = order, False
 
+    def _reboot_if_asked(self) -> None:
+        if self.rebooting:
+            try:
+                self.vitals = None
+                self._body.reboot(self.rebooting)
+            finally:
+                self.rebooting = ()
+
     def _give_torque(self) -> None:
-        try:
+        def send() -> None:
             self._body.set_torque(True)
-        except BodyFault:
-            # A policy must not drive a robot with a limp joint, nor torque come late.
-            if self._refusals + 1 >= _QUICK_TRIES and self.real:
-                self._withdraw()
-            raise
-        self._delivered, self.torque_on = self._order, True
+            self._delivered, self.torque_on = self._order, True
+
+        self.torque_retries.attempt(send)
+        # A policy must not drive a robot with a limp joint, nor torque come late.
+        if fault := self.torque_retries.fault:
+            self.alarm = Event.SERVO_UNFIT, str(fault)
 
     def _send_gain(self, gain: int) -> None:
+        self._gain = None  # some servos may take it, even if this fails
         self._body.set_gain(gain)
         self._gain = gain
-
-    def _insist(self, send: Callable[[], None]) -> None:
-        """What a servo refuses is sent again at once, then rarely: a try can cost 30 ms."""
-        if self._refusals < _QUICK_TRIES or self._refusals % _TICKS_BETWEEN_TRIES == 0:
-            try:
-                send()
-            except BodyFault as fault:
-                self.last_error = fault
-            else:
-                self._refusals = 0 if self._order is self._delivered else self._refusals
-                return
-        self._refusals += 1
-
-    def _withdraw(self) -> None:
-        self._on_outage()
-        if self._order and self._order.power is not Power.RELAXED:
-            self._delivered, self.torque_on = self._order, None

@@ -1,9 +1,9 @@
-"""Saves the ring, off the tick, after a fall, a failed step or a stall."""
+"""Saves the ring, off the tick, after a fall, a runaway, a failed step or a stall."""
 
 import logging
-import math
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 from duckboard import __version__
@@ -13,9 +13,18 @@ from duckboard.recording.file import save_recording
 
 log = logging.getLogger(__name__)
 _AFTERMATH_S = 1.0  # how the fall ended belongs in the recording too
-# A fault that keeps coming back must not wear the flash out: a run of them is saved at its
-# first, and again once it has been over for this long.
-_QUIET_S = 10.0
+# The first of a run has the cause. Saving the rest would wear the flash, and push that one out of
+# the folder, so they are only counted. A run ends after this long without another.
+RUN_GAP_S = 30.0
+
+
+@dataclass
+class _Run:
+    digests: dict[str, str]
+    """The networks that ran. With others, the next fault has a cause of its own."""
+    save_at: float | None
+    seen_at: float = 0.0
+    count: int = 0
 
 
 class Recorder:
@@ -23,38 +32,54 @@ class Recorder:
         self._loop, self._folder = loop, folder
         self._worker = ThreadPoolExecutor(1, "recorder")
         self._counts = self._count()
-        self._unsaved: set[str] = set()
-        self._first_due: dict[str, float] = {}
-        self._seen_at: dict[str, float] = {}
+        self._runs: dict[str, _Run] = {}
         self.error: str | None = None
+
+    @property
+    def falls_in_run(self) -> int:
+        """In the run of falls that is under way, if any."""
+        run = self._runs.get("fall")
+        return run.count if run else 0
 
     def watch(self) -> None:
         now, before, self._counts = self._loop.clock(), self._counts, self._count()
+        motions = self._loop.controller.motions
+        networks = {role: net.digest for role, net in motions.networks.items()} if motions else {}
+        for reason, run in list(self._runs.items()):
+            if run.save_at is not None and now >= run.save_at:
+                run.save_at = None
+                self.save(reason)
+            elif run.save_at is None and (now - run.seen_at > RUN_GAP_S or run.digests != networks):
+                self._end_run(reason)
         for reason, count in self._counts.items():
             if count != before[reason]:
-                if now - self._seen_at.get(reason, -math.inf) > _QUIET_S:
-                    self._first_due[reason] = now + _AFTERMATH_S
-                self._seen_at[reason] = now
-                self._unsaved.add(reason)
-        for reason in sorted(self._unsaved):
-            if now >= self._first_due.get(reason, self._seen_at[reason] + _QUIET_S):
-                self._first_due.pop(reason, None)
-                self._unsaved.remove(reason)
-                self.save(reason)
+                run = self._runs.setdefault(reason, _Run(networks, now + _AFTERMATH_S))
+                run.seen_at, run.count = now, run.count + count - before[reason]
 
     def save(self, reason: str) -> Future[Path]:
         return self._worker.submit(self._save, reason)
 
     def close(self) -> None:
         self.watch()
-        for reason in sorted(self._unsaved):
-            self.save(reason)
+        for reason in list(self._runs):
+            self._end_run(reason)
         self._worker.shutdown()
 
+    def _end_run(self, reason: str) -> None:
+        run = self._runs.pop(reason)
+        if run.save_at is not None:
+            self.save(reason)
+        if run.count > 1:
+            log.warning("%s: %d in a run, of which the first is recorded", reason, run.count)
+
     def _count(self) -> dict[str, int]:
-        loop = self._loop
-        failures = loop.controller.driver.failures
-        return {"fall": loop.falls, "failed_step": failures, "stall": loop.stalls}
+        controller = self._loop.controller
+        return {
+            "runaway": controller.runaway_count,
+            "fall": controller.fall_count,
+            "failed_step": controller.driver.failures,
+            "stall": self._loop.stalls,
+        }
 
     def _save(self, reason: str) -> Path:
         controller = self._loop.controller
@@ -65,6 +90,7 @@ class Recorder:
             "wall_time": time.time(),
             "body": self._loop.motors.kind,
             "step_error": controller.driver.failure,
+            "stopped_by": controller.trouble.text if controller.trouble else None,
             "policies": {
                 role: {"path": str(outcome.choice.path), "digest": outcome.opened.digest}
                 for role, outcome in outcomes.items()

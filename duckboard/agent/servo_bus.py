@@ -35,6 +35,7 @@ def bus_health(motors: Motors, status: BusStatus | None) -> BusHealth:
     return BusHealth(
         consecutive_errors=motors.consecutive_errors,
         startup_failures=motors.startup_failures,
+        lost_reads=motors.lost_reads,
         missing=[device for device in missing if device != robot.IMU_ID],
         wrong_settings=_told(motors.wrong_settings),
         motion_settings=_told(status.motion_settings),

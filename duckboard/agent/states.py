@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 
 from duckboard.agent.tick import Loop
-from duckboard.control.controller import LIMP_FALL
+from duckboard.control.phases import LIMP_FALL, PICKED_UP
 from duckboard.protocol import jsonrpc
 from duckboard.protocol.jsonrpc import Json
 from duckboard.protocol.state import Imu, LoopRate, Movement, Safety, State
@@ -54,15 +54,16 @@ def state(loop: Loop, tick: int) -> State:
         move=Movement(
             requested=mark.requested,
             applied=mark.applied,
-            limited_by=[mark.limited_by] if mark.limited_by else (),
+            limited_by=list(mark.limited_by),
         ),
         head=mark.head,
         policy=mark.label,
         safety=Safety(
             fallen=mark.fallen,
-            limp=mark.label == LIMP_FALL,
+            limp=mark.phase is LIMP_FALL,
             gravity=numbers["gravity"],
             gain=mark.gain,
+            picked_up=mark.phase is PICKED_UP,
         ),
         loop=LoopRate(hz=loop.achieved_hz() or 0.0, missed=loop.missed),
         joints=numbers["positions"],

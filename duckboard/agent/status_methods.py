@@ -9,6 +9,7 @@ from duckboard import __version__, thermal
 from duckboard.agent.health import health
 from duckboard.agent.loader import Loader
 from duckboard.agent.opener import Opener
+from duckboard.agent.pickup import PickupLoader
 from duckboard.agent.recorder import Recorder
 from duckboard.agent.routes import method
 from duckboard.agent.tick import Loop
@@ -33,10 +34,16 @@ from duckboard.protocol.policies import SkillSlot
 
 class StatusMethods:
     def __init__(
-        self, loop: Loop, loader: Loader, opener: Opener, recorder: Recorder, state_dir: Path
+        self,
+        loop: Loop,
+        loader: Loader,
+        opener: Opener,
+        recorder: Recorder,
+        pickup: PickupLoader,
+        state_dir: Path,
     ) -> None:
         self._loop, self._loader, self._opener, self._recorder = loop, loader, opener, recorder
-        self._state_dir = state_dir
+        self._pickup, self._state_dir = pickup, state_dir
         self._revision = bundle_revision()
         self._cpu_temp_c: float | None = None
         self._throttle: Throttle | None = None
@@ -90,9 +97,9 @@ class StatusMethods:
     def status(self, _: params.NoParams) -> Status:
         loop, loader, controller = self._loop, self._loader, self._loop.controller
         now, ticks = loop.clock(), loop.ring.count
-        command_age_s = now - controller.commands.move[1]
+        command_age_s = now - controller.commands.move[-1]
         slots = controller.motions.slots if controller.motions else loader.slots
-        warnings = [*loader.config.warnings, *slots.plan.warnings]
+        warnings = [*loader.config.warnings, *slots.plan.warnings, *self._pickup.warnings]
         return Status(
             pid=os.getpid(),
             uptime_s=round(now - loop.started, 3),
@@ -114,6 +121,13 @@ class StatusMethods:
             warnings=[str(each) for each in warnings],
             warning_codes=[getattr(each, "code", "config") for each in warnings],
             recorder_error=self._recorder.error,
+            phase=controller.phase,
+            posture=controller.posture,
+            limited_by=loop.ring.mark(ticks - 1).limited_by if ticks else (),
+            body_pose_active=controller.commands.pose is not None,
+            falls=controller.fall_count,
+            falls_in_run=self._recorder.falls_in_run,
+            pickup_detector=str(self._pickup.path) if self._pickup.path else None,
         )
 
     @method("duckboard.record")

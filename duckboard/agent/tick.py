@@ -8,8 +8,9 @@ import numpy as np
 from duckboard.agent.motors import Motors
 from duckboard.bodies.body import Body
 from duckboard.config.settings import Settings
-from duckboard.control.controller import DRIVING, HELD, Controller
+from duckboard.control.controller import Controller
 from duckboard.control.frame import COLUMNS
+from duckboard.control.phases import HELD, LABELS
 from duckboard.recording.ring import Ring
 
 
@@ -20,16 +21,14 @@ class Loop:
         self.settings = settings
         self.clock = clock
         self.hz = settings.control.hz
-        self.controller = Controller(settings)
-        self.motors = Motors(body, on_outage=self.controller.commands.halt)
+        self.controller = Controller(settings, waits_for_body=not body.real)
+        self.motors = Motors(body)
         self.ring = Ring(self.controller.frame.values, COLUMNS, self.hz)
         self.started = clock()
         self.missed = 0
         self.stalls = 0
-        self.falls = 0
         self.loaded_at_tick: int | None = None
         self.stopping = False
-        self._down = False
         self._vitals_due = 0
 
     def run(self, sleep: Callable[[float], None] = time.sleep) -> None:
@@ -56,25 +55,26 @@ class Loop:
         targets, smoothed = controller.targets, controller.smoothed
 
         sensed = motors.read(controller.frame.sample)
+        if alarm := motors.alarm:
+            motors.alarm = None
+            controller.handle(*alarm)
         controller.step(now, sensed)
         motors.write(targets.values if targets.known else None, controller.gain, controller.torque)
 
         if ring.count >= self._vitals_due and motors.linked:
             self._vitals_due = ring.count + self.hz
-            if vitals := motors.read_vitals(controller.order_waits):
-                controller.battery.measure(vitals.volts)
+            if vitals := motors.read_vitals():
+                controller.take_vitals(vitals)
+            elif motors.consecutive_errors:
+                self._vitals_due = ring.count + 1  # a bus that loses reads must still be polled
         if self.loaded_at_tick is None and controller.motions:
             self.loaded_at_tick = ring.count
-        fallen = controller.falls.fallen
-        if (down := fallen or controller.falls.falling) != self._down:
-            self._down = down
-            self.falls += down
 
         tried = stepped = controller.stepped
         if stepped:
             label = stepped.label
         else:
-            label = HELD if controller.phase is DRIVING or not sensed else controller.phase
+            label = LABELS.get(controller.phase, HELD) if sensed else HELD
             tried = controller.driver.motion if controller.driver.failed_at == now else None
         ring.append(
             (
@@ -84,12 +84,13 @@ class Loop:
                 tried.network.digest if tried else None,
                 controller.driver.zeroed,
                 controller.gain,
-                fallen,
-                targets.limited_by or ("deadman" if smoothed.expired else None),
+                controller.falls.fallen,
+                (*smoothed.limits, targets.limited_by) if targets.limited_by else smoothed.limits,
                 smoothed.requested,
                 smoothed.twist,
                 smoothed.head,
                 controller.battery.volts,
+                controller.phase,
             )
         )
         if stepped and stepped.network.recurrent:

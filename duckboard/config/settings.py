@@ -19,6 +19,7 @@ Gain = Annotated[int, Between(0, MAX_GAIN)]
 Command = Annotated[float, Between(-1000, 1000)]
 Twist = tuple[Command, Command, Command]
 Mode = Literal["walk", "roller"]
+Limit = Annotated[float, Between(0, 1000)]
 Byte = Annotated[int, Between(0, 255)]
 Word = Annotated[int, Between(0, 65_535)]
 Acceleration = Annotated[float, Between(0, sys.float_info.max)]
@@ -77,6 +78,7 @@ class Skill:
     unwind: Twist = (0.0, 0.0, 0.0)
     unwind_s: Seconds = 0.0
     chain: bool = False
+    entry_pose: str | None = None
     params: SkillTuning = SkillTuning()
 
 
@@ -149,10 +151,29 @@ class PickupSettings:
 
 
 @dataclass(frozen=True)
+class GuardSettings:
+    """The limits on commands leave room for all that the gamepad sends."""
+
+    max_vx: Limit = 0.6
+    max_vy: Limit = 0.4
+    max_vyaw: Limit = 2.0
+    max_head_rad: Limit = 3.0
+    max_pose_z: Limit = 0.04
+    max_pose_rad: Limit = 0.35
+    runaway_reach_rad: Limit = 6.0
+    runaway_step_rad: Limit = 1.5
+    runaway_ms: Milliseconds = 80
+    max_lost_reads: Fraction = 0.05
+    servo_warn_c: Limit = 60.0
+    servo_rest_c: Limit = 67.0
+
+
+@dataclass(frozen=True)
 class DuckboardSettings:
     """Our own keys, in a section that robotd and earlier releases ignore."""
 
     trial: bool = True
+    guards: GuardSettings = GuardSettings()
 
 
 @dataclass(frozen=True)

@@ -126,6 +126,7 @@ def _skill_from(entry: Entry) -> Skill:
         unwind=entry.idle,
         unwind_s=entry.unwind_s or 0.0,
         chain=entry.chain,
+        entry_pose=entry.entry_pose,
         params=SkillTuning(entry.action_scale),
     )
 

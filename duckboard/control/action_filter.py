@@ -4,7 +4,6 @@ import numpy as np
 
 from duckboard import robot
 from duckboard.bodies.body import Floats
-from duckboard.config.settings import PolicySettings
 
 _HOME = np.array(robot.HOME_POSE)
 _DRIVEN = np.array(robot.POLICY_JOINTS)
@@ -25,13 +24,17 @@ class ActionFilter:
         self._matrix = np.zeros((robot.JOINT_COUNT, self._inputs.size))
         self._angles = np.zeros(robot.JOINT_COUNT)
         self._lowpass = np.ones(robot.JOINT_COUNT)
+        self._tuning: tuple[float, float] | None = None
         self._scale: float | None = None
         self._started = False
 
-    def tune(self, policy: PolicySettings) -> None:
+    def tune(self, legs_lowpass: float, head_lowpass: float) -> None:
+        if (legs_lowpass, head_lowpass) == self._tuning:
+            return
+        self._tuning = legs_lowpass, head_lowpass
         lowpass = self._lowpass
-        lowpass[:] = policy.legs_lowpass
-        lowpass[list(robot.HEAD_JOINTS)] = policy.head_lowpass
+        lowpass[:] = legs_lowpass
+        lowpass[list(robot.HEAD_JOINTS)] = head_lowpass
         np.fill_diagonal(self._matrix[:, _PREVIOUS], 1 - lowpass)
         self._matrix[:, -1] = lowpass * _HOME
         self._scale = None
@@ -42,6 +45,7 @@ class ActionFilter:
 
     def continue_from(self, angles: Floats) -> None:
         self._previous[:] = angles
+        self._started = True
 
     def follow(self, action: Floats, scale: float, mouth_rad: float) -> Floats:
         """The angles, in an array that the next call overwrites."""

@@ -1,82 +1,127 @@
-"""What clients have asked for, and its smoothed form."""
+"""What clients have asked for, held within limits, and its smoothed form."""
 
 import math
 from collections import deque
 from dataclasses import dataclass
-from enum import Enum
 
-from duckboard.config.settings import Settings
+from duckboard.config.settings import GuardSettings, Settings
+from duckboard.control.phases import RULES, Event
 
 Vector = tuple[float, ...]
+Limits = tuple[str, ...]
+"""The names in `limited_by`."""
 STILL: Vector = (0.0, 0.0, 0.0)
 LEVEL_HEAD: Vector = (0.0, 0.0, 0.0, 0.0)
 STANDING_TWIST = 0.05
 _ARRIVED = 1e-7
 
 
-class Power(Enum):
-    DISABLED = "disabled"
-    ENABLED = "enabled"
-    HALTED = "halted"
-    HOME = "home"
-    RELAXED = "relaxed"
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Order:
-    """Compared by identity, so that the same power asked for twice is obeyed twice."""
-
-    power: Power
+    event: Event
+    servo_ids: tuple[int, ...] = ()
+    """Those to reboot once torque is off."""
 
 
 class Commands:
     """Written by the socket and read by the tick. Each value is replaced whole, so no lock."""
 
-    def __init__(self) -> None:
-        self.order = Order(Power.DISABLED)
-        self.move: tuple[Vector, float] = (STILL, -math.inf)
-        """The twist, and when it arrived."""
-        self.head = LEVEL_HEAD
+    def __init__(self, guards: GuardSettings) -> None:
+        self._most_twist = guards.max_vx, guards.max_vy, guards.max_vyaw
+        self._most_head = (guards.max_head_rad,) * len(LEVEL_HEAD)
+        self._most_pose = guards.max_pose_z, guards.max_pose_rad, guards.max_pose_rad
+        self.orders: deque[Order] = deque()
+        """A queue, so that no order can overwrite another before the tick has seen it."""
+        self.granted = False
+        """Whether the robot is enabled, as far as the tick has obeyed. Only the tick writes it."""
+        self.move: tuple[Vector, Vector, float] = (STILL, STILL, -math.inf)
+        """The twist as it was requested and as it is allowed, and when it arrived."""
+        self.head: tuple[Vector, float | None] = (LEVEL_HEAD, None)
+        """The angles, and their own smoothing if they came with one."""
         self.pose: Vector | None = None
+        self.limits: Limits = ()
         self.mouth_rad = 0.0
         self.skills: deque[str] = deque(maxlen=4)
 
     @property
     def enabled(self) -> bool:
-        return self.order.power is Power.ENABLED
+        """Once the orders that wait have been obeyed."""
+        waiting = self.orders.copy()
+        if not waiting:
+            return self.granted
+        return not RULES[waiting[-1].event].withdraws
 
-    def disable(self) -> None:
-        # A relax or a halt that the tick has yet to see must stand.
-        if self.order.power in (Power.ENABLED, Power.HOME):
-            self.order = Order(Power.DISABLED)
+    def order(self, event: Event, servo_ids: tuple[int, ...] = ()) -> None:
+        self.orders.append(Order(event, servo_ids))
 
-    def halt(self) -> None:
-        """After a fault: stop where the joints are, until someone asks again."""
-        if self.order.power not in (Power.HALTED, Power.RELAXED):
-            self.order = Order(Power.HALTED)
+    def set_twist(self, twist: Vector, now: float) -> None:
+        self.move = twist, self._limit("max_velocity", twist, self._most_twist), now
+
+    def set_head(self, angles: Vector, alpha: float | None = None) -> None:
+        self.head = self._limit("max_head", angles, self._most_head), alpha
+
+    def set_pose(self, pose: Vector | None) -> None:
+        allowed = self._limit("max_pose", pose or STILL, self._most_pose)
+        self.pose = pose and allowed
+
+    def _limit(self, name: str, wanted: Vector, bounds: Vector) -> Vector:
+        allowed = _within(wanted, STILL + STILL, bounds)
+        if (allowed != wanted) != (name in self.limits):
+            self.limits = tuple(sorted({*self.limits} ^ {name}))
+        return allowed
 
 
 class SmoothedCommands:
     def __init__(self, settings: Settings) -> None:
-        self._twist_alpha = settings.control.cmd_alpha
+        self._alpha = settings.control.cmd_alpha
         self._head_alpha = settings.control.head_alpha
         self._deadman_s = settings.safety.deadman_ms / 1000
+        self._period_s = 1 / settings.control.hz
+        self._most_change: Vector | None = None
         self.requested = self.twist = self.pose = STILL
         self.head = LEVEL_HEAD
         self.posing = False
-        self.expired = False
+        self.limits: Limits = ()
 
-    def follow(self, commands: Commands, now: float) -> None:
-        self.requested, arrived = commands.move
-        self.expired = now - arrived > self._deadman_s and self.requested != STILL
-        wanted = STILL if self.expired else self.requested
-        if self.twist != wanted:
-            self.twist = _approach(self.twist, wanted, self._twist_alpha)
-        if self.head != (head := commands.head):
-            self.head = _approach(self.head, head, self._head_alpha)
+    def limit_acceleration(self, limits: Vector) -> None:
+        """For each axis of the twist, in m/s² or rad/s². Zero is no limit."""
+        changes = tuple(limit * self._period_s or math.inf for limit in limits)
+        self._most_change = changes if any(limits) else None
+
+    def start_from_rest(self) -> None:
+        """A gait that takes over must accelerate too, whatever was asked for meanwhile."""
+        if self._most_change:
+            self.twist = STILL
+
+    def follow(self, commands: Commands, now: float, stopping: bool) -> None:
+        self.requested, wanted, arrived = commands.move
+        self.limits = commands.limits
         pose = commands.pose
         self.posing = pose is not None
-        self.pose = STILL if pose is None else _approach(self.pose, pose, self._head_alpha)
+        expired = now - arrived > self._deadman_s
+        if (expired or stopping or self.posing) and wanted != STILL:
+            self.limits += ("deadman" if expired else "stopping" if stopping else "body_pose",)
+            wanted = STILL
+        if self.twist != wanted:
+            twist = _approach(self.twist, wanted, self._alpha)
+            self.twist = self._accelerate(twist, self._most_change) if self._most_change else twist
+        head, alpha = commands.head
+        if self.head != head:
+            self.head = _approach(self.head, head, self._head_alpha if alpha is None else alpha)
+        self.pose = STILL if pose is None else _approach(self.pose, pose, self._alpha)
+
+    def _accelerate(self, twist: Vector, most_change: Vector) -> Vector:
+        allowed = _within(twist, self.twist, most_change)
+        if allowed != twist:
+            self.limits += ("acceleration",)
+        return allowed
+
+
+def _within(values: Vector, centres: Vector, bounds: Vector) -> Vector:
+    return tuple(
+        min(max(value, centre - bound), centre + bound)
+        for value, centre, bound in zip(values, centres, bounds, strict=False)
+    )
 
 
 def _approach(current: Vector, wanted: Vector, alpha: float) -> Vector:

@@ -1,11 +1,14 @@
 """The network table: each way to drive, with its network, twist, scale, gain and duration."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from duckboard.config.settings import MAX_GAIN, Skill
+from duckboard.config.tuning import UNTUNED, SlotTuning
 from duckboard.config.validation import Validation
 from duckboard.control.commands import STANDING_TWIST, STILL, Vector
+from duckboard.errors import Notice
 from duckboard.policy.network import Network
 
 _SEATED_TWIST = (1.0, 0.0, 0.0)
@@ -22,6 +25,8 @@ class Motion:
     network: Network
     scale: float
     gain: int
+    lowpass: tuple[float, float]
+    """Of the legs, and of the head."""
     twist: Vector = STILL
     ticks: int = 0
 
@@ -31,13 +36,19 @@ class SkillMotions:
     run: Motion
     unwind: Motion
     chains: bool
+    seated: bool
+    """It starts from the seat, and ends there."""
 
 
 class MotionTable:
     """Built by the loader, and taken by the tick whole. Without `walk`, nothing drives."""
 
-    def __init__(self, slots: Validation[Network], hz: int) -> None:
+    def __init__(
+        self, slots: Validation[Network], hz: int, tunings: Mapping[str, SlotTuning] | None = None
+    ) -> None:
         self.slots = slots
+        self.tunings = dict(tunings or {})
+        """By role. What one sets wins over the config."""
         self.broken = slots.broken
         self.unavailable = self.broken or "policies are disabled (policy.enabled = false)"
         """Why nothing drives, where there is no `walk`."""
@@ -77,7 +88,28 @@ class MotionTable:
                     self._stage(skill, skill.name, role, skill.command, run_ticks),
                     self._stage(skill, f"{skill.name}:unwind", role, skill.unwind, unwind_ticks),
                     skill.chain,
+                    seated=(skill.entry_pose or "").lower() == "seated",
                 )
+
+    def lacks(self, name: str) -> Notice | None:
+        """Why `robot.do` knows nothing of this name."""
+        built_in = {"ground_pick": self.ground_pick, "sit_toggle": self.sit}
+        if name in self.skills or built_in.get(name):
+            return None
+        if name in built_in:
+            slot = "sitstand" if name == "sit_toggle" else name
+            return Notice("do.no_policy", f"no {slot} policy is loaded")
+        known = ", ".join([*self.skills, *filter(built_in.get, built_in)]) or "none"
+        return Notice("do.unknown", f"no skill named {name!r:.80}; this robot has: {known}")
+
+    def continues(self, motion: Motion, old: "MotionTable") -> bool:
+        """Whether `motion`, of the table `old`, can go on in this one with no stop."""
+        role = motion.role
+        return (
+            self.policy.mode == old.policy.mode
+            and self.networks.get(role) is motion.network
+            and self.tunings.get(role, UNTUNED) == old.tunings.get(role, UNTUNED)
+        )
 
     def _motion(
         self,
@@ -91,7 +123,14 @@ class MotionTable:
         network = self.networks.get(role)
         if not network:
             return None
-        return Motion(label, role, network, scale, self._gain(ratio), twist, ticks)
+        policy, own = self.policy, self.tunings.get(role, UNTUNED)
+        gain = min(round(policy.gain * ratio), MAX_GAIN) if own.gain is None else own.gain
+        lowpass = (
+            policy.legs_lowpass if own.legs_lowpass is None else own.legs_lowpass,
+            policy.head_lowpass if own.head_lowpass is None else own.head_lowpass,
+        )
+        scale = scale if own.action_scale is None else own.action_scale
+        return Motion(label, role, network, scale, gain, lowpass, twist, ticks)
 
     def _stage(self, skill: Skill, label: str, role: str, twist: Vector, ticks: int) -> Motion:
         scale, ratio = self.slots.plan.action_scale, 1.0
@@ -100,7 +139,6 @@ class MotionTable:
         own = skill.params
         scale = scale if own.action_scale is None else own.action_scale
         ratio = ratio if own.gain_ratio is None else own.gain_ratio
-        return Motion(label, role, self.networks[role], scale, self._gain(ratio), twist, ticks)
-
-    def _gain(self, ratio: float) -> int:
-        return min(round(self.policy.gain * ratio), MAX_GAIN)
+        motion = self._motion(label, role, scale, ratio, twist, ticks)
+        assert motion, "only a skill whose network is open has stages"
+        return motion

@@ -7,9 +7,13 @@ import numpy as np
 from duckboard import robot
 from duckboard.bodies.body import Floats
 from duckboard.control.action_filter import ActionFilter
+from duckboard.control.poses import HOME, Pose
+from duckboard.robot.links import LINKS
 
 _LIMIT = robot.JOINT_LIMIT_RAD
-_HOME = np.array(robot.HOME_POSE)
+_LOWEST, _HIGHEST = np.transpose(
+    [LINKS[name].travel if name in LINKS else (-_LIMIT, _LIMIT) for name in robot.JOINT_NAMES]
+)
 
 
 class Targets:
@@ -36,21 +40,32 @@ class Targets:
             return
         self.known = True
 
+    def keep_off_stops(self) -> None:
+        """For targets that are to be held: a policy's may lie past the joints' ranges."""
+        np.clip(self.values, _LOWEST, _HIGHEST, out=self.values)
+
+    def distance_from_home(self) -> float:
+        """Of the furthest joint, leaving out the mouth."""
+        offsets = np.subtract(self.values, HOME, self._wanted)
+        offsets[robot.MOUTH] = 0
+        furthest: float = max(map(abs, offsets.tolist()))
+        return furthest
+
     def approach_home(self, most_rad: float, mouth_rad: float) -> None:
         """All joints arrive together, and none moves further than `most_rad` in this call."""
-        wanted = np.subtract(self.values, _HOME, self._wanted)
-        wanted[robot.MOUTH] = 0
-        furthest = max(map(abs, wanted.tolist()))
-        wanted *= 1 - most_rad / furthest if furthest > most_rad else 0
-        wanted += _HOME
-        wanted[robot.MOUTH] = mouth_rad
-        self.set(wanted)
+        furthest = self.distance_from_home()
+        self._move_from(self.values, HOME, most_rad / furthest if furthest > most_rad else 1)
+        self._wanted[robot.MOUTH] = mouth_rad
+        self.set(self._wanted)
 
     def begin_ramp(self) -> None:
         self._ramp_start[:] = self.values
 
-    def ramp_home(self, fraction: float) -> None:
-        np.subtract(self._ramp_start, _HOME, self._wanted)
-        self._wanted *= 1 - fraction
-        self._wanted += _HOME
+    def ramp(self, pose: Pose, fraction: float) -> None:
+        self._move_from(self._ramp_start, pose, fraction)
         self.set(self._wanted)
+
+    def _move_from(self, start: Pose, goal: Pose, fraction: float) -> None:
+        np.subtract(start, goal, self._wanted)
+        self._wanted *= 1 - fraction
+        self._wanted += goal

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from duckboard.files import MissingFile, OversizedFile, UnreadableFile, read_regular
 from duckboard.model.errors import (
+    ChangedPolicy,
     MissingPolicy,
     NotAModel,
     OversizedPolicy,
@@ -42,6 +43,20 @@ def read_model(path: Path, root: Root = LIVE) -> Model:
             fault.message, expected=fault.expected, found=fault.found, fix=fault.fix, path=path
         ) from None
     return parse_model(data, path, root)
+
+
+def read_unchanged(path: Path, digest: str, root: Root = LIVE) -> Model:
+    """The very bytes that the gate has examined."""
+    model = read_model(path, root)
+    if model.digest != digest:
+        raise ChangedPolicy(
+            "changed after it was checked",
+            expected=f"digest {digest}",
+            found=f"digest {model.digest}",
+            fix="wait until the copy or export has finished, then load it again",
+            path=path,
+        )
+    return model
 
 
 def parse_model(data: bytes, path: Path, root: Root = LIVE) -> Model:

@@ -36,6 +36,7 @@ class Entry:
     encoding: str
     mode: str
     chain: bool
+    entry_pose: str | None
     duration_s: float | None
     action_scale: float | None
     unwind_s: float | None
@@ -178,6 +179,7 @@ def _entry(fields: Mapping[str, Any], warnings: list[str]) -> Entry:
         encoding=(text(command, "encoding") or ("phase" if period_s else "constant")).lower(),
         mode=(text(fields, "mode") or "walk").lower(),
         chain=fields.get("chain") is True,
+        entry_pose=text(fields, "entry_pose"),
         duration_s=number(fields, "duration_s"),
         action_scale=number(fields, "action_scale", most=10),
         unwind_s=number(fields, "unwind_s"),

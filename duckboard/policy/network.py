@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from duckboard.model.errors import ChangedPolicy, StepFault
-from duckboard.model.file import Model, read_model
+from duckboard.model.errors import StepFault
+from duckboard.model.file import Model, read_unchanged
 from duckboard.policy.contract import OBSERVATION, STATE_INPUTS, STATE_OUTPUTS, read_contract
 from duckboard.policy.runtime import (
     PRODUCTION,
@@ -161,15 +161,7 @@ def open_network(
 
 
 def _open_unchanged(verdict: Verdict, tuning: SessionTuning) -> Network:
-    model = read_model(verdict.path, verdict.root)
-    if model.digest != verdict.digest:
-        raise ChangedPolicy(
-            "changed after it was checked",
-            expected=f"digest {verdict.digest}",
-            found=f"digest {model.digest}",
-            fix="wait until the copy or export has finished, then load it again",
-            path=verdict.path,
-        )
+    model = read_unchanged(verdict.path, verdict.digest, verdict.root)
     return Network(model, open_session(model, tuning))
 
 

@@ -112,3 +112,12 @@ class Status(Message):
     warning_codes: Sequence[str]
     """One for each of `warnings`."""
     recorder_error: str | None
+    phase: str | None
+    posture: str | None
+    """`standing`, `seated`, `lying` or `unsure`; None while the sensors cannot tell."""
+    limited_by: Sequence[str]
+    body_pose_active: bool
+    falls: int
+    falls_in_run: int
+    """Falls with under 30 s between them, the last of which was under 30 s ago."""
+    pickup_detector: str | None

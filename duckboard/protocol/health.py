@@ -46,6 +46,7 @@ class ServoIdentity(Message):
 class BusHealth(Message):
     consecutive_errors: int
     startup_failures: int
+    lost_reads: int
     missing: Sequence[int] = ()
     wrong_settings: Sequence[ServoSetting] = ()
     motion_settings: Sequence[ServoSetting] = ()
@@ -93,6 +94,8 @@ class Health(Message):
     reason: str | None = None
     reasons: Sequence[Reason] = ()
     """Each part of `reason`, with its code. robotd and duckboard 0.1.0 send none."""
+    warnings: Sequence[Reason] = ()
+    """What changes no verdict, such as a hot servo or why the enable was withdrawn."""
     control_loop: LoopHealth | None = None
     bus: BusHealth
     imu: ImuHealth | None = None

@@ -42,6 +42,7 @@ class Head:
     head_pitch: Command = 0.0
     head_yaw: Command = 0.0
     head_roll: Command = 0.0
+    alpha: Command | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,11 @@ class Mouth:
 class Enable:
     on: bool | None = None
     toggle: bool = False
+
+
+@dataclass(frozen=True)
+class RebootMotors:
+    ids: tuple[Unsigned, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,7 @@ class SetSkill(SkillName):
     unwind: Twist | None = None
     unwind_s: Seconds | None = None
     chain: bool | None = None
+    entry_pose: str | None = None
     action_scale: Factor | None = None
     gain_ratio: Factor | None = None
     overridden: bool | None = None  # ignored: it lets a client send back what `robot.skills` gave

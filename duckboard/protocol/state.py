@@ -16,6 +16,7 @@ class Safety(Message):
     limp: bool
     gravity: Sequence[float]
     gain: int | None
+    picked_up: bool
 
 
 class LoopRate(Message):

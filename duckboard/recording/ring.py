@@ -28,11 +28,12 @@ class Mark(NamedTuple):
     zeroed: bool
     gain: int
     fallen: bool
-    limited_by: str | None
+    limited_by: tuple[str, ...]
     requested: tuple[float, ...]
     applied: tuple[float, ...]
     head: tuple[float, ...]
     volts: float | None
+    phase: str
 
 
 class Ring:

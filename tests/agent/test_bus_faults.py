@@ -168,7 +168,8 @@ def test_a_frozen_imu_holds_the_pose(bench):
     assert set(bench.rig.labels(60)) == {"held"}
     bench.bus.freeze_imu(False)
     bench.assert_recovers_without_a_jump()
-    assert "walk" in bench.rig.labels(150)
+    assert set(bench.rig.labels(150)) == {"held"}
+    bench.drive()
 
 
 def test_an_overload_stops_the_policy_until_the_servo_is_rebooted(bench):

@@ -69,7 +69,9 @@ def test_no_sequence_writes_a_bad_target_or_turns_torque_on_unasked(tmp_path, ki
     # Linear networks pass on whatever they are fed, and these two amplify it without bound.
     loud = models.linear(tmp_path / "loud.onnx", models.constant("w", models.WEIGHTS * 1e4))
     tame = models.linear(tmp_path / "tame.onnx")
-    config = f'[policy]\nwalk = "{tame}"\nstand = "{loud}"\nroulade = "{loud}"\n'
+    config = (
+        f'[policy]\nwalk = "{tame}"\nstand = "{tame}"\nkick_left = "{loud}"\nroulade = "{loud}"\n'
+    )
     labels = set()
 
     class Abuse(RuleBasedStateMachine):

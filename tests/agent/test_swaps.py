@@ -4,7 +4,6 @@ import tomllib
 import numpy as np
 import pytest
 
-from duckboard import robot
 from duckboard.bodies.fake import FakeBody
 from duckboard.policy.synthetic import write_synthetic
 from tests.support import models
@@ -57,17 +56,40 @@ def test_a_config_that_cannot_be_written_refuses_the_load(tmp_path, new):
     assert "cannot be written" in load(rig, "walk", new)["reason"]
 
 
-def test_replacing_the_driving_network_ramps_home_first(tmp_path, new):
+@pytest.mark.parametrize(("joint_rad_s", "ticks"), [(0, 15), (3, 75)], ids=["stops", "steps on"])
+def test_the_old_network_brings_the_robot_to_rest_and_the_new_one_takes_over(
+    tmp_path, new, joint_rad_s, ticks
+):
     rig = Rig(tmp_path)
     rig.enable()
-    assert load(rig, "walk", new) == {"accepted": True}
-    ramp = rig.tick(100)
-    assert {frame["policy"] for frame in ramp} == {"homing"}
-    assert ramp[-1]["targets"] == list(robot.HOME_POSE)
+    rig.body.sample.velocities[3] = joint_rad_s
+    rig.tick(50, vx=0.3)
+    assert load(rig, "walk", new)["accepted"]
+    stop = rig.tick(ticks, vx=0.3)
+    assert {frame["policy"] for frame in stop} == {"walk"}
+    assert stop[-1]["move"]["applied"][0] < 0.025
+    assert stop[-1]["move"]["limited_by"] == ["stopping"]
     assert rig.slots()["walk"]["path"] != str(new)
-    assert rig.labels(2) == ["held", "walk"]
-    assert rig.observation[34:48] == [0] * 14
+    assert rig.labels(1, vx=0.3) == ["walk"]
     assert rig.controller.stepped.network.digest == rig.slots()["walk"]["digest"] == digest(new)
+    assert rig.tick(30, vx=0.3)[-1]["move"]["applied"][0] > 0.29
+
+
+@pytest.mark.parametrize("change", ["mode", "sitstand off"])
+def test_a_seated_robot_stays_seated_through_any_change(tmp_path, change):
+    rig = Rig(tmp_path)
+    rig.enable()
+    rig.call("robot.do", skill="sit_toggle")
+    seat = rig.tick(110)[-1]["targets"]
+    if change == "mode":
+        rig.call("robot.setMode", mode="roller")
+        assert set(rig.labels(200)) == {"sit"}
+    else:
+        load(rig, "sitstand", "none")
+        assert all(frame["targets"] == seat for frame in rig.tick(200))
+        assert rig.health()["warnings"][0]["code"] == "stopped.seat_lost"
+    policies = rig.call("robot.policies")
+    assert (policies["sitting"], policies["pending"]) == (True, False)
 
 
 def test_lstm_state_carries_over_by_digest_whatever_the_path(tmp_path, new):
@@ -201,7 +223,7 @@ def test_a_skill_is_added_retuned_and_removed(tmp_path, new):
     rig.call("robot.do", skill="bow")
     assert rig.tick()[0]["safety"]["gain"] == 100
     assert rig.call("robot.removeSkill", name="bow")["accepted"]
-    assert rig.labels(103)[::102] == ["homing", "walk"]
+    assert rig.labels(76) == ["bow"] * 75 + ["walk"]
     assert "bow" not in rig.call("robot.policies")["skills"]
 
 

@@ -128,14 +128,14 @@ def test_a_skills_own_scale_and_gain_win(tmp_path):
     assert row(rig)[3:] == (0.25, 300)
 
 
-def test_a_running_skill_blocks_others_except_a_chaining_one(tmp_path):
+def test_a_running_skill_blocks_all_others(tmp_path):
     rig = driving(tmp_path)
     assert do(rig, "kick_left") is True
     assert do(rig, "kick_right") == "kick_left is still running"
     rig.tick()
-    assert {do(rig, "kick_left"), do(rig, "ground_pick")} == {"kick_left is still running"}
-    assert do(rig, "roulade") is True
-    assert rig.labels(51) == ["roulade"] * 50 + ["walk"]
+    others = ("kick_left", "ground_pick", "roulade", "sit_toggle")
+    assert {do(rig, skill) for skill in others} == {"kick_left is still running"}
+    assert rig.labels(25) == ["kick_left"] * 24 + ["walk"]
 
 
 @pytest.mark.parametrize(("asked_after", "ticks"), [(42, 50), (43, 100), (50, 100)])
@@ -167,9 +167,10 @@ def test_timings_and_skills_come_from_the_manifest(tmp_path):
         ("hop", "skill hop", [0, 0, 0, *ZERO], 0.3, 200),
         ("hop:unwind", "skill hop", [0, 1, 0, *ZERO], 0.3, 200),
     ]
+    rig.tick()
     for _ in range(2):
         do(rig, "sit_toggle")
-        labels = rig.labels(20)
+        labels = rig.labels(100)
     assert labels.count("rise") == 10
     assert "this robot has: hop, ground_pick, sit_toggle" in do(rig, "roulade")
 

@@ -8,6 +8,7 @@ import pytest
 from duckboard import robot
 from duckboard.bodies.body import Vitals
 from duckboard.control.gaze import look_at
+from duckboard.control.phases import Event
 from tests.support import models
 from tests.support.policy_sets import write_set
 from tests.support.rig import Rig
@@ -59,7 +60,7 @@ def test_startup_holds_the_measured_pose_and_leaves_torque_alone(rig):
 
 
 def test_enable_ramps_linearly_from_where_a_hand_left_the_joints(rig):
-    rig.body.sample.positions[:] = HOME + 1
+    rig.body.sample.positions[0] = 1
     rig.call("robot.enable", on=True)
     assert not rig.call("robot.safeToRestart")["safe"]
     ramp = rig.tick(100)
@@ -121,13 +122,13 @@ def test_a_seated_robot_that_went_limp_ramps_from_where_its_joints_are(rig, disa
     if disabled_first:
         rig.call("robot.enable", on=False)
         rig.tick()
-    rig.controller.commands.halt()
+    rig.controller.handle(Event.SERVO_LIMP)
     rig.tick(5)
     rig.body.sample.positions[:] = HOME + 1.5
     rig.call("robot.enable", on=True)
     (frame,) = rig.tick()
     assert frame["policy"] == "homing"
-    assert frame["targets"] == pytest.approx(HOME + 1.5, abs=0.02)
+    assert frame["targets"] == pytest.approx(HOME + 1.5, abs=0.03)
 
 
 def test_a_seated_robot_holds_its_seat_when_disabled_and_resumes_it(rig):
@@ -201,8 +202,14 @@ def test_lstm_state_is_zeroed_by_a_pause_a_failed_step_a_switch_and_a_disable(tm
     rig.call("robot.enable", on=False)
     rig.tick()
     rig.call("robot.enable", on=True)
-    rig.tick(101)
     assert starts_from_zero()
+
+
+def test_a_robot_that_is_home_drives_at_once_with_no_second_ramp(rig):
+    rig.call("robot.init")
+    rig.tick(110)
+    rig.call("robot.enable", on=True)
+    assert rig.labels(1) == ["walk"]
 
 
 def test_a_fall_is_reported_after_its_debounce_and_blocks_nothing(rig):
@@ -277,7 +284,7 @@ def test_an_empty_battery_sits_and_only_the_bus_powers_off(tmp_path, monkeypatch
     assert "battery is empty" in rig.call("robot.enable", on=True)["reason"]
     assert rig.health()["healthy"]
     rig.body.vitals = Vitals(7.0, (30.0,) * 15)  # without the load of walking, it recovers
-    assert rig.labels(200, vx=0.3) == ["sit"] * 199 + ["held"]
+    assert rig.labels(250, vx=0.3) == ["sit"] * 149 + ["rest"] * 100 + ["held"]
     assert not rig.body.torque
     rig.agent.housekeeping()
     rig.agent.close()

@@ -54,11 +54,16 @@ def test_a_fall_is_saved_with_its_aftermath_and_a_quiet_walk_is_not(rig):
     assert len(watch(rig, 600)) == 1
 
 
-def test_a_run_of_falls_is_saved_at_its_first_and_after_its_last(rig):
-    for _ in range(5):
+def test_a_run_of_falls_is_saved_at_its_first_and_the_rest_are_counted(rig):
+    for _ in range(3):
         assert fall_and_get_up(rig) == ["000001-fall.npz"]
-    _, second = watch(rig, 1200)
-    assert np.count_nonzero(np.diff(load_recording(second).ticks["fallen"].astype(int)) == 1) == 5
+        watch(rig, 600)
+    status = rig.call("duckboard.status")
+    assert (status["falls"], status["falls_in_run"]) == (3, 3)
+    assert len(watch(rig, 900)) == 1
+    assert fall_and_get_up(rig) == ["000001-fall.npz", "000002-fall.npz"]
+    status = rig.call("duckboard.status")
+    assert (status["falls"], status["falls_in_run"]) == (4, 1)
 
 
 def test_a_failed_step_is_saved_with_the_observation_that_caused_it(rig):

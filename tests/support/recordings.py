@@ -61,7 +61,8 @@ def simulated_fall(shared, folder, policy, walk_ticks=0):
     with simulator(shared) as duck:
         body = make_body(duck.body, port="", fast_sync_read=True, board="zero3")
         with contextlib.closing(body):
-            rig = Rig(folder, only_walk(policy), body=body)
+            unlimited = "[duckboard.guards]\nmax_vx = 5\nmax_vy = 5\nrunaway_ms = 60000"
+            rig = Rig(folder, only_walk(policy) + unlimited, body=body)
             rig.enable()
             watch(rig, walk_ticks, vx=0.3)
             for _ in range(100):

@@ -10,7 +10,6 @@ from duckboard.bodies.twin.variation import NOMINAL, Variation
 from duckboard.config.settings import Settings, Twist
 from duckboard.config.slots import plan_slots
 from duckboard.config.validation import Outcome, Validation
-from duckboard.control.commands import Order, Power
 from duckboard.control.controller import Controller
 from duckboard.control.motions import MotionTable
 from duckboard.model.file import parse_model
@@ -52,7 +51,7 @@ class Course:
 
 
 def cost(gait: Gait, course: Course, twin: Twin) -> float:
-    controller, now = _driving(gait, course.body, twin)
+    controller, now = _driving(gait, course.body, twin), 0.0
     sample, left = controller.frame.sample, sum(ticks for _, ticks in course.legs)
     total = 0.0
     for twist, ticks in course.legs:
@@ -60,7 +59,7 @@ def cost(gait: Gait, course: Course, twin: Twin) -> float:
         ahead = aside = turned = wobble = 0.0
         for _ in range(ticks):
             now, left = now + 1 / CONTROL_HZ, left - 1
-            controller.commands.move = twist, now
+            controller.commands.set_twist(twist, now)
             twin.read(sample)
             controller.step(now, True)
             tilt = 1 + sample.gravity[2]
@@ -82,7 +81,7 @@ def cost(gait: Gait, course: Course, twin: Twin) -> float:
     return total
 
 
-def _driving(gait: Gait, body: Variation, twin: Twin) -> tuple[Controller, float]:
+def _driving(gait: Gait, body: Variation, twin: Twin) -> Controller:
     model = parse_model(practice_model(gait), Path("practice.onnx"))
     network, settings = Network(model, open_session(model, PRODUCTION)), Settings()
     plan = plan_slots(settings.policy)
@@ -92,13 +91,8 @@ def _driving(gait: Gait, body: Variation, twin: Twin) -> tuple[Controller, float
     }
     controller = Controller(settings)
     controller.offered = MotionTable(Validation(plan, outcomes), CONTROL_HZ)
-    controller.commands.order = Order(Power.ENABLED)
+    controller.start_driving()
     twin.reset(body)
-    twin.read(controller.frame.sample)
-    for tick in range(10 * CONTROL_HZ):
-        controller.step(tick / CONTROL_HZ, True)
-        if controller.stepped:
-            break
     twin.set_torque(True)
     twin.let_go()
-    return controller, tick / CONTROL_HZ
+    return controller
