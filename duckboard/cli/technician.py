@@ -11,7 +11,7 @@ from duckboard.diagnostics.selftest.results import Finding
 
 _HARMLESS = {signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH}
 # Stopping the process, as Ctrl-Z does, would leave a servo powered, so that ends the work too.
-ENDING = signal.valid_signals() - _HARMLESS - {signal.SIGKILL, signal.SIGSTOP}
+_ENDING = signal.valid_signals() - _HARMLESS - {signal.SIGKILL, signal.SIGSTOP}
 # After a real crash, a handler that returns would meet it again for ever. While these are
 # blocked, a real crash still kills, and one that was only sent waits until we look.
 _CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
@@ -51,7 +51,9 @@ class Keyboard:
 @contextlib.contextmanager
 def keyboard(on_stderr: bool) -> Iterator[Keyboard]:
     person = Keyboard(on_stderr)
-    handlers = {n: signal.signal(n, lambda number, _: person.signalled.add(number)) for n in ENDING}
+    handlers = {
+        n: signal.signal(n, lambda number, _: person.signalled.add(number)) for n in _ENDING
+    }
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _CRASHES)
     try:
         yield person

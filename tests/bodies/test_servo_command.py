@@ -1,8 +1,11 @@
+import json
+
 import pytest
 from click.testing import CliRunner
 
 from duckboard import robot
 from duckboard.bodies.bus import port, survey
+from duckboard.bodies.bus.calibration import Calibration, calibration_file, write_calibration
 from duckboard.bodies.bus.holders import Holder
 from duckboard.cli.main import main
 from tests.support.bus import (
@@ -13,6 +16,7 @@ from tests.support.bus import (
     registers,
     written,
 )
+from tools.emulated_bus.console import inject
 from tools.emulated_bus.devices import Servo
 from tools.emulated_bus.packets import Error, Instruction
 
@@ -169,3 +173,61 @@ def test_a_survey_finds_every_trouble_and_writes_nothing(bus):
     assert "servo 30 (neck_pitch) has firmware 45" in str(found.firmware_fault())
     assert [wrong.servo_id for wrong in found.wrong_settings] == [31]
     assert written(bus) == []
+
+
+def test_fix_names_swapped_ids_instead_of_hiding_them_and_swap_mends_them(bus):
+    inject(bus, "swap 22 23")
+    done = servo(bus, "fix", "--yes")
+    assert (done.exit_code, "servo swap 23 22" in done.output) == (1, True), done.output
+    assert written(bus) == []
+    assert servo(bus, "swap", "left_knee", "22", "--yes").exit_code == 0
+    assert registers(bus, "id") == list(robot.SERVO_IDS)
+    assert_sound(bus)
+
+
+@pytest.mark.parametrize("hip", [23, 22], ids=["after one step", "after two"])
+def test_a_swap_that_was_cut_short_can_be_run_again(bus, monkeypatch, hip):
+    monkeypatch.setattr(survey.xl330, "OTHER_BAUDS", ())
+    bus.set_register(23, "id", 250)
+    bus.set_register(22, "id", hip)
+    assert servo(bus, "swap", "23", "22", "--yes").exit_code == 0
+    assert registers(bus, "id") == list(robot.SERVO_IDS)
+
+
+def test_fix_keeps_a_trim_and_writes_modes_limits_and_the_guard(bus):
+    for line in ("homing_offset -480", "operating_mode 1", "current_limit 1750", "firmware 3"):
+        inject(bus, f"set 23 {line}")
+    assert "keeps its trim of +32" in servo(bus, "fix", "--yes").output
+    names = "homing_offset", "operating_mode", "goal_current", "guard_decel"
+    assert [registers(bus, name)[LEFT_KNEE] for name in names] == [-480, 3, 1000, 32_767]
+    assert_sound(bus)
+    servo(bus, "fix", "--yes", "--reset-trims")
+    assert registers(bus, "homing_offset")[LEFT_KNEE] == -512
+
+
+def test_adopt_clears_the_offset_of_that_joint_alone(bus, monkeypatch, tmp_path):
+    monkeypatch.setattr(survey.xl330, "OTHER_BAUDS", ())
+    offsets = dict.fromkeys(robot.JOINT_NAMES, 0.1)
+    write_calibration(tmp_path, Calibration(offsets))
+    bus.fit_new_servo(23)
+    assert servo(bus, "adopt", "23", "--yes", "--state-dir", str(tmp_path)).exit_code == 0
+    assert calibration_file(tmp_path).read().offsets_rad == offsets | {"left_knee": 0}
+
+
+def test_scan_finds_any_id_at_another_baud_rate(bus, monkeypatch):
+    monkeypatch.setattr(survey.xl330, "OTHER_BAUDS", (2_000_000,))
+    bus.set_register(23, "id", 77)
+    bus.set_register(23, "baud_rate", 4)
+    done = servo(bus, "scan", "--json")
+    found = json.loads(done.output)
+    assert (done.exit_code, found["missing"], len(found["devices"])) == (1, [23], 16)
+    assert found["devices"][-1] == {"id": 77, "baud": 2_000_000, "model": 1200, "firmware": 52}
+
+
+def test_watch_names_the_first_bad_link_of_a_chain(bus):
+    inject(bus, "cable 22 100")
+    done = servo(bus, "watch", "--seconds", "0.1")
+    assert done.exit_code == 1
+    assert (
+        done.output.splitlines()[-1] == "First bad link: the cable into servo 22 (left_hip_pitch)"
+    )

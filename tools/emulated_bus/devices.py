@@ -190,4 +190,4 @@ class ImuBoard(Device):
         self._noise ^= 1
         rates = (rate_x + self._noise, rate_y, rate_z)
         counts = (min(max(round(rate), -32_768), 32_767) for rate in rates)
-        struct.pack_into("<3h3e", self.table, 124, *counts, x or 1e-6, y, z)
+        struct.pack_into("<3h3e", self.table, 124, *counts, x if abs(x) > 1e-6 else 1e-6, y, z)

@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 PERIOD_S = 0.02
 STILL_RAD = 0.012
+# A limp joint creeps on for a long time, and this slowly it disturbs no test.
+SETTLED_RAD = 0.03
 _STILL_FOR_S = 0.4
 _MOST_WAIT_S = 6.0
 _TRIES = 10

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from duckboard import robot
-from duckboard.diagnostics.selftest.bench import PERIOD_S, Bench
+from duckboard.diagnostics.selftest.bench import PERIOD_S, SETTLED_RAD, Bench
 from duckboard.diagnostics.selftest.results import Finding, finding
 
 MOVED_RAD = 0.15
@@ -32,7 +32,7 @@ def ask_for_each_joint(bench: Bench, servo_ids: list[int]) -> Movements:
 
 
 def _ask_for(bench: Bench, asked: int, servo_ids: list[int]) -> dict[int, float] | None:
-    bench.when_still(lambda: bench.angles(servo_ids))
+    bench.when_still(lambda: bench.angles(servo_ids), SETTLED_RAD)
     low = bench.angles(servo_ids)
     high = low.copy()
 

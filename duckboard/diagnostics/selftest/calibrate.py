@@ -22,7 +22,7 @@ POSE = tuple(
 NOTABLE_RAD = 0.04
 NOTABLE_DEGREES = 2.0
 
-_LEG = "hip square, thigh's servo upright, shin plumb, sole level and pointing ahead"
+_LEG = "shin plumb, sole level and pointing ahead, knee axis 36 mm behind the hip's"
 _STEPS = (
     (f"Hold the left leg at zero ({_LEG})", slice(0, 5)),
     (f"Hold the right leg at zero ({_LEG})", slice(10, 15)),

@@ -9,7 +9,7 @@ from duckboard.bodies.body import BodyFault
 from duckboard.bodies.bus.calibration import usable_calibration
 from duckboard.bodies.bus.survey import Survey
 from duckboard.diagnostics.selftest import by_hand, imu_test, inspection
-from duckboard.diagnostics.selftest.bench import Bench, Stopped, maybe_powered
+from duckboard.diagnostics.selftest.bench import SETTLED_RAD, Bench, Stopped, maybe_powered
 from duckboard.diagnostics.selftest.by_hand import joint_of
 from duckboard.diagnostics.selftest.judging import Judge, battery_figures, battery_findings
 from duckboard.diagnostics.selftest.results import (
@@ -149,8 +149,8 @@ class _Run:
         judge = Judge(self.limits, self.joints, last)
         sweeps = {servo_id: self._sweep(servo_id, servo_ids) for servo_id in servo_ids}
         for servo_id, sweep in sweeps.items():
-            # A touch, or a stall of this machine, can spoil one sweep. A jam is not pressed twice.
-            if sweep.end is End.DONE and judge.finding(servo_id, sweep):
+            # A touch, a toppling head or a stall can spoil one sweep. A jam is not pressed twice.
+            if sweep.end in (End.DONE, End.RAN_AWAY) and judge.finding(servo_id, sweep):
                 sweeps[servo_id] = self._sweep(servo_id, servo_ids)
         verdicts = {servo_id: judge.finding(servo_id, sweep) for servo_id, sweep in sweeps.items()}
         self.findings += filter(None, verdicts.values())
@@ -161,7 +161,7 @@ class _Run:
 
     def _sweep(self, servo_id: int, servo_ids: list[int]) -> Sweep:
         self.tell(f"Moving {joint_of(servo_id)}...")
-        self.bench.when_still(lambda: self.bench.angles(servo_ids))
+        self.bench.when_still(lambda: self.bench.angles(servo_ids), SETTLED_RAD)
         sweep = sweep_joint(self.bench, servo_id)
         self.joints[joint_of(servo_id)] = figures(sweep)
         return sweep

@@ -17,8 +17,8 @@ from duckboard.robot.links import JOINT_RANGES
 
 LEAST_TRAVEL_RAD = 0.05
 # Two speeds tell lag, which grows with speed, from friction, which does not.
-_GOAL_RATES_RAD_S = (0.6, 0.4, 0.4, 1.6, 1.6, 0.4, 0.4, 1.6, 1.6)
-_TURNING_RATE_RAD_S = 2.5
+_GOAL_RATES_RAD_S = (0.8, 0.4, 0.4, 1.3, 1.3, 0.4, 1.3)
+_TURNING_RATE_RAD_S = 4.0
 _HALF_STROKE_RAD = 0.07
 # A limp joint may rest on its stop, so the strokes lie this far toward the middle of its range.
 _AWAY_RAD = 0.22
