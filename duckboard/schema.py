@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import sys
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -57,6 +58,8 @@ def _convert(hint: Any, value: Any, key: str, unknown: dict[str, list[str]]) -> 
             return number(value)
         noun = "an integer" if number is int else "a number"
         expected = f"{noun} from {bounds.low:g} to {bounds.high:g}"
+        if bounds.high == sys.float_info.max:
+            expected = f"a finite number, at least {bounds.low:g}"
     elif origin in (UnionType, typing.Union):
         (inner,) = (argument for argument in arguments if argument is not NoneType)
         return None if value is None else _convert(inner, value, key, unknown)

@@ -11,6 +11,8 @@ import duckboard  # noqa: F401  (turns onnxruntime's telemetry off before any te
 
 # No test may power off the machine, even at an emulated empty battery.
 os.environ["DUCKBOARD_POWEROFF_COMMAND"] = "true"
+# A mistyped path may look like a Hub name. No client can connect to this address.
+os.environ["HF_ENDPOINT"] = "none://no-hub"
 
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -39,6 +39,8 @@ def _details(check: str, facts: Json, verbose: bool) -> Iterator[str]:
         yield f"{slot['slot']}: {slot['path']} ({slot['origin']}) {slot['digest']}"
     for entry in facts["config"] if check == "config" else ():
         yield f"{entry['key']} = {json.dumps(entry['value'], default=str)} ({entry['source']})"
+        if entry["not_acted_on"]:
+            yield f"  read, and not acted on: {entry['not_acted_on']}"
     for servo in facts["servos"] if check == "servos" else ():
         troubles = ", ".join([*servo["wrong_settings"], *servo["hardware_errors"]]) or "ok"
         yield f"{servo['id']} {servo['joint']:<15} firmware {servo['firmware']}, {troubles}"

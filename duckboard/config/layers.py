@@ -1,33 +1,26 @@
 """Reads robotd.toml: the upper file over the base, or one named file alone."""
 
 import codecs
-import difflib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from operator import attrgetter
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from duckboard import paths, schema
+from duckboard.config import keys
 from duckboard.config.nesting import MAX_DEPTH, parse_shallow
-from duckboard.config.settings import Settings
-from duckboard.errors import ConfigFault
+from duckboard.config.settings import PickupSettings, Settings
+from duckboard.errors import ConfigFault, Notice
 from duckboard.files import MIB, MissingFile, UnreadableFile, read_regular
 from duckboard.paths import LIVE, Root
-from duckboard.robot import CONTROL_HZ
 
 Table = dict[str, Any]
 MAX_CONFIG_BYTES = MIB
 MAX_SKILLS = 256
 _MOST_KEYS_NAMED = 50
+_INDEX = re.compile(r"\[\d+\]")
 _HARDWARE = re.compile(rb"(?ms)^[ \t]*+\[[ \t]*+(?:board|bus)[ \t]*+\].*?(?=^[ \t]*+\[|\Z)")
-_SMOOTHING = (
-    "control.cmd_alpha",
-    "control.head_alpha",
-    "policy.head_lowpass",
-    "policy.legs_lowpass",
-)
 
 
 @dataclass(frozen=True)
@@ -38,7 +31,7 @@ class Config:
     sources: dict[str, Path]
     """The file that set each of our keys, as in `policy.walk`. The others have their defaults."""
     unknown_keys: tuple[str, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
     upper_fault: ConfigFault | None
     """Why the upper file was ignored."""
     write_path: Path
@@ -47,21 +40,24 @@ class Config:
     hardware_fault: ConfigFault | None = None
     """Why not even the ignored file's [board] and [bus] could be read."""
 
+    @property
+    def bus_fault(self) -> ConfigFault | None:
+        """Why the port must stay closed: other servos' protocol and gains are not ours."""
+        bus = self.table.get("bus", {})
+        marks = [f"bus.{key}" for key, value in bus.items() if keys.marks_other_servos(key, value)]
+        if self.hardware_fault or not marks:
+            return self.hardware_fault
+        return ConfigFault(
+            f"{', '.join(marks):.300} marks a robot with other servos, so the port stays closed",
+            expected="a [bus] of Dynamixel XL330 servos",
+            found=f"{', '.join(marks):.300}",
+            fix="run the fork made for those servos; on stock XL330s, remove the key",
+            path=self.sources.get(marks[0]),
+        )
+
     def require_stock_bus(self) -> None:
-        """Refuse a config that marks other servos, whose protocol and gains are not ours."""
-        if self.hardware_fault:
-            raise self.hardware_fault
-        marks = [key for key in self.unknown_keys if key.startswith("bus.")]
-        if self.settings.bus.port.lower().startswith("feetech:"):
-            marks.append("bus.port")
-        if marks:
-            raise ConfigFault(
-                f"{', '.join(marks)} marks a robot with other servos, so the port stays closed",
-                expected="only a serial `port` and `fast_sync_read` under [bus]",
-                found=", ".join(marks),
-                fix="run the fork made for those servos; on stock XL330s, remove the key",
-                path=self.sources.get(marks[0]),
-            )
+        if fault := self.bus_fault:
+            raise fault
 
 
 def read_config(file: Path | None = None, root: Root = LIVE) -> Config:
@@ -69,40 +65,47 @@ def read_config(file: Path | None = None, root: Root = LIVE) -> Config:
     table: Table = {}
     sources: dict[str, Path] = {}
     upper_fault = hardware_fault = None
-    warnings = []
+    warnings: list[Notice] = []
+    ignored: list[str] = []
     layers = [file] if file else [paths.BASE_CONFIG, paths.UPPER_CONFIG]
     for path in layers:
         beneath = schema.parse(Settings, table, {})
         content = None
+        dropped: dict[str, schema.Mismatch] = {}
         try:
             content = read_layer(path, root)
-            layer = parse_layer(content or b"", path)
+            layer = parse_layer(content or b"", path, dropped)
         except ConfigFault as fault:
             if path == layers[0]:
                 raise
-            upper_fault = fault
+            upper_fault, dropped = fault, {}
             try:
-                layer = _hardware_sections(content or b"", path)
+                layer = parse_layer(_hardware_sections(content or b""), path, dropped)
             except ConfigFault:
                 hardware_fault = fault
                 continue
         if file and content is None:
-            warnings.append(f"{file} does not exist, so every key has its default")
+            text = f"{file} does not exist, so every key has its default"
+            warnings.append(Notice("config.missing", text))
         table = _merge(table, layer)
+        lost = [key for key in dropped if key.count(".") == 1]
+        sources |= {key: sources.get(key, path) for key in lost}
         sources |= dict.fromkeys(_our_keys(layer), path)
+        ignored += lost
+        for wrong in list(dropped.values())[:_MOST_KEYS_NAMED]:
+            warnings.append(Notice("config.bad_value", f"{path}: {wrong}, so it is ignored"))
     unknown: dict[str, list[str]] = {}
-    settings = schema.parse(Settings, table, unknown)
+    settings = _with_ordered_thresholds(schema.parse(Settings, table, unknown), warnings)
     for key, known in list(unknown.items())[:_MOST_KEYS_NAMED]:
-        if warning := _unknown_key_warning(key, known, table):
+        if warning := keys.unknown_key_warning(key, known, table):
             source = sources.get(key.partition("[")[0])
-            warnings.append(f"{source}: {warning}" if source else warning)
-    warnings += _doubtful_values(settings)
-    ours = tuple(key for key in unknown if "." in key)
+            warnings.append(replace(warning, text=f"{source}: {warning}") if source else warning)
+    warnings += keys.doubtful_values(settings)
     return Config(
         settings,
         table,
         sources,
-        ours,
+        tuple(key for key in (*unknown, *ignored) if "." in key),
         tuple(warnings),
         upper_fault,
         layers[-1],
@@ -122,11 +125,13 @@ def read_layer(path: Path, root: Root = LIVE) -> bytes | None:
         ) from None
 
 
-def parse_layer(content: bytes, path: Path) -> Table:
-    """Parse one file, and check the types of our keys."""
+def parse_layer(
+    content: bytes, path: Path, dropped: dict[str, schema.Mismatch] | None = None
+) -> Table:
+    """Parse one file, and check our keys. A newer key with a bad value moves to `dropped`."""
     try:
         table = parse_shallow(content.decode("utf-8-sig"))
-        skills = schema.parse(Settings, table, {}).policy.skill
+        skills = _parse_settings(table, {} if dropped is None else dropped).policy.skill
         if len(skills) > MAX_SKILLS:
             raise schema.Mismatch("policy.skill", f"at most {MAX_SKILLS}", f"{len(skills)} entries")
     except schema.Mismatch as wrong:
@@ -157,17 +162,41 @@ def parse_layer(content: bytes, path: Path) -> Table:
     return table
 
 
-def _hardware_sections(content: bytes, path: Path) -> Table:
+def _parse_settings(table: Table, dropped: dict[str, schema.Mismatch]) -> Settings:
+    while True:
+        try:
+            return schema.parse(Settings, table, {})
+        except schema.Mismatch as wrong:
+            is_old = _INDEX.sub("", wrong.key) in keys.FIRST_RELEASE_KEYS
+            if is_old or len(dropped) > 2 * MAX_SKILLS:
+                raise
+            key = re.sub(r"(\[\d+\])+$", "", wrong.key)  # an array goes whole
+            *parents, name = re.findall(r"\w+", key)
+            holder: Any = table
+            for parent in parents:
+                holder = holder[int(parent) if parent.isdigit() else parent]
+            del holder[name]
+            dropped[key] = wrong
+
+
+def _hardware_sections(content: bytes) -> bytes:
     """A typo elsewhere in the file must not turn the IMU, or open the port to other servos."""
-    return parse_layer(b"".join(_HARDWARE.findall(content.removeprefix(codecs.BOM_UTF8))), path)
+    return b"".join(_HARDWARE.findall(content.removeprefix(codecs.BOM_UTF8)))
 
 
-def _doubtful_values(settings: Settings) -> Iterator[str]:
-    if (hz := settings.control.hz) != CONTROL_HZ:
-        yield f"control.hz is {hz}: a policy trained at {CONTROL_HZ} Hz runs at the wrong speed"
-    for key in _SMOOTHING:
-        if attrgetter(key)(settings) == 0:
-            yield f"{key} is 0, so what it smooths never moves; 1 turns the smoothing off"
+def _with_ordered_thresholds(settings: Settings, warnings: list[Notice]) -> Settings:
+    pickup, default = settings.pickup, PickupSettings()
+    if 0 < pickup.resume_threshold < pickup.pause_threshold < 1:
+        return settings
+    text = (
+        f"pickup.resume_threshold is {pickup.resume_threshold:g} and pickup.pause_threshold is "
+        f"{pickup.pause_threshold:g}, expected 0 < resume < pause < 1, so both have their defaults"
+    )
+    warnings.append(Notice("config.bad_value", text))
+    pickup = replace(
+        pickup, pause_threshold=default.pause_threshold, resume_threshold=default.resume_threshold
+    )
+    return replace(settings, pickup=pickup)
 
 
 def _merge(lower: Table, upper: Table) -> Table:
@@ -181,14 +210,3 @@ def _merge(lower: Table, upper: Table) -> Table:
 def _our_keys(layer: Table) -> Iterator[str]:
     for section in Settings.__dataclass_fields__:
         yield from (f"{section}.{key}" for key in layer.get(section, ()))
-
-
-def _unknown_key_warning(key: str, known: list[str], table: Table) -> str | None:
-    if key in table:
-        if not isinstance(table[key], dict | list):
-            return f"{key:.100} stands outside any section, and is ignored"
-        # Other programs own the other sections, so only a near miss is worth a word.
-        near = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.8)
-        return f"section [{key}] is ignored; did you mean [{near[0]}]?" if near else None
-    near = difflib.get_close_matches(key.rpartition(".")[2].lower(), known, n=1)
-    return f"unknown key {key:.100} is ignored" + (f"; did you mean {near[0]}?" if near else "")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from duckboard import paths
 from duckboard.config.settings import SLOTS, PolicySettings, Skill, SkillTuning, is_off
-from duckboard.errors import ConfigFault
+from duckboard.errors import ConfigFault, Notice
 from duckboard.model.manifest import Entry, ManifestFault, read_manifest
 from duckboard.paths import LIVE, Root
 
@@ -59,7 +59,7 @@ class Plan:
     skill_roles: tuple[str, ...]
     action_scale: float
     timings: Timings
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
 
     def origin(self, path: Path) -> str:
         path = Path(os.path.normpath(path))

@@ -1,14 +1,18 @@
 """Startup validation: one bad override costs its slot alone, and only in memory."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 from duckboard.config.settings import SLOTS
+from duckboard.config.slot_warnings import slot_warnings
 from duckboard.config.slots import Choice, Plan
-from duckboard.errors import Fault
-from duckboard.model.errors import PolicyFault
+from duckboard.errors import Fault, Notice
+from duckboard.model.errors import MissingPolicy, PolicyFault
+from duckboard.model.folders import models_in
+from duckboard.paths import LIVE, Root
 from duckboard.policy.errors import RuntimeFault
 
 
@@ -17,7 +21,7 @@ class Opened(Protocol):
     def digest(self) -> str: ...
 
     @property
-    def warnings(self) -> tuple[str, ...]: ...
+    def warnings(self) -> tuple[Notice, ...]: ...
 
 
 T = TypeVar("T", bound=Opened, covariant=True)
@@ -31,6 +35,8 @@ class Outcome(Generic[T]):
     opened: T | None = None
     error: Fault | None = None
     default_fault: Fault | None = None
+    warnings: tuple[Notice, ...] = ()
+    """Those of the opened file, in this role."""
 
     @property
     def error_text(self) -> str | None:
@@ -44,6 +50,8 @@ class Validation(Generic[T]):
     plan: Plan
     outcomes: Mapping[str, Outcome[T]]
     runtime_fault: RuntimeFault | None = None
+    advice: str | None = None
+    """How to run a folder that holds a walking policy, and not a whole set."""
 
     @property
     def broken(self) -> str | None:
@@ -52,7 +60,8 @@ class Validation(Generic[T]):
             return f"{self.runtime_fault}; {self.runtime_fault.fix}"
         failed = [f"{r}: {o.error_text}" for r, o in self.outcomes.items() if o.default_fault]
         more = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
-        return f"the policy set is broken: {failed[0]}{more}" if failed else None
+        advice = f"; {self.advice}" if self.advice else ""
+        return f"the policy set is broken: {failed[0]}{more}{advice}" if failed else None
 
     @property
     def errors(self) -> list[str]:
@@ -82,12 +91,16 @@ class Validation(Generic[T]):
             "overridden": outcome.choice.overridden,
             "error": outcome.error_text,
             "digest": opened.digest if opened else None,
-            "warnings": list(opened.warnings) if opened else [],
+            "warnings": [each.text for each in outcome.warnings],
+            "warning_codes": [each.code for each in outcome.warnings],
         }
 
 
 def validate_slots(
-    plan: Plan, open_file: Callable[[Path], T], keep: Mapping[str, Outcome[T]] | None = None
+    plan: Plan,
+    open_file: Callable[[Path], T],
+    keep: Mapping[str, Outcome[T]] | None = None,
+    root: Root = LIVE,
 ) -> Validation[T]:
     """Try each role's choices with `open_file`, but for the roles in `keep`."""
     untried: dict[str, Outcome[T]] = {role: Outcome(c[0]) for role, c in plan.choices.items()}
@@ -105,18 +118,39 @@ def validate_slots(
                 tried[path] = fault.with_traceback(None)
         return tried[path]
 
-    def settle(choices: tuple[Choice, ...]) -> Outcome[T]:
+    def settle(role: str, choices: tuple[Choice, ...]) -> Outcome[T]:
         faults: list[Fault] = []
         for choice in choices:
             result = choice.fault or (attempt(choice.path) if choice.path else None)
             if not isinstance(result, Fault):
-                return Outcome(choice, result, faults[0] if faults else None)
+                warnings = (
+                    slot_warnings(plan, role, choice, result.warnings, root) if result else ()
+                )
+                return Outcome(choice, result, faults[0] if faults else None, warnings=warnings)
             faults.append(result)
         return Outcome(choices[-1], None, faults[0], faults[-1])
 
     try:
         kept = keep or {}
-        outcomes = {role: kept.get(role) or settle(c) for role, c in plan.choices.items()}
+        outcomes = {role: kept.get(role) or settle(role, c) for role, c in plan.choices.items()}
     except RuntimeFault as fault:
         return Validation(plan, untried, fault)
-    return Validation(plan, outcomes)
+    missing = {
+        r: o.default_fault
+        for r, o in outcomes.items()
+        if isinstance(o.default_fault, MissingPolicy)
+    }
+    advice = _how_to_only_walk(plan, list(missing), root)
+    for absent in missing.values():
+        absent.fix = advice or absent.fix
+    return Validation(plan, outcomes, advice=advice)
+
+
+def _how_to_only_walk(plan: Plan, missing: list[str], root: Root) -> str | None:
+    others = [f'{role} = "none"' for role in missing if role in SLOTS and role != "walk"]
+    models = models_in(plan.folder, root) if others else []
+    if len(models) != 1:
+        return None
+    walk = [f"walk = {json.dumps(str(models[0]), ensure_ascii=False)}"] if "walk" in missing else []
+    keys = ", ".join(walk + others)
+    return f"to run only a walking policy, put these under [policy] in the config: {keys}"

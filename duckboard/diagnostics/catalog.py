@@ -56,6 +56,7 @@ CATALOG = {
     "config.upper_ignored": Kind(FAILED, NONE, ("daemon.degraded", "daemon.change_failed")),
     "config.missing": Kind(WARNING),
     "config.unknown_key": Kind(WARNING),
+    "config.doubtful_value": Kind(WARNING),
     "config.other_servos": Kind(FAILED, STOPS_A_START, _DEAD),
     "config.slot": Kind(FAILED),
     "policy.set_missing": Kind(FAILED),

@@ -15,14 +15,13 @@ from duckboard import paths
 from duckboard.config.layers import Config, read_config
 from duckboard.config.settings import Settings
 from duckboard.config.slots import plan_slots
-from duckboard.config.validation import Validation, validate_slots
+from duckboard.config.validation import Validation
+from duckboard.config.verdict import ConfigVerdict, examine_header, judge_config
 from duckboard.diagnostics.answers import Answers, ask_daemon
 from duckboard.diagnostics.findings import is_denial
 from duckboard.errors import ConfigFault
 from duckboard.interpreter import bundle_root
-from duckboard.model.file import read_model
 from duckboard.paths import LIVE, Root
-from duckboard.policy import versions
 from duckboard.policy.errors import RuntimeFault
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.release.units import AGENT, Units
@@ -68,8 +67,9 @@ class Evidence:
         self.runtime = in_background(self._import_runtime)
         self.answers = in_background(lambda: ask_daemon(self.socket) if self.socket else Answers())
         self.config = in_background(self._read_config)
-        self.slots = in_background(self._validate_slots)
+        self.verdict = in_background(self._judge_config)
         """None where the config cannot be read."""
+        self.slots = in_background(lambda: each.slots if (each := self.verdict.result()) else None)
 
     @property
     def daemon(self) -> Answers:
@@ -175,7 +175,7 @@ class Evidence:
         except ConfigFault as fault:
             return fault
 
-    def _validate_slots(self) -> Validation[Verdict] | None:
+    def _judge_config(self) -> ConfigVerdict | None:
         config = self.config.result()
         if isinstance(config, ConfigFault) or (
             config.upper_fault and is_denial(config.upper_fault)
@@ -185,15 +185,13 @@ class Evidence:
         # The mode can be switched without a trace in the config.
         if mode := self.daemon.policies.mode:
             policy = replace(policy, mode="roller" if mode == "roller" else "walk")
-        return validate_slots(plan_slots(policy, self.policy_dir, self.root), self._examine)
+        plan = plan_slots(policy, self.policy_dir, self.root)
+        return judge_config(config, plan, self._examine, self.root)
 
     def _examine(self, path: Path) -> Verdict:
         if isinstance(self.runtime.result(), str):
             return self._gate.validate(path, run=self.live, root=self.root)
-        # Without onnxruntime, the header still tells a model from a web page, and what it needs.
-        model = read_model(path, self.root)
-        needed = versions.first_release_for(model.header) or versions.LAST_KNOWN
-        return Verdict(path, model.digest, False, versions.spell(needed))
+        return examine_header(path, self.root)
 
 
 def _duckboard(*words: object) -> str:

@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from duckboard.diagnostics.trace import Step
+from duckboard.errors import Notice
 from duckboard.model.errors import StepFault
+from duckboard.model.metadata import JOINT_ORDER
 from duckboard.policy.network import Floats, Network, standing_observation
 from duckboard.robot import ACTION_WIDTH, CONTROL_HZ, OBSERVATION_BLOCKS
 
 STANDING_STEPS = 1000
 TICK_MS = 1000 / CONTROL_HZ
+WILD_ACTION = 10  # over three times a joint's whole reach from its middle
 _PERCENTILES = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
 
 
@@ -30,6 +33,19 @@ class Rehearsal:
     @property
     def late_steps(self) -> int:
         return int(np.count_nonzero(self.step_ms > TICK_MS))
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        sizes = np.nan_to_num(np.abs(self.actions))
+        if not sizes.size or sizes.max() <= WILD_ACTION:
+            return ()
+        step, joint = divmod(int(sizes.argmax()), ACTION_WIDTH)
+        text = (
+            f"its actions are wild: {JOINT_ORDER[joint]} reaches {self.actions[step, joint]:,.6g} "
+            f"at step {step}, expected within ±{WILD_ACTION}: check that the normaliser is in the "
+            "export, and run `duckboard trial`"
+        )
+        return (Notice("policy.wild_actions", text),)
 
 
 def percentiles(values: ArrayLike) -> dict[str, float]:

@@ -26,6 +26,8 @@ class Comparison:
     same_policy: bool
     unknown_state: int
     """Steps that were left out, because they come before the first known LSTM state."""
+    all_steps: bool = False
+    """Whether it was told to take every step, as another policy would."""
 
     def recorded(self, name: str) -> NDArray[Any]:
         return self.recording.ticks[name][self.rows]
@@ -61,12 +63,14 @@ def read_trace_or_recording(path: Path) -> list[Step] | Recording:
     return read_trace(path)
 
 
-def compare(network: Network, recording: Recording, label: str | None = None) -> Comparison:
+def compare(
+    network: Network, recording: Recording, label: str | None = None, *, all_steps: bool = False
+) -> Comparison:
     """A network that is in the recording takes its own steps alone; another takes every step."""
     ticks = recording.ticks
     chosen = _stepped_rows(recording, label)
     own = ticks["digest"] == network.digest
-    if same_policy := bool((chosen & own).any()):
+    if same_policy := not all_steps and bool((chosen & own).any()):
         chosen &= own
         steps = _own_steps(network, recording, own)
     else:
@@ -83,7 +87,9 @@ def compare(network: Network, recording: Recording, label: str | None = None) ->
         )
     rehearsal = _only(replay(network, steps.values(), keep_going=True), kept)
     replayed = np.array(list(steps))[kept]
-    return Comparison(recording, replayed, rehearsal, same_policy, int(chosen.sum() - kept.sum()))
+    return Comparison(
+        recording, replayed, rehearsal, same_policy, int(chosen.sum() - kept.sum()), all_steps
+    )
 
 
 def _stepped_rows(recording: Recording, label: str | None) -> NDArray[np.bool_]:

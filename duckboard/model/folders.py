@@ -15,7 +15,7 @@ def policy_files(path: Path, root: Root = LIVE) -> list[Path]:
     elif not os.path.isdir(root.locate(path)):
         return [path]
     manifest = read_manifest(path, root)
-    models = _models_in(path, root)
+    models = models_in(path, root)
     if len(models) == 1 and not (manifest and manifest.is_set):
         return models
     if manifest is None:
@@ -30,7 +30,7 @@ def policy_files(path: Path, root: Root = LIVE) -> list[Path]:
         raise ManifestFault(
             "lists no policy",
             expected="entries under `policies`, each with a plain `file` name",
-            found=manifest.warnings[0] if manifest.warnings else "an empty list",
+            found=str(manifest.warnings[0]) if manifest.warnings else "an empty list",
             fix="correct the manifest, or fetch it again",
             path=manifest.path,
         )
@@ -40,7 +40,7 @@ def policy_files(path: Path, root: Root = LIVE) -> list[Path]:
 def single_policy(path: Path) -> Path:
     """A file stands for itself, and a folder for the one policy in it."""
     has_manifest = os.path.lexists(path / MANIFEST_NAME)
-    files = ([] if has_manifest else _models_in(path, LIVE)) or policy_files(path)
+    files = ([] if has_manifest else models_in(path, LIVE)) or policy_files(path)
     if len(files) > 1:
         names = ", ".join(file.name for file in files[:20])
         raise SeveralPolicies(
@@ -53,7 +53,7 @@ def single_policy(path: Path) -> Path:
     return files[0]
 
 
-def _models_in(folder: Path, root: Root) -> list[Path]:
+def models_in(folder: Path, root: Root) -> list[Path]:
     try:
         names = sorted(os.listdir(root.locate(folder)))
     except (OSError, ValueError):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from duckboard import robot
+from duckboard.errors import Notice
 from duckboard.files import MIB, MissingFile, UnreadableFile, read_regular
 from duckboard.model.errors import PolicyFault
 from duckboard.paths import LIVE, Root
@@ -53,7 +54,7 @@ class Manifest:
     path: Path
     is_set: bool
     entries: tuple[Entry, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
     fields: Mapping[str, object]
 
     def check(self, file_name: str) -> None:
@@ -125,7 +126,9 @@ def parse_manifest(content: bytes, path: Path, only: str | None = None) -> Manif
             warnings.append(f"skipped an entry: file is {file!r:.80}, expected a plain file name")
         elif only in (None, file):
             entries.append(_entry(policy, warnings))
-    told = tuple(f"{path}: {warning}" for warning in dict.fromkeys(warnings))
+    told = tuple(
+        Notice("manifest.ignored", f"{path}: {warning}") for warning in dict.fromkeys(warnings)
+    )
     return Manifest(path, listed is not None, tuple(entries), told, fields)
 
 

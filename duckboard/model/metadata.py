@@ -2,6 +2,7 @@
 
 from itertools import zip_longest
 
+from duckboard.errors import Notice
 from duckboard.model.header import Header
 from duckboard.robot import HOME_POSE, JOINT_NAMES, MOUTH, POLICY_JOINTS
 
@@ -12,7 +13,7 @@ _HOME_TOLERANCE_RAD = 0.001  # exporters round to three decimals
 
 def joint_order_difference(header: Header) -> str | None:
     """The first joint that the metadata puts elsewhere. None where it agrees or is silent."""
-    if names := _listed(header, "joint_names"):
+    if names := _per_joint(header, "joint_names"):
         for index, (found, expected) in enumerate(zip_longest(names, JOINT_ORDER)):
             if found is None or found.lower() != expected:
                 found = "missing" if found is None else found[:60]
@@ -20,28 +21,32 @@ def joint_order_difference(header: Header) -> str | None:
     return None
 
 
-def training_warnings(header: Header, recurrent: bool) -> list[str]:
+def training_warnings(header: Header, recurrent: bool) -> list[Notice]:
     warnings = []
     if difference := joint_order_difference(header):
-        warnings.append(f"trained with another joint order, so the robot may thrash: {difference}")
+        text = f"trained with another joint order, so the robot may thrash: {difference}"
+        warnings.append(Notice("policy.joint_order", text))
     elif difference := _home_difference(header):
-        warnings.append(f"trained with another home pose, so the robot may thrash: {difference}")
+        text = f"trained with another home pose, so the robot may thrash: {difference}"
+        warnings.append(Notice("policy.home_pose", text))
     keys = {"joint order": "joint_names", "home pose": "default_joint_pos"}
-    if absent := {what: key for what, key in keys.items() if not _listed(header, key)}:
-        warnings.append(
+    if absent := {what: key for what, key in keys.items() if not listed(header, key)}:
+        text = (
             f"{' and '.join(absent)} not verified: "
             f"the model's metadata has no {' or '.join(absent.values())}"
         )
+        warnings.append(Notice("policy.unverified", text))
     if not recurrent and (cells := sorted(header.operators & {"LSTM", "GRU", "RNN"})):
-        warnings.append(
+        text = (
             f"its {cells[0]} has no state ports, so it forgets everything at each step: "
-            "export an LSTM with h_in, c_in, h_out and c_out"
+            "export it with h_in, c_in, h_out and c_out"
         )
+        warnings.append(Notice("policy.stateless", text))
     return warnings
 
 
 def _home_difference(header: Header) -> str | None:
-    if not (angles := _listed(header, "default_joint_pos")):
+    if not (angles := _per_joint(header, "default_joint_pos")):
         return None
     if len(angles) != len(HOME):
         return f"it has {len(angles)} angles, expected {len(HOME)}"
@@ -55,10 +60,18 @@ def _home_difference(header: Header) -> str | None:
     return None
 
 
-def _listed(header: Header, key: str) -> list[str]:
-    """One value for each joint, from `a,b` or a list as Python or JSON prints it."""
+def listed(header: Header, key: str) -> list[str]:
+    """The values of `a,b`, or of a list as Python or JSON prints it."""
     words = (word.strip(" \t\r\n[]'\"") for word in header.metadata.get(key, "").split(","))
-    values = [word for word in words if word]
+    return [word for word in words if word]
+
+
+def _per_joint(header: Header, key: str) -> list[str]:
+    """Without the values of the mouth and of passive joints, which no policy drives."""
+    values, names = listed(header, key), listed(header, "joint_names")
+    if len(values) == len(names):
+        passive = [name.lower().startswith("passive_") for name in names]
+        values = [value for value, skip in zip(values, passive, strict=True) if not skip]
     lists_the_mouth = key != "joint_names" or JOINT_NAMES[MOUTH] in values[MOUTH : MOUTH + 1]
     if len(values) == len(JOINT_NAMES) and lists_the_mouth:
         del values[MOUTH]

@@ -49,6 +49,11 @@ def is_remote(source: str, root: Root = LIVE) -> bool:
     return bool(name.revision or name.file) or not in_a_folder_here
 
 
+def public_name(source: str) -> str:
+    """A remote source as it may be printed."""
+    return source if HubName.parse(source) else public_url(source)
+
+
 @contextlib.contextmanager
 def local_policy(
     source: str, sha256: str | None = None, progress: Progress = lambda *_: None

@@ -65,8 +65,8 @@ def _read(inputs: Sequence[Port], outputs: Sequence[Port], has_gru: bool) -> Con
     message = f"has {counts} input and output tensors ({found}), expected {_CONTRACTS}"
     fix = "export it again with exactly the inputs and outputs of one contract"
     if counts == (2, 2) and (has_gru or "h_in" in ins):
-        message = f"GRUs are not supported, and this looks like one: it {message}"
-        fix = "train it as an LSTM or a feed-forward network"
+        message = f"this looks like a GRU with no c_in and c_out: it {message}"
+        fix = "export it again with an input c_in, shaped as h_in, handed unchanged to c_out"
     raise ContractFault(message, expected=_CONTRACTS, found=found, fix=fix)
 
 

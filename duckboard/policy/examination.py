@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from duckboard.errors import Notice
+from duckboard.model.declarations import declaration_warnings
 from duckboard.model.file import parse_model, read_model
 from duckboard.model.manifest import read_manifest
 from duckboard.model.metadata import joint_order_difference, training_warnings
@@ -26,7 +28,7 @@ class Examination:
 
 def examine(request: Examination) -> Verdict:
     installed = import_runtime().__version__
-    warnings: list[str] = []
+    warnings: list[Notice] = []
     if request.path is None:
         model = parse_model(synthetic_model(), _BUILT_IN)
     else:
@@ -37,8 +39,8 @@ def examine(request: Examination) -> Verdict:
         versions.require_stamps(model, request.judge_for, installed=False)
     versions.require_stamps(model, installed)
     if stock := versions.stock_warning(header):
-        warnings.append(stock)
-    path = request.path
+        warnings.append(Notice("policy.newer_than_stock", stock))
+    path, manifest = request.path, None
     if path and (manifest := read_manifest(path.parent, request.root, only=path.name)):
         manifest.check(path.name)
         warnings += manifest.warnings
@@ -47,6 +49,7 @@ def examine(request: Examination) -> Verdict:
     contract = read_contract(model, session.get_inputs(), session.get_outputs())
     recurrent = contract.state_shape is not None
     warnings += training_warnings(header, recurrent)
+    warnings += declaration_warnings(header, manifest, model.path.name)
     if request.run:
         from duckboard.policy.network import Network  # the gate's caller needs no numpy
 

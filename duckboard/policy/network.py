@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from duckboard.errors import Notice
 from duckboard.model.errors import StepFault
 from duckboard.model.file import Model, read_unchanged
 from duckboard.policy.contract import OBSERVATION, STATE_INPUTS, STATE_OUTPUTS, read_contract
@@ -47,7 +48,7 @@ class Network:
         self.path = model.path
         self.digest = model.digest
         self.recurrent = contract.state_shape is not None
-        self.warnings: tuple[str, ...] = ()
+        self.warnings: tuple[Notice, ...] = ()
         state_size = 2 * math.prod(contract.state_shape) if contract.state_shape else 0
         self.state: Floats = np.zeros(state_size, np.float32)
 
@@ -103,10 +104,11 @@ class Network:
         self.reset()
         median_ms, tick_ms = 1000 * sorted(times)[len(times) // 2], 1000 / hz
         if median_ms > tick_ms:
-            self.warnings = (
+            text = (
                 f"a step takes {median_ms:.1f} ms on this machine, too slow for the "
-                f"{tick_ms:.3g} ms tick: use a smaller network",
+                f"{tick_ms:.3g} ms tick: use a smaller network"
             )
+            self.warnings = (Notice("policy.slow", text),)
 
     def close(self) -> None:
         """Free the session now and return its pages. Too slow for the tick; no step may follow."""

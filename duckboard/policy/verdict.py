@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from duckboard.errors import Notice
 from duckboard.paths import LIVE, Root
 
 
@@ -12,7 +13,7 @@ class Verdict:
     digest: str
     recurrent: bool
     needs_runtime: str
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
     joint_order_difference: str | None = None
     synthetic: bool = False
     side_files: tuple[str, ...] = ()  # relative to the model's folder
@@ -24,7 +25,8 @@ class Verdict:
             "digest": self.digest,
             "recurrent": self.recurrent,
             "needs_runtime": self.needs_runtime,
-            "warnings": list(self.warnings),
+            "warnings": [each.text for each in self.warnings],
+            "warning_codes": [each.code for each in self.warnings],
             "joint_order_difference": self.joint_order_difference,
             "synthetic": self.synthetic,
             "side_files": list(self.side_files),

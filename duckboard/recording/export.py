@@ -1,9 +1,10 @@
-"""A recording as MCAP. Its messages are JSON with schemas, which needs no ROS to read."""
+"""A recording as CSV or MCAP. MCAP's messages are JSON with schemas, so it needs no ROS."""
 
+import csv
 import io
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,33 @@ def to_mcap(recording: Recording) -> bytes:
             writer.add_message(channels[topic], stamp, data, stamp, row)
     writer.finish()  # type: ignore[no-untyped-call]
     return content.getvalue()
+
+
+def to_csv(recording: Recording) -> bytes:
+    """A row for each tick, and a column for each field of the MCAP's topics."""
+    times = recording.ticks["time_s"].tolist()
+    rows = [
+        {"time_s": round(time_s - times[0], 6), **dict(_cells(_messages(recording, row)))}
+        for row, time_s in enumerate(times)
+    ]
+    content = io.StringIO()
+    writer = csv.DictWriter(content, list(max(rows, key=len, default=["time_s"])))
+    writer.writeheader()
+    writer.writerows(rows)
+    return content.getvalue().encode()
+
+
+def _cells(value: object, name: str = "") -> Iterator[tuple[str, object]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _cells(item, f"{name}.{key}" if name else str(key))
+    elif isinstance(value, str):
+        # A spreadsheet would run a skill's name as a formula.
+        yield name, f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    elif isinstance(value, float):
+        yield name, f"{value:.9g}" if math.isfinite(value) else ""
+    else:
+        yield name, int(value) if isinstance(value, bool) else value
 
 
 def _messages(recording: Recording, row: int) -> dict[str, Message]:

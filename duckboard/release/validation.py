@@ -29,13 +29,16 @@ def validate_policy_set(root: paths.Root, release: Path, folder: Path) -> None:
     after = _check(root, release, "--policy-dir", str(folder))
     if after["verdict"] == "unhealthy":
         raise _failure(subject, _problems(after))
+    # A set's file that the agent refuses on the bus leaves the robot with no policy.
+    if any(Path(each["path"] or "").parent == folder for each in after.get("bus_refusals", ())):
+        raise _failure(subject, _problems(after))
     if not after["ok"]:
         _refuse_if_worse(subject, _check_or_nothing(root, release), after, may_drop=True)
 
 
 def validate_for_take_over(root: paths.Root, release: Path) -> None:
     report = _check(root, release)
-    if not report["ok"]:
+    if not report["ok"] or report.get("bus_refusals"):
         raise _failure(f"release {release.name}", _problems(report))
 
 
@@ -96,6 +99,7 @@ def _check(root: paths.Root, release: Path, *options: str) -> Json:
 
 def _problems(report: Json) -> str:
     found = slot_errors(report)
+    found += [f"{each['path']}: {each['message']}" for each in report.get("bus_refusals", ())]
     match report.get("error") or report.get("config_error"):
         case {"message": message, "path": path}:
             found.insert(0, f"{path}: {message}" if path else str(message))

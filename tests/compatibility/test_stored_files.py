@@ -45,7 +45,8 @@ def test_a_recording_opens_whole_and_its_policy_reproduces_it(robot, number, pol
 def test_the_config_that_load_edited_runs_its_stored_policies_and_the_installed_set(robot):
     report = answer("check", "--run", "--root", robot)
     paths = {slot["slot"]: slot["path"] for slot in report["slots"]}
-    assert report["verdict"] == "healthy"
+    assert report["ok"]
+    assert all("synthetic" in refusal["message"] for refusal in report["bus_refusals"])
     assert paths["walk"].endswith("/lstm.onnx")
     assert paths["roulade"].endswith("/plain.onnx")
     assert paths["sitstand"].endswith(f"{STATE}/policies/current/alpha_sitstand.onnx")

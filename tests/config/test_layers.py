@@ -6,6 +6,7 @@ from typing import Annotated, get_args, get_origin, get_type_hints
 import pytest
 
 from duckboard import paths
+from duckboard.config.keys import FIRST_RELEASE_KEYS
 from duckboard.config.layers import read_config
 from duckboard.config.settings import Settings
 from duckboard.errors import ConfigFault
@@ -90,7 +91,7 @@ def ranged_keys():
 
 
 def test_every_range_takes_its_ends_and_refuses_the_next_number(tmp_path):
-    keys = list(ranged_keys())
+    keys = [each for each in ranged_keys() if each[0] in FIRST_RELEASE_KEYS]
     assert len(keys) > 20
     for key, kind, bounds in keys:
         for end, way in ((bounds.low, -1), (bounds.high, 1)):
@@ -129,7 +130,7 @@ def test_a_byte_order_mark_crlf_and_letter_case_change_nothing(tmp_path):
 )
 def test_a_key_that_would_be_silently_lost_is_named(tmp_path, text, warning):
     (only,) = named(tmp_path, text).warnings
-    assert warning in only
+    assert warning in only.text
 
 
 def test_a_feetech_port_marks_other_servos(tmp_path):
@@ -155,7 +156,7 @@ def test_a_board_that_cannot_be_read_keeps_the_port_closed(tmp_path):
 
 def test_values_that_cannot_walk_are_warned_of(tmp_path):
     config = named(tmp_path, "[control]\nhz = 100\ncmd_alpha = 0\n[policy]\nlegs_lowpass = 0")
-    assert [warning.split(" is ")[0] for warning in config.warnings] == [
+    assert [warning.text.split(" is ")[0] for warning in config.warnings] == [
         "control.hz",
         "control.cmd_alpha",
         "policy.legs_lowpass",

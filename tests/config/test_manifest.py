@@ -32,7 +32,7 @@ def test_null_unknown_and_unusable_fields_refuse_nothing():
     single = manifest(obs_len=None, robot=None, extra=[1], duration_s="1,5", command="x")
     single.check("policy.onnx")
     assert single.entries[0].duration_s is None
-    (warning,) = single.warnings
+    (warning,) = map(str, single.warnings)
     assert "ignored duration_s '1,5'" in warning
 
 
@@ -58,7 +58,8 @@ def test_what_is_no_manifest_is_refused(content):
 def test_a_mistyped_kind_does_not_silently_cost_a_skill():
     assert manifest(kind=" Episodic ").entries[0].kind == "episodic"
     assert (
-        "ignored kind 'episodic.', expected episodic or" in manifest(kind="episodic.").warnings[0]
+        "ignored kind 'episodic.', expected episodic or"
+        in manifest(kind="episodic.").warnings[0].text
     )
 
 
@@ -66,17 +67,17 @@ def test_a_mistyped_kind_does_not_silently_cost_a_skill():
 def test_a_period_that_the_config_would_refuse_is_ignored(period_s):
     single = manifest(command={"period_s": period_s})
     assert single.entries[0].period_s is None
-    assert "expected a number from 0.1 to 3600" in single.warnings[0]
+    assert "expected a number from 0.1 to 3600" in single.warnings[0].text
 
 
 @pytest.mark.parametrize("name", ["a\x1b[2J", "a\0", "\ud800"], ids=ascii)
 def test_a_name_that_cannot_be_typed_gives_way_to_the_files(name):
     listed = manifest(policies=[{"file": "bow.onnx", "name": name}])
     assert listed.entries[0].name == "bow"
-    assert "expected printable text" in listed.warnings[0]
+    assert "expected printable text" in listed.warnings[0].text
 
 
 def test_a_file_is_not_told_of_the_mistakes_in_other_files_entries():
     content = json.dumps({"policies": [{"file": name, "chain": 3} for name in "ab"]}).encode()
-    (warning,) = parse_manifest(content, Path("manifest.json"), only="b").warnings
+    (warning,) = map(str, parse_manifest(content, Path("manifest.json"), only="b").warnings)
     assert "b: ignored chain 3" in warning

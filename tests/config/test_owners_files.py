@@ -74,7 +74,7 @@ def test_a_set_manifest_gives_skills_and_a_ground_pick_for_each_mode(shared, tmp
     ]
     assert (walk.timings.ground_pick_period_s, roller.timings.ground_pick_period_s) == (4, 5)
     (warning,) = walk.warnings
-    assert "../elsewhere.onnx" in warning
+    assert "../elsewhere.onnx" in warning.text
 
 
 def test_a_single_manifests_control_characters_never_reach_the_terminal(shared, tmp_path):

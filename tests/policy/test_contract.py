@@ -36,7 +36,7 @@ REFUSED = {
         [OBS],
         [ACTIONS, port("std", [1, 14])],
     ),
-    "GRUs are not supported": ([OBS, port("h_in", STATE)], [ACTIONS, port("h_out", STATE)]),
+    "a GRU with no c_in and c_out": ([OBS, port("h_in", STATE)], [ACTIONS, port("h_out", STATE)]),
     "(obs, h0, c_in -> actions, h_out, c_out)": lstm_ports(h_in=port("h0", STATE)),
     "state c_in is [1, 1, 9], expected [1, 1, 8]": lstm_ports(c_in=port("c_in", [1, 1, 9])),
     "state h_in is [1, 1, dynamic]": lstm_ports([1, 1, "hidden"]),
@@ -122,7 +122,7 @@ def test_matching_metadata_gives_no_warning(gate, model, given):
 def test_another_joint_order_or_home_pose_is_a_warning(gate, model, given, difference, warning):
     verdict = gate.validate(models.linear(model, metadata=given))
     assert verdict.joint_order_difference == difference
-    (text,) = verdict.warnings
+    (text,) = map(str, verdict.warnings)
     assert warning in text
     assert (difference or "") in text
 
@@ -137,5 +137,5 @@ def test_an_lstm_without_state_ports_is_a_warning(gate, model):
     models.save(
         model, nodes, tensors=[*weights, constant("axis", [0], "int64")], metadata=metadata()
     )
-    (warning,) = gate.validate(model).warnings
+    (warning,) = map(str, gate.validate(model).warnings)
     assert "its LSTM has no state ports, so it forgets" in warning

@@ -113,8 +113,8 @@ def test_a_file_that_changed_after_the_gate_is_not_opened(gate, model):
 
 def test_a_slow_step_is_a_warning_with_both_figures(gate, model):
     verdict = gate.validate(models.looping(model, turns=60_000), run=True)
-    for texts in (verdict.warnings, open_network(verdict).warnings):
-        assert " ms on this machine, too slow for the 20 ms tick" in texts[-1]
+    for notices in (verdict.warnings, open_network(verdict).warnings):
+        assert " ms on this machine, too slow for the 20 ms tick" in notices[-1].text
 
 
 def test_waiting_for_the_cpu_is_not_a_slow_step(gate, model, monkeypatch):

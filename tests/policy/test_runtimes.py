@@ -74,7 +74,7 @@ def test_a_pass_warns_when_the_stock_robots_runtime_is_too_old(gate, model):
     assert "stock robot" not in str(gate.validate(stamped(model, 13, 26, 5)).warnings)
     verdict = gate.validate(stamped(model, 14, 26, 5))
     assert verdict.needs_runtime == "1.32"
-    assert "needs onnxruntime 1.32, but the stock robot has 1.28" in verdict.warnings[0]
+    assert "needs onnxruntime 1.32, but the stock robot has 1.28" in verdict.warnings[0].text
 
 
 def test_a_file_can_be_judged_for_another_version(model):

@@ -22,7 +22,9 @@ def test_a_trained_policy_passes_and_equals_onnxruntime_driven_directly(gate, sh
     path = shared / f"policies/{name}.onnx"
     verdict = gate.validate(path, run=True)
     assert (verdict.recurrent, verdict.synthetic) == ("lstm" in name, False)
-    assert ["not verified" in text for text in verdict.warnings] == [True] * (name in EXPORTS)
+    assert [each.code == "policy.unverified" for each in verdict.warnings] == [True] * (
+        name in EXPORTS
+    )
     network = open_network(verdict)
     actions = [network.step(observation).copy() for observation in OBSERVATIONS]
     np.testing.assert_array_equal(actions, models.drive_directly(path, OBSERVATIONS))

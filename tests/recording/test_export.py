@@ -1,3 +1,4 @@
+import csv
 import json
 import sys
 from collections import defaultdict
@@ -65,3 +66,14 @@ def test_a_slip_on_the_command_line_replaces_no_other_file(tmp_path):
         assert "give another --out" in run(*words, "--out", policy).stderr
     assert policy.read_bytes() == before
     assert "takes the policy first" in run("rehearse", recording, policy).stderr
+
+
+def test_a_csv_has_a_row_for_each_tick(short_walk, tmp_path):
+    ticks = load_recording(short_walk[1]).ticks
+    assert run("export", short_walk[1], "--out", tmp_path / "walk.CSV").exit_code == 0
+    rows = list(csv.DictReader((tmp_path / "walk.CSV").read_text().splitlines()))
+    assert [row["tick.label"] for row in rows] == ticks["label"].tolist()
+    knees = [float(row["joints.right_knee.target"]) for row in rows]
+    assert knees == pytest.approx(ticks["targets"][:, 13].tolist())
+    assert [row["policy.digest"] for row in rows] == ticks["digest"].tolist()
+    assert float(rows[1]["time_s"]) == pytest.approx(0.02)

@@ -130,3 +130,10 @@ def test_a_recording_of_a_robot_that_only_held_says_so(short_walk, tmp_path):
     done = run("rehearse", short_walk[0], path)
     assert done.exit_code == 1
     assert f"{path}: has no step of a policy" in done.stderr
+
+
+def test_all_steps_compares_a_recorded_policy_with_the_others_too(long_walk):
+    policies, path = long_walk
+    summary = rehearse(policies / "ball_kick_left.onnx", path, "--all-steps")["recording"]
+    assert {network["label"] for network in summary["networks"]} == {"walk", "kick_left"}
+    assert summary["reproduced"] is None

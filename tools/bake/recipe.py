@@ -102,7 +102,7 @@ def _fill(stage: Stage, recipe: Recipe, bundle: Path, report: Report) -> None:
         robot_files.add_policies(stage, recipe.policies)
 
     progress("validating the slots with the bundle's runtime, on an emulated Cortex-A55")
-    checked = validate(stage, bundle, config, body)
+    checked = validate(stage, bundle, config)
     report.slots = [slot for slot in checked["slots"] if slot["path"]]
     report.slots += [skill for skill in checked["skills"] if skill["name"] not in SLOTS]
     warnings += checked["warnings"]

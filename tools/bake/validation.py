@@ -3,16 +3,17 @@
 import contextlib
 import json
 import subprocess
+from functools import partial
 from pathlib import Path
 
 from duckboard import paths
 from duckboard.config.layers import Config
 from duckboard.config.slots import plan_slots
+from duckboard.config.verdict import examine_header, judge_config
 from duckboard.errors import InstallationFault
 from duckboard.model.errors import PolicyFault
 from duckboard.model.file import Model, read_model
 from duckboard.model.manifest import read_manifest
-from duckboard.policy.synthetic import SYNTHETIC_KEY
 from duckboard.protocol.jsonrpc import Json
 from duckboard.release.slots import slot_errors
 from tools.bake.errors import WouldNotWalk
@@ -22,22 +23,14 @@ from tools.emulation.user_mode import emulator_command
 _TIMEOUT_S = 120  # for each file, on an emulator that may share a busy machine
 
 
-def validate(stage: Stage, bundle: Path, config: Config, body: str) -> Json:
+def validate(stage: Stage, bundle: Path, config: Config) -> Json:
     """Returns `check`'s report, in which every slot is good."""
     models = _fetch_models(stage, config)
     report = _check(stage, bundle)
     if not report["ok"]:
         raise _refusal(slot_errors(report))
-    loaded = {each["digest"]: each["path"] for each in (*report["slots"], *report["skills"])}
-    for model in models:
-        if body == "bus" and model.digest in loaded and SYNTHETIC_KEY in model.header.metadata:
-            raise WouldNotWalk(
-                "is a synthetic policy, which may never drive real servos",
-                expected="a trained policy",
-                found="random weights",
-                fix="bake trained policies, or give --body fake",
-                path=model.path,
-            )
+    require_fit_for_body(config, stage.root)
+    loaded = {each["digest"] for each in (*report["slots"], *report["skills"])}
     # As on a robot, a set is installed only if all of it is good, used by a slot or not.
     ours = sorted(stage.root.locate(paths.CURRENT_POLICY_SET).glob("*.[oO][nN][nN][xX]"))
     unused = {str(paths.CURRENT_POLICY_SET / file.name) for file in ours}
@@ -47,6 +40,21 @@ def validate(stage: Stage, bundle: Path, config: Config, body: str) -> Json:
         if errors := [f"{f['path']}: {f['error']['message']}" for f in files if not f["ok"]]:
             raise _refusal(errors)
     return report
+
+
+def require_fit_for_body(config: Config, root: paths.Root) -> None:
+    """Asked here, since the bundle may be an older release whose `check` does not say."""
+    plan = plan_slots(config.settings.policy, None, root)
+    for fault in judge_config(
+        config, plan, partial(examine_header, root=root), root
+    ).unfit.values():
+        raise WouldNotWalk(
+            f"may never drive real servos: it {fault.message}",
+            expected=fault.expected,
+            found=fault.found,
+            fix=fault.fix,
+            path=fault.path,
+        )
 
 
 def _fetch_models(stage: Stage, config: Config) -> list[Model]:

@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from duckboard.cli.options import PATH, config_option, json_option, policy_dir_option, root_option
+from duckboard.cli.options import config_option, json_option, policy_dir_option, root_option
 from duckboard.cli.output import echo, echo_json
-from duckboard.cli.slots import check_slots
+from duckboard.cli.slots import echo_config_verdict
+from duckboard.cli.sources import open_source, sha256_option
 from duckboard.cli.verdicts import echo_refusal, echo_verdict, outcome_json
 from duckboard.model.errors import PolicyFault
 from duckboard.paths import Root
@@ -14,6 +15,8 @@ from duckboard.policy.verdict import Verdict
 
 if TYPE_CHECKING:
     from duckboard.policy.gate import Gate
+
+Outcomes = Iterator[tuple[Path | str, Verdict | PolicyFault]]
 
 
 def _version(_ctx: click.Context, _parameter: click.Parameter, version: str | None) -> str | None:
@@ -25,7 +28,7 @@ def _version(_ctx: click.Context, _parameter: click.Parameter, version: str | No
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=PATH, metavar="[PATH]...")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option("--run", is_flag=True, help="Also run each model: finite outputs, and its speed.")
 @click.option(
     "--runtime",
@@ -42,6 +45,7 @@ def _version(_ctx: click.Context, _parameter: click.Parameter, version: str | No
     metavar="SECONDS",
     help="Refuse a file that hangs onnxruntime within this time.",
 )
+@sha256_option
 @config_option
 @policy_dir_option
 @root_option
@@ -49,10 +53,11 @@ def _version(_ctx: click.Context, _parameter: click.Parameter, version: str | No
 @click.pass_context
 def command(
     ctx: click.Context,
-    paths: tuple[Path, ...],
+    paths: tuple[str, ...],
     run: bool,
     judge_for: str | None,
     timeout: int,
+    sha256: str | None,
     config_file: Path | None,
     policy_dir: Path | None,
     root: Root,
@@ -60,28 +65,51 @@ def command(
 ) -> None:
     """Say whether policies will load, and why not.
 
-    Each PATH is a model, or a folder with a manifest.json. With no PATH, check every slot of the
-    robot's config, as the agent does when it starts.
+    Each PATH is a model, a folder with one model or with a manifest.json, an http(s) URL, or a
+    Hugging Face name, ORG/NAME[@REV][:FILE]. With no PATH, check every slot of the robot's config,
+    as the agent does when it starts.
     """
     from duckboard.policy.gate import Gate
 
     if paths and (config_file or policy_dir):
         raise click.UsageError("--config and --policy-dir check the slots: give them no PATH")
+    if sha256 and len(paths) != 1:
+        raise click.UsageError("--sha256 is that of one model: give one PATH")
     with Gate(timeout, judge_for=judge_for) as gate:
         if paths:
-            ctx.exit(_check_files(gate, paths, root, run, as_json))
-        ctx.exit(check_slots(gate, config_file, policy_dir, root, run, as_json))
+            ctx.exit(_check_files(gate, _outcomes(gate, paths, sha256, root, run), run, as_json))
+        ctx.exit(_check_config(gate, config_file, policy_dir, root, run, as_json))
 
 
-def _check_files(gate: "Gate", paths: Sequence[Path], root: Root, run: bool, as_json: bool) -> int:
+def _check_config(
+    gate: "Gate", file: Path | None, policy_dir: Path | None, root: Root, run: bool, as_json: bool
+) -> int:
+    from duckboard.config.layers import read_config
+    from duckboard.config.slots import plan_slots
+    from duckboard.config.verdict import judge_config
+
+    config = read_config(file, root)
+    plan = plan_slots(config.settings.policy, policy_dir, root)
+    runtime = gate.runtime()
+    verdict = judge_config(config, plan, lambda path: gate.validate(path, run=run, root=root), root)
+    if verdict.slots.runtime_fault:
+        raise verdict.slots.runtime_fault
+    if as_json:
+        echo_json({**verdict.to_json(), "runtime": runtime})
+    else:
+        echo_config_verdict(verdict, runtime)
+    return 0 if verdict.loads else 1
+
+
+def _check_files(gate: "Gate", outcomes: Outcomes, run: bool, as_json: bool) -> int:
     runtime = gate.runtime()
     files = []
-    for path, outcome in _outcomes(gate, paths, root, run):
+    for path, outcome in outcomes:
         files.append(outcome_json(path, outcome))
         if as_json:
             continue
         if isinstance(outcome, Verdict):
-            echo_verdict(outcome)
+            echo_verdict(outcome, str(path))
         else:
             echo_refusal(path, outcome)
     passed = sum(bool(file["ok"]) for file in files)
@@ -96,18 +124,26 @@ def _check_files(gate: "Gate", paths: Sequence[Path], root: Root, run: bool, as_
 
 
 def _outcomes(
-    gate: "Gate", paths: Sequence[Path], root: Root, run: bool
-) -> Iterator[tuple[Path, Verdict | PolicyFault]]:
+    gate: "Gate", sources: Sequence[str], sha256: str | None, root: Root, run: bool
+) -> Outcomes:
     from duckboard.model.folders import policy_files
+    from duckboard.model.sources import is_remote, public_name, require_sha256
 
-    for path in paths:
+    for source in sources:
+        remote = is_remote(source, root)
         try:
-            files = policy_files(path, root)
+            if remote:
+                with open_source(source, sha256) as policy:
+                    verdict = gate.validate(policy.path, run=run)
+                yield policy.origin, verdict
+                continue
+            files = policy_files(Path(source), root)
         except PolicyFault as fault:
-            yield path, fault
+            yield public_name(source) if remote else Path(source), fault
             continue
         for file in files:
             try:
+                require_sha256(file, sha256, root)
                 yield file, gate.validate(file, run=run, root=root)
             except PolicyFault as fault:
                 yield file, fault

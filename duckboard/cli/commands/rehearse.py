@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,10 +17,20 @@ if TYPE_CHECKING:
 @click.argument("policy", type=PATH)
 @click.argument("trace", type=PATH, required=False, metavar="[TRACE|RECORDING]")
 @click.option("--label", help="Of a recording, take only the ticks with this label, such as walk.")
+@click.option(
+    "--all-steps",
+    is_flag=True,
+    help="Of a recording, compare over every policy's steps, even if this policy made some.",
+)
 @json_option
 @click.pass_context
 def command(
-    ctx: click.Context, policy: Path, trace: Path | None, label: str | None, as_json: bool
+    ctx: click.Context,
+    policy: Path,
+    trace: Path | None,
+    label: str | None,
+    all_steps: bool,
+    as_json: bool,
 ) -> None:
     """Show what a policy does over many steps, and how fast. Nothing moves.
 
@@ -36,25 +47,28 @@ def command(
         verdict = gate.validate(policy, run=True)
 
     # Only now is it known that numpy and onnxruntime import.
-    from duckboard.cli.replays import comparison_json, echo_comparison
+    from duckboard.cli.comparison import echo_comparison
     from duckboard.diagnostics.rehearsal import replay, replay_standing
     from duckboard.diagnostics.replay import compare, read_trace_or_recording
+    from duckboard.diagnostics.replay_summary import comparison_json
     from duckboard.policy.network import open_network
     from duckboard.recording.file import Recording
 
     source = read_trace_or_recording(trace) if trace else None
-    if label is not None and not isinstance(source, Recording):
-        raise click.UsageError("--label chooses ticks of a recording: give one")
+    if (label is not None or all_steps) and not isinstance(source, Recording):
+        option = "--all-steps" if all_steps else "--label"
+        raise click.UsageError(f"{option} chooses ticks of a recording: give one")
     network, comparison = open_network(verdict), None
     try:
         if isinstance(source, Recording):
-            comparison = compare(network, source, label)
+            comparison = compare(network, source, label, all_steps=all_steps)
             rehearsal = comparison.rehearsal
         else:
             rehearsal = replay(network, source) if source else replay_standing(network)
     except Fault as fault:
         fault.path = fault.path or trace  # it names no model where the observation is at fault
         raise
+    verdict = replace(verdict, warnings=(*verdict.warnings, *rehearsal.warnings))
     ok = not comparison or comparison.reproduced is not False
     if as_json:
         actions = enumerate(rehearsal.actions.tolist())

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 
+from duckboard.config.keys import NOT_ACTED_ON
 from duckboard.config.layers import Config
 from duckboard.diagnostics.catalog import NONE, NOTE
 from duckboard.diagnostics.evidence import Evidence
@@ -18,6 +19,19 @@ from duckboard.diagnostics.findings import (
 from duckboard.errors import ConfigFault
 from duckboard.protocol.jsonrpc import Json
 
+_WARNINGS = {
+    "config.unknown_key": (
+        ("config.unknown_key", "config.retired_key"),
+        "only keys that robotd or duckboard reads",
+        "correct the key, or remove it",
+    ),
+    "config.doubtful_value": (
+        ("config.doubtful_value", "config.bad_value"),
+        "a value that the robot can walk with",
+        "correct the value, or remove the key to get its default",
+    ),
+}
+
 
 def check(evidence: Evidence) -> Result:
     config = evidence.config.result()
@@ -26,7 +40,12 @@ def check(evidence: Evidence) -> Result:
         unread = _unread("config.invalid", config, f"{config.path} {config.message}")
         return Result(f"{config.path} cannot be used", [unread], facts=facts)
     facts["config"] = [
-        {"key": key, "value": _value(config, key), "source": str(source)}
+        {
+            "key": key,
+            "value": _value(config, key),
+            "source": str(source),
+            "not_acted_on": NOT_ACTED_ON.get(key),
+        }
         for key, source in config.sources.items()
     ]
     counts = [f"{count} from {file}" for file, count in Counter(config.sources.values()).items()]
@@ -47,22 +66,21 @@ def _findings(evidence: Evidence, config: Config) -> Iterator[Finding]:
             fix="correct the path, or create the file",
         )
         return
-    try:
-        config.require_stock_bus()
-    except ConfigFault as fault:
+    if fault := config.bus_fault:
         # A fork of robotd may well know these servos.
         forked: Json = {"severity": NOTE, "effect": NONE, "explains": ()}
         no_harm = evidence.driver == "robotd" or not evidence.daemon.has_real_body
         yield from_fault("config.other_servos", fault, **(forked if no_harm else {}))
-    if warnings := [each for each in config.warnings if "unknown key bus." not in each]:
-        more = f" (and {len(warnings) - 1} more)" if warnings[1:] else ""
-        yield finding(
-            "config.unknown_key",
-            f"{warnings[0]}{more}",
-            expected="only keys that robotd or duckboard reads",
-            found="; ".join(warnings),
-            fix="correct the spelling, or remove the key; then restart the daemon",
-        )
+    for id, (codes, expected, fix) in _WARNINGS.items():
+        if warnings := [each.text for each in config.warnings if each.code in codes]:
+            more = f" (and {len(warnings) - 1} more)" if warnings[1:] else ""
+            yield finding(
+                id,
+                f"{warnings[0]}{more}",
+                expected=expected,
+                found="; ".join(warnings),
+                fix=f"{fix}; then restart the daemon",
+            )
 
 
 def _unread(id: str, fault: ConfigFault, message: str) -> Finding:

@@ -18,14 +18,14 @@ from duckboard.diagnostics.findings import (
     no_permission,
     skipped,
 )
-from duckboard.errors import ConfigFault, Fault
+from duckboard.errors import ConfigFault, Fault, Notice
 from duckboard.model.errors import MissingPolicy
 from duckboard.policy.verdict import Verdict
 from duckboard.protocol.jsonrpc import Json
 
 Slots = Validation[Verdict]
 # No sign of a fault: absent metadata, and what the runtime check judges on the real robotd.
-_HARMLESS = ("not verified", "but the stock robot has")
+_HARMLESS = ("policy.unverified", "policy.newer_than_stock")
 
 
 def check(evidence: Evidence) -> Result:
@@ -70,7 +70,7 @@ def _defaults(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
             f"there is no policy set in {slots.plan.folder}",
             expected=", ".join(absent),
             found="none of these files" if exists else "no such folder",
-            fix=restore,
+            fix=f"{slots.advice}; or {restore}" if slots.advice else restore,
             **fatal,
         )
         return
@@ -149,13 +149,19 @@ def _warnings(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
             fix="load a trained policy into that slot, or reset it",
             explains=("policy.refused",),
         )
-    roles: dict[str, list[str]] = {}
-    for role, verdict in opened.items():
-        for warning in verdict.warnings:
-            if not any(words in warning for words in _HARMLESS):
+    verdict = evidence.verdict.result()
+    unfit = verdict.unfit if verdict and evidence.driver != "robotd" else {}
+    for role, fault in unfit.items():
+        # A daemon that was asked has refused the file itself, or was told to allow it.
+        if role not in synthetic and not evidence.daemon.name:
+            yield _from_gate(role, fault)
+    roles: dict[Notice, list[str]] = {}
+    for role in opened:
+        for warning in slots.outcomes[role].warnings:
+            if warning.code not in _HARMLESS:
                 roles.setdefault(warning, []).append(role)
     for warning, named in roles.items():
-        slow = "too slow" in warning
+        slow = warning.code == "policy.slow"
         yield finding(
             "policy.slow" if slow else "policy.suspect",
             f"{', '.join(named)}: {warning}",

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from duckboard.cli.replays import comparison_json
 from duckboard.diagnostics.replay import compare
+from duckboard.diagnostics.replay_summary import comparison_json
 from duckboard.model.file import parse_model
 from duckboard.policy.network import Network
 from duckboard.policy.runtime import open_session

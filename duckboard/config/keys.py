@@ -1,0 +1,92 @@
+"""What is known of keys beyond their types: their age, their fate, and what they give away."""
+
+import difflib
+import re
+from collections.abc import Iterator, Mapping
+from operator import attrgetter
+from typing import Any
+
+from duckboard.config.settings import Settings
+from duckboard.errors import Notice
+from duckboard.robot import CONTROL_HZ
+
+_FIRST_RELEASE = {
+    "board": "version",
+    "bus": "port fast_sync_read",
+    "control": "hz cmd_alpha head_alpha publish_velocity_and_load",
+    "update_gate": "min_achieved_hz stall_periods max_consecutive_errors auto_rollback",
+    "policy": """enabled mode walk stand sitstand ground_pick kick_left kick_right roulade
+        action_scale standing_action_scale standing_gain_ratio gain head_lowpass legs_lowpass
+        ground_pick_period ground_pick_action_scale ground_pick_gain_ratio voltage_adapt
+        nominal_voltage allow_community""",
+    "policy.skill": "name duration path command unwind unwind_s chain",
+    "policy.skill.params": "action_scale gain_ratio",
+    "safety": """deadman_ms fall_gravity_z fall_debounce_ms gain_limp limp_fall limp_fall_tilt_z
+        limp_fall_predict_z limp_fall_lookahead_ms limp_fall_debounce_ms limp_fall_still_rate
+        limp_fall_still_ms limp_fall_max_ms limp_fall_pose_ms limp_fall_pose_gain
+        battery_empty_shutdown""",
+}
+FIRST_RELEASE_KEYS = frozenset(_FIRST_RELEASE) | {
+    f"{section}.{key}" for section, keys in _FIRST_RELEASE.items() for key in keys.split()
+}
+"""A bad value in any other key only warns: an update must not reject a config that worked."""
+
+NOT_ACTED_ON = {
+    "policy.allow_community": "it is the stock updater's",
+    "update_gate.auto_rollback": "it is the stock updater's",
+    "update_gate.boot_deadline_s": "it is the stock boot check's",
+    "safety.limp_fall_standup_resume_ms": "a parked robot waits for an enable",
+}
+
+_RETIRED = re.compile(r"policy\.(kick_duration|roulade_\w+)")
+_NAMES_THE_SERVOS = re.compile(r"protocol|driver|backend|(servo|motor|actuator)s?(_type|_model)?")
+_STOCK_SERVOS = re.compile(r"dynamixel|dxl|xl-?330|robotis|^v?2(\.0)?$")
+_OTHER_SERVOS = re.compile(r"feetech|hiwonder|waveshare|(?<![a-z])(sts|scs|hls|hd)[-_]?\d{2,}")
+_SMOOTHING = (
+    "control.cmd_alpha",
+    "control.head_alpha",
+    "policy.head_lowpass",
+    "policy.legs_lowpass",
+)
+
+
+def marks_other_servos(key: str, value: object) -> bool:
+    """For a key under [bus]. A newer robotd's key, or a typo, is no such sign."""
+    key, text = key.lower(), str(value).strip().lower()
+    if key == "port":
+        return text.startswith("feetech:")
+    if _OTHER_SERVOS.search(f"{key} {text}"):
+        return value is not False
+    names_one = type(value) in (str, int, float) and _NAMES_THE_SERVOS.fullmatch(key)
+    return bool(names_one and not _STOCK_SERVOS.search(text))
+
+
+def unknown_key_warning(key: str, known: list[str], table: Mapping[str, Any]) -> Notice | None:
+    section, _, name = key.partition(".")
+    if key in table:
+        if not isinstance(table[key], dict | list):
+            text = f"{key:.100} stands outside any section, and is ignored"
+            return Notice("config.unknown_key", text)
+        # Other programs own the other sections, so only a near miss is worth a word.
+        if near := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.8):
+            text = f"section [{key}] is ignored; did you mean [{near[0]}]?"
+            return Notice("config.unknown_key", text)
+        return None
+    if _RETIRED.fullmatch(key):
+        text = f"{key:.100} is ignored: robotd no longer reads it; set this in [[policy.skill]]"
+        return Notice("config.retired_key", text)
+    if section == "bus" and marks_other_servos(name, table["bus"].get(name)):
+        return Notice("config.other_servos", f"{key:.100} marks a robot with other servos")
+    near = difflib.get_close_matches(key.rpartition(".")[2].lower(), known, n=1)
+    hint = f"; did you mean {near[0]}?" if near else ""
+    return Notice("config.unknown_key", f"unknown key {key:.100} is ignored{hint}")
+
+
+def doubtful_values(settings: Settings) -> Iterator[Notice]:
+    if (hz := settings.control.hz) != CONTROL_HZ:
+        text = f"control.hz is {hz}: a policy trained at {CONTROL_HZ} Hz runs at the wrong speed"
+        yield Notice("config.doubtful_value", text)
+    for key in _SMOOTHING:
+        if attrgetter(key)(settings) == 0:
+            text = f"{key} is 0, so what it smooths never moves; 1 turns the smoothing off"
+            yield Notice("config.doubtful_value", text)

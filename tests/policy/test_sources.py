@@ -1,0 +1,145 @@
+"""A policy from a folder, a URL or the Hub, against a server on loopback."""
+
+import hashlib
+import json
+import sys
+
+import onnx
+import pytest
+from huggingface_hub import constants
+
+from duckboard.model.errors import PolicyFault
+from duckboard.model.file import read_model
+from duckboard.model.sources import local_policy
+from tests.support import models
+from tests.support.commands import duckboard
+from tests.support.file_server import COMMIT, TOKEN, FileServer
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    with FileServer() as server:
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.setenv("HF_TOKEN", "hf_other")
+        monkeypatch.chdir(tmp_path)
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def run(tmp_path):
+    """A training run's folder: a model, its side file and a manifest."""
+    folder = tmp_path / "runs/best"
+    folder.mkdir(parents=True)
+    model = onnx.load(models.linear(folder / "policy.onnx"))
+    onnx.save(model, folder / "policy.onnx", save_as_external_data=True, location="w é.data")
+    (folder / "manifest.json").write_text('{"kind": "perpetual"}')
+    return folder
+
+
+def refusal(source, sha256=None):
+    with pytest.raises(PolicyFault) as caught, local_policy(source, sha256):
+        pass
+    return caught.value
+
+
+def test_a_folder_a_url_and_a_hub_name_each_bring_the_whole_policy(server, run):
+    url = server.publish("ann/duck", run) + "/policy.onnx"
+    origins = {
+        "runs/best": str(run / "policy.onnx"),
+        f"{url}?token=secret": url,
+        **dict.fromkeys(
+            ("ann/duck", "ann/duck@v1", "ann/duck@main:policy.onnx"),
+            f"ann/duck@{COMMIT}:policy.onnx",
+        ),
+    }
+    for source, origin in origins.items():
+        with local_policy(source) as policy:
+            assert read_model(policy.path).digest == read_model(run / "policy.onnx").digest
+            assert (policy.path.parent / "manifest.json").is_file()
+            assert policy.origin == origin
+        assert policy.path.exists() != policy.downloaded
+
+
+def test_a_local_path_wins_and_a_mistyped_one_asks_no_server(server, run):
+    server.publish("runs/best", run)
+    for source in ("runs/best", "runs/bset", "rusn/policy.onnx", "./ann/duck", "a/b/c"):
+        with local_policy(source) as policy:
+            assert not policy.downloaded
+    assert server.requests == []
+
+
+@pytest.mark.parametrize("hub", [False, True])
+@pytest.mark.parametrize(
+    ("trouble", "name", "code"),
+    [
+        ("cut_off", "policy.onnx", "download.cut_off"),
+        ("cut_off", "w é.data", "download.cut_off"),
+        ("cut_off", "manifest.json", "download.cut_off"),
+        ("private", "policy.onnx", "download.private"),
+        ("endless", "policy.onnx", "policy.too_large"),
+    ],
+)
+def test_a_bad_download_is_named(server, run, hub, trouble, name, code):
+    url = server.publish("ann/duck", run) + "/policy.onnx"
+    getattr(server, trouble).add(name)
+    assert refusal("ann/duck" if hub else url).code == code
+
+
+def test_what_is_missing_is_named(server, run):
+    (run / "w é.data").unlink()
+    url = server.publish("ann/duck", run)
+    assert "other.onnx was not found (HTTP 404)" in str(refusal(f"{url}/other.onnx"))
+    assert ".data was not found" in str(refusal(f"{url}/policy.onnx"))
+    assert "no such file, and the Hub has no such repository" in str(refusal("ann/goose"))
+    assert "has no revision v9" in str(refusal("ann/duck@v9"))
+    assert refusal("ann/duck:other.onnx").found == "policy.onnx"
+
+
+def test_a_private_repository_opens_with_its_token(server, run, monkeypatch):
+    server.publish("ann/duck", run)
+    server.private.add("ann/duck")
+    assert "hf auth login" in refusal("ann/duck").fix
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    with local_policy("ann/duck") as policy:
+        assert policy.path.is_file()
+
+
+def test_of_several_models_one_must_be_named(server, run):
+    (run / "manifest.json").unlink()
+    models.linear(run / "other.onnx")
+    server.publish("ann/duck", run)
+    assert refusal("ann/duck").fix == "name one, as in ann/duck:other.onnx"
+    assert refusal("runs/best").fix == "name one, as in runs/best/other.onnx"
+
+
+def test_a_side_file_cannot_be_written_outside_the_download(server, tmp_path):
+    tensors = [models.side_tensor("../w.data")]
+    server.files["/a/p.onnx"] = models.save(tmp_path / "p.onnx", [], tensors=tensors).read_bytes()
+    assert refusal(f"{server.url}/a/p.onnx").code == "policy.side_file"
+    assert server.requests == ["/a/p.onnx"]
+
+
+def test_without_the_hubs_library_the_extra_is_named(server, monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    assert "[hub]" in refusal("ann/duck").fix
+
+
+def test_sha256_refuses_other_bytes(server, run):
+    url = server.publish("ann/duck", run) + "/policy.onnx"
+    right = hashlib.sha256((run / "policy.onnx").read_bytes()).hexdigest()
+    with local_policy(url, right.upper()):
+        pass
+    assert refusal(url, "0" * 64).found == refusal("runs/best", "0" * 64).found == right
+
+
+def test_check_takes_every_kind_of_source_and_goes_on_after_a_bad_one(server, run):
+    url = server.publish("ann/duck", run) + "/policy.onnx"
+    done = duckboard("check", "--json", "ann/goose", url, "ann/duck", run)
+    files = json.loads(done.stdout)["files"]
+    assert [file["ok"] for file in files] == [False, True, True, True]
+    assert files[1]["path"] == url
+    assert "downloading" in done.stderr
