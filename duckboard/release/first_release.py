@@ -4,15 +4,13 @@ Its own `check` passes such a robot, so its limits are written down here. They n
 """
 
 import contextlib
-import json
 from collections.abc import Iterator
 
 from packaging.version import Version
 
-from duckboard import paths
 from duckboard.config.layers import Config, read_config
-from duckboard.errors import ConfigFault
-from duckboard.files import MIB, UnreadableFile, read_regular
+from duckboard.errors import ConfigFault, Fault
+from duckboard.recording.vetbook import ROBOTS_BOOK, book_file
 from duckboard.release import health
 from duckboard.release.contents import Contents, Kind
 from duckboard.release.errors import CannotStart
@@ -24,7 +22,6 @@ _ITS_OWN_FILE = "lib/python3/dist-packages/duckboard/release/shelf.py"
 _BOARDS = ("zero3", "beta")
 _BUS_KEYS = ("port", "fast_sync_read")
 _FAST_SYNC_READ_FIRMWARE = 46
-_VET_BOOK = paths.STATE_DIR.parent / "vetbook.json"
 
 
 def refuse_if_it_cannot_start(machine: Machine, contents: Contents | None) -> None:
@@ -60,9 +57,11 @@ def _obstacles(machine: Machine, config: Config) -> Iterator[str]:
 def _firmware(machine: Machine) -> set[int]:
     """From the running agent, or else from the vet book, which robotd keeps too."""
     snapshot = health.snapshot(machine) if machine.systemd else None
-    if snapshot and (servos := snapshot.health.bus.servos):
-        return {servo.firmware for servo in servos.values()}
-    with contextlib.suppress(UnreadableFile, ValueError, LookupError, TypeError, AttributeError):
-        motors = json.loads(read_regular(machine.root.locate(_VET_BOOK), 4 * MIB))["motors"]
-        return {int(motor["identity"]["firmware"]) for motor in motors if motor.get("identity")}
+    if snapshot and snapshot.health.bus.firmware:
+        return set(snapshot.health.bus.firmware)
+    # A book that is damaged, or has no firmware in it, is no reason to refuse.
+    with contextlib.suppress(Fault, ValueError, LookupError, TypeError):
+        book = book_file(machine.root.locate(ROBOTS_BOOK)).read()
+        identities = [motor.get("identity") for motor in book["motors"]] if book else []
+        return {int(identity["firmware"]) for identity in identities if identity}
     return set()

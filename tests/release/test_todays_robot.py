@@ -54,7 +54,7 @@ def test_a_return_to_the_first_release_is_refused_where_it_cannot_start(
 def test_the_running_daemon_tells_the_firmware_where_there_is_no_vet_book(updated, socket_path):
     live = dataclasses.replace(updated, systemd=Systemd(), socket=socket_path)
     with stock_robotd(socket_path) as daemon:
-        daemon.health["bus"]["servos"] = {"10": {"model": 1200, "firmware": 3}}
+        daemon.health["bus"]["firmware"] = [3, 46]
         with pytest.raises(CannotStart, match="firmware 3"):
             update.roll_back(live, Kind.RELEASE)
 

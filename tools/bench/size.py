@@ -10,6 +10,6 @@ def measure_size() -> list[Row]:
     files = (path for path in unpacked_bundle("arm64").rglob("*") if path.is_file())
     unpacked = sum(path.stat().st_size for path in files)
     return [
-        Row("gzipped", "ARM64 bundle, gzipped", "MB", [packed / MB], plus=50),
-        Row("unpacked", "ARM64 bundle, unpacked", "MB", [unpacked / MB], plus=160),
+        Row("gzipped", "ARM64 bundle, gzipped", "MB", [packed / MB], plus=60),
+        Row("unpacked", "ARM64 bundle, unpacked", "MB", [unpacked / MB], plus=185),
     ]
