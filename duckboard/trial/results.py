@@ -5,7 +5,10 @@ from enum import StrEnum
 from pathlib import Path
 
 from duckboard.config.settings import Twist
-from duckboard.errors import Notice
+from duckboard.errors import Fault, Notice
+
+FELL = "trial.fell"
+BLEW_UP = "trial.blew_up"
 
 
 class Judgement(StrEnum):
@@ -46,6 +49,17 @@ class Run:
     """The trunk's root mean square tilt, rad."""
     track: tuple[Pose, ...] = ()
 
+    @property
+    def axis(self) -> int | None:
+        """Which part of the twist was asked for; None where it was to stand."""
+        return next((axis for axis, speed in enumerate(self.asked) if speed), None)
+
+    @property
+    def share(self) -> float | None:
+        """The speed reached, as a share of the speed asked for."""
+        axis = self.axis
+        return None if axis is None or not self.reached else self.reached[axis] / self.asked[axis]
+
 
 @dataclass(frozen=True)
 class Cause:
@@ -72,6 +86,18 @@ class Scorecard:
     largest_push: float | None = None
     """In m/s, survived from every side. None where no push was tried."""
     causes: tuple[Cause, ...] = ()
+    error: Fault | None = None
+    """Why the file could not be tried to the end."""
+
+    @classmethod
+    def refused(cls, path: Path, slot: str, fault: Fault, digest: str | None = None) -> "Scorecard":
+        reasons = (Notice(fault.code, fault.message),)
+        return cls(path, digest, slot, Judgement.FAILED, reasons, error=fault)
+
+    @property
+    def tracking(self) -> float | None:
+        """1 where each speed reached is the speed asked for, and 0 where it never moves."""
+        return _mean([1 - abs(1 - run.share) for run in self.calm if run.share is not None])
 
     @property
     def falls(self) -> int:

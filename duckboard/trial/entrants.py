@@ -1,0 +1,49 @@
+"""From the files that a person names, and the robot's config, to what is tried."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from duckboard.config.settings import Settings
+from duckboard.config.slots import plan_slots
+from duckboard.config.tuning import SlotTuning
+from duckboard.config.validation import Outcome, Validation, validate_slots
+from duckboard.model.manifest import read_manifest
+from duckboard.policy.gate import Gate, Verdict
+from duckboard.trial.lineup import Lineup, balancers_of
+
+
+class Entrants:
+    def __init__(
+        self,
+        gate: Gate,
+        slot: str,
+        settings: Settings,
+        policy_dir: Path | None = None,
+        robot_model: Path | None = None,
+    ) -> None:
+        self._gate, self._slot, self._robot_model = gate, slot, robot_model
+        self._settings, self._policy_dir = settings, policy_dir
+        self._policy = replace(settings.policy, enabled=True)
+        plan = plan_slots(self._policy, policy_dir)
+        idle: dict[str, Outcome[Verdict]] = {
+            role: Outcome(choices[0])
+            for role, choices in plan.choices.items()
+            if role not in balancers_of(slot)
+        }
+        # A laptop has none of the robot's files, and the trial then goes without.
+        self._robot = validate_slots(plan, lambda path: gate.validate(path, run=True), idle)
+
+    def lineup(self, path: Path, tuning: SlotTuning) -> Lineup:
+        """Raises a PolicyFault for a file that does not pass the gate."""
+        verdict = self._gate.validate(path, run=True)
+        policy = replace(self._policy, **{self._slot: str(path.absolute())})  # type: ignore[arg-type]
+        manifest = read_manifest(path.parent, only=path.name)
+        if manifest and any(e.file == path.name and e.mode == "roller" for e in manifest.entries):
+            policy = replace(policy, mode="roller")
+        plan = plan_slots(policy, self._policy_dir)
+        outcomes = {
+            **self._robot.outcomes,
+            self._slot: Outcome(plan.choices[self._slot][0], verdict),
+        }
+        slots = Validation(plan, outcomes)
+        return Lineup.of(self._slot, slots, self._settings, {self._slot: tuning}, self._robot_model)

@@ -1,0 +1,78 @@
+"""The agent's own controller, as a trial drives it. No other file here touches it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from duckboard.config.settings import Twist
+from duckboard.config.tuning import UNTUNED
+from duckboard.config.validation import Outcome, Validation
+from duckboard.control.controller import Controller
+from duckboard.control.motions import MotionTable
+from duckboard.control.phases import DRIVING
+from duckboard.errors import Notice
+from duckboard.policy.network import Network
+from duckboard.trial.lineup import Lineup
+from duckboard.trial.results import FELL
+
+
+def motion_table(lineup: Lineup, networks: Mapping[str, Network]) -> MotionTable:
+    outcomes = {
+        role: Outcome(outcome.choice, networks.get(role))
+        for role, outcome in lineup.slots.outcomes.items()
+    }
+    tunings = dict(lineup.tunings)
+    if "walk" not in networks:
+        # The controller drives only with a walk, so the policy on trial stands in for one.
+        outcomes["walk"] = replace(outcomes["walk"], opened=networks[lineup.role])
+        tunings["walk"] = tunings.get(lineup.role, UNTUNED)
+    slots = Validation(lineup.slots.plan, outcomes)
+    return MotionTable(slots, lineup.settings.control.hz, tunings)
+
+
+def action_scale(lineup: Lineup, networks: Mapping[str, Network]) -> float:
+    """What the controller multiplies the actions of the policy on trial by."""
+    table = motion_table(lineup, networks)
+    skills = (skill.run for skill in table.skills.values())
+    motions = (table.walk, table.stand, table.sit, table.ground_pick, *skills)
+    return next(motion.scale for motion in motions if motion and motion.role == lineup.role)
+
+
+class Pilot:
+    """One episode, from standing at the home pose. Fill in `sample` before each step."""
+
+    def __init__(self, lineup: Lineup, motions: MotionTable, volts: float) -> None:
+        self._controller = controller = Controller(lineup.settings)
+        controller.offered = motions
+        controller.battery.measure(volts)
+        controller.start_driving()
+        self.sample, self.targets = controller.frame.sample, controller.targets.values
+        self.gain = controller.gain
+        self._period, self._ticks = 1 / lineup.settings.control.hz, 0
+
+    def allowed(self, twist: Twist) -> Twist:
+        """Within the limits of the robot's config."""
+        commands = self._controller.commands
+        commands.set_twist(twist, self._ticks * self._period)
+        vx, vy, vyaw = commands.move[1]
+        return vx, vy, vyaw
+
+    def start(self, move: str) -> None:
+        self._controller.commands.skills.append(move)
+
+    def step(self, twist: Twist) -> bool:
+        """Set `targets` and `gain`. Returns whether the policy is still in control."""
+        controller, now = self._controller, self._ticks * self._period
+        self._ticks += 1
+        controller.commands.set_twist(twist, now)
+        controller.step(now, True)
+        self.gain = controller.gain
+        return controller.stepped is not None and controller.phase is DRIVING
+
+    def trouble(self) -> Notice:
+        """Why the policy lost control."""
+        controller = self._controller
+        if trouble := controller.trouble:
+            return Notice(f"trial.{trouble.code}", trouble.text)
+        if failure := controller.driver.failure:
+            return Notice("trial.step_failed", failure)
+        return Notice(FELL, "it fell")

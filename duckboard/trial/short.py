@@ -1,0 +1,92 @@
+"""The short trial that a new policy has on the robot, before it drives. Imports no MuJoCo."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+from duckboard.bodies.twin.engine import fingerprint
+from duckboard.config.settings import SLOTS
+from duckboard.config.tuning import UNTUNED
+from duckboard.errors import Fault, Notice
+from duckboard.model.errors import HarmfulPolicy
+from duckboard.policy.gate import Gate
+from duckboard.policy.task import Report
+from duckboard.trial import judging
+from duckboard.trial.lineup import Lineup
+from duckboard.trial.results import Cause, Run, Scorecard
+from duckboard.trial.scenarios import length_s, short_course
+
+BUDGET_S = 30.0
+"""Of simulated time: for the new policy, the one that runs, and the cause, all together."""
+
+
+def short_trial(gate: Gate, lineup: Lineup, report: Report | None = None) -> Scorecard:
+    """It fails only by a mishap. Whatever keeps the trial from running makes it inconclusive."""
+    if reason := judging.obstacle(lineup, short_course(lineup)):
+        return judging.unjudged(lineup, reason)
+    try:
+        return gate.run(ShortTrial(lineup), report, background=True)
+    except HarmfulPolicy as fault:
+        return Scorecard.refused(lineup.policy.path, lineup.role, fault, lineup.policy.digest)
+    except Fault as fault:
+        return judging.unjudged(lineup, Notice(fault.code, f"the trial could not run: {fault}"))
+
+
+def likely_causes(
+    gate: Gate, fallen: Lineup, running: Lineup, report: Report | None = None
+) -> tuple[Cause, ...]:
+    """Why `fallen` falls where `running` stays up, best first; none if the search cannot run."""
+    try:
+        return gate.run(ShortSearch(fallen, running), report, background=True)
+    except Fault:
+        return ()
+
+
+def trial_key(lineup: Lineup) -> str:
+    """The same for two short trials that must come out the same, wherever their files lie."""
+    plan, settings = lineup.slots.plan, lineup.settings
+    policies = [
+        (role, each.opened.digest, lineup.tunings.get(role, UNTUNED))
+        for role, each in lineup.slots.outcomes.items()
+        if each.opened
+    ]
+    parts = (
+        (fingerprint(), short_course(lineup), lineup.role, policies),
+        lineup.skill and replace(lineup.skill, path=None),
+        replace(plan.policy, skill=(), **dict.fromkeys(SLOTS)),  # type: ignore[arg-type]
+        (plan.action_scale, plan.timings),
+        (settings.control, settings.safety, settings.duckboard.guards),
+    )
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class ShortTrial:
+    lineup: Lineup
+
+    def run(self, report: Report) -> Scorecard:
+        from duckboard.trial.runner import Runner
+
+        runner, course = Runner(self.lineup, report), short_course(self.lineup)
+        runs: list[Run] = []
+        for run in runner.play(course):
+            runs.append(run)
+            runner.fraction = len(runs) / len(course)
+            if run.mishap:
+                break
+        return judging.judge(self.lineup, tuple(runs), must_obey=False)
+
+
+@dataclass(frozen=True)
+class ShortSearch:
+    fallen: Lineup
+    running: Lineup
+
+    def run(self, report: Report) -> tuple[Cause, ...]:
+        from duckboard.trial.hunches import follow_hunches
+        from duckboard.trial.runner import Runner
+
+        # The two trials before this one took at most the length of their courses.
+        left_s = BUDGET_S - sum(
+            length_s(short_course(each)) for each in (self.fallen, self.running)
+        )
+        return follow_hunches(Runner(self.fallen, report), Runner(self.running, report), left_s)
