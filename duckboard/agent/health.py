@@ -3,6 +3,7 @@
 from duckboard import robot
 from duckboard.agent.loader import Loader
 from duckboard.agent.motors import RECENT_READS
+from duckboard.agent.servo_bus import bus_health
 from duckboard.agent.tick import Loop
 from duckboard.bodies.body import Vitals
 from duckboard.control.heat import overheating
@@ -10,13 +11,11 @@ from duckboard.control.phases import Trouble
 from duckboard.errors import Fault, Notice
 from duckboard.protocol.health import (
     Battery,
-    BusHealth,
     Health,
     ImuHealth,
     LoopHealth,
     MotorHealth,
     Reason,
-    ServoSetting,
     Throttle,
 )
 
@@ -44,13 +43,7 @@ def health(
             missed=loop.missed,
             last_tick_age_ms=int(1000 * _last_tick_age_s(loop)),
         ),
-        bus=BusHealth(
-            consecutive_errors=motors.consecutive_errors,
-            startup_failures=motors.startup_failures,
-            lost_reads=motors.lost_reads,
-            missing=[device for device in missing if device != robot.IMU_ID],
-            wrong_settings=[ServoSetting(**vars(each)) for each in motors.wrong_settings],
-        ),
+        bus=bus_health(motors),
         imu=ImuHealth(
             ready=sample.imu_ready and not motors.fault,
             stale_blocks=sample.stale_blocks,
@@ -61,6 +54,7 @@ def health(
         if battery.volts is None
         else Battery(volts=round(battery.volts, 3), percent=round(battery.percent, 1)),
         motors=_motor_health(motors.vitals),
+        goal_pwm=motors.bus_status.goal_pwm,
         cpu_temp_c=cpu_temp_c,
         cpu_throttle=throttle,
     )
@@ -146,6 +140,8 @@ def _warnings(loop: Loop) -> list[Notice]:
     if hot := overheating(loop.motors.vitals, loop.settings.duckboard.guards.servo_warn_c):
         warnings.append(Notice("servo.hot", hot))
     # An idle robot stays healthy, or an update would be undone for what its cables do.
+    if uncalibrated := loop.motors.bus_status.warning:
+        warnings.append(uncalibrated)
     return warnings if controller.commands.enabled else warnings + _bus_troubles(loop)
 
 

@@ -169,7 +169,7 @@ class MotionMethods:
             return motors.fault or Notice(
                 "body.not_answered", "the servos have not answered yet: try again in a moment"
             )
-        for setting in motors.wrong_settings:
+        for setting in (*motors.wrong_settings, *motors.bus_status.motion_settings):
             if setting.blocks_enable:
                 return RobotFault(
                     str(setting),

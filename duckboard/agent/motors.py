@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 
 from duckboard import robot
-from duckboard.bodies.body import Body, BodyFault, Floats, Sample, Vitals, WrongSetting
+from duckboard.bodies.body import Body, BodyFault, BusStatus, Floats, Sample, Vitals, WrongSetting
 from duckboard.control.controller import Torque
 from duckboard.control.phases import Event
 
@@ -53,6 +53,7 @@ class Motors:
         self.alarm: tuple[Event, str] | None = None
         """What the tick must tell the controller."""
         self.wrong_settings: tuple[WrongSetting, ...] = ()
+        self.bus_status = body.bus_status or BusStatus()
         self.vitals: Vitals | None = None
         self.consecutive_errors = 0
         self.lost_reads = 0

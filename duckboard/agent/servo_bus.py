@@ -4,7 +4,7 @@ from pathlib import Path
 
 from duckboard import robot
 from duckboard.agent.motors import Motors
-from duckboard.bodies.body import BusStatus, WrongSetting
+from duckboard.bodies.body import WrongSetting
 from duckboard.bodies.bus.body import BusBody
 from duckboard.bodies.bus.calibration import usable_calibration
 from duckboard.bodies.bus.port import TIMEOUT_S
@@ -28,8 +28,8 @@ def bus_body(settings: Settings, state_dir: Path, timeout_s: float = TIMEOUT_S) 
     return body
 
 
-def bus_health(motors: Motors, status: BusStatus | None) -> BusHealth:
-    status = status or BusStatus()
+def bus_health(motors: Motors) -> BusHealth:
+    status = motors.bus_status
     missing = motors.fault.missing if motors.fault else ()
     servos = {str(i): ServoIdentity(**vars(identity)) for i, identity in status.servos.items()}
     return BusHealth(

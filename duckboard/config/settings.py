@@ -4,6 +4,7 @@ import sys
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from duckboard.config.selftest import SelftestSettings
 from duckboard.robot import CONTROL_HZ
 from duckboard.schema import Between
 
@@ -174,6 +175,7 @@ class DuckboardSettings:
 
     trial: bool = True
     guards: GuardSettings = GuardSettings()
+    selftest: SelftestSettings = SelftestSettings()
 
 
 @dataclass(frozen=True)

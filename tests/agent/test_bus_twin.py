@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.bus import registers, rig_on_twin, written
+from tests.support.bus import SHORT_TIMEOUT_S, registers, rig_on_twin, written
 from tools.emulated_bus.console import inject
 from tools.emulated_bus.registers import RAM_START
 
@@ -14,7 +14,8 @@ def test_the_factorys_robot_starts_healthy_and_walks(tmp_path, shared):
     )
     with rig_on_twin(tmp_path, config, "set all firmware 4") as (rig, bus):
         assert rig.health()["healthy"]
-        assert rig.call("duckboard.status")["warnings"] == []
+        assert rig.call("duckboard.status")["warnings"] == rig.health().get("warnings", []) == []
+        assert rig.health()["bus"]["firmware"] == [4]
         rig.enable()
         rig.tick(250, vx=0.3)
         twin = bus.duck.mechanics.twin
@@ -55,6 +56,24 @@ def test_a_limit_that_another_run_left_behind_is_lifted(tmp_path):
 def test_a_servo_that_would_spin_degrades_nothing_and_is_never_powered(tmp_path):
     with rig_on_twin(tmp_path, "", "set 23 operating_mode 16") as (rig, bus):
         assert rig.health()["healthy"]
-        rig.call("robot.enable", on=True)
+        assert "operating mode is 16" in rig.call("robot.enable", on=True)["reason"]
         rig.tick(10)
         assert not any(write.data[0] for write in written(bus, "torque"))
+
+
+def test_failed_reads_are_counted_by_device(tmp_path):
+    with rig_on_twin(tmp_path, timeout_s=SHORT_TIMEOUT_S) as (rig, bus):
+        inject(bus, "checksum 32 2")
+        rig.tick(5)
+        assert rig.health()["bus"]["read_errors"]["32"] == 2
+
+
+def test_a_damaged_calibration_is_a_warning_and_the_agent_starts(tmp_path):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/calibration.json").write_text("{")
+    with rig_on_twin(tmp_path) as (rig, _):
+        health = rig.health()
+    assert (health["healthy"], [each["code"] for each in health["warnings"]]) == (
+        True,
+        ["calibration"],
+    )

@@ -49,6 +49,8 @@ def command(
     gate = click.get_current_context().with_resource(Gate())
     gate.prepare()
 
+    import logging
+
     from duckboard.agent.daemon import Agent, Options
     from duckboard.agent.listener import claim_socket
     from duckboard.agent.logs import queued_logging
@@ -70,4 +72,6 @@ def command(
             raise click.BadParameter(str(error), param_hint="--body") from None
     options = Options(config_file, policy_dir, state_dir.absolute(), allow_joint_order)
     with queued_logging(), claim_socket(socket_path, socket_group) as listener:
+        if body.bus_status and body.bus_status.warning:
+            logging.getLogger("duckboard").warning("%s", body.bus_status.warning)
         Agent(config, body, gate, options).run(listener)

@@ -161,10 +161,9 @@ def watch(config_file: Path | None, port: str | None, seconds: float | None, as_
     from duckboard.bodies.bus.links import bad_links
     from duckboard.bodies.bus.survey import open_port
     from duckboard.cli.link_watch import watch_links
-    from duckboard.config.selftest import SelftestSettings
 
     settings = bus_settings(config_file, port)
-    most_percent = SelftestSettings().max_loss_percent
+    most_percent = settings.duckboard.selftest.max_loss_percent
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open_port(settings.bus.port) as wire:
         counts = watch_links(wire, seconds, most_percent, show=not as_json)

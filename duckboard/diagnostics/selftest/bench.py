@@ -78,7 +78,7 @@ class Bench:
 
     @property
     def limits(self) -> SelftestSettings:
-        return SelftestSettings()
+        return self.settings.duckboard.selftest
 
     def pause(self) -> None:
         self.clock.sleep(PERIOD_S)
