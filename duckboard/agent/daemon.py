@@ -10,12 +10,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from duckboard import __version__
 from duckboard.agent import housekeeping
+from duckboard.agent.change_methods import ChangeMethods
+from duckboard.agent.changes.requests import Changes
 from duckboard.agent.loader import Loader
 from duckboard.agent.motion_methods import MotionMethods
 from duckboard.agent.opener import Opener
@@ -63,7 +65,12 @@ class Agent:
             gate, real_body=loop.motors.real, allow_joint_order=options.allow_joint_order
         )
         self.loader = Loader(
-            loop.controller, opener, config, options.config_file, options.policy_dir
+            loop.controller,
+            opener,
+            config,
+            options.config_file,
+            options.policy_dir,
+            options.state_dir,
         )
         self.recorder = Recorder(loop, options.state_dir / "recordings")
         self.housekeeping = housekeeping.Housekeeping(loop, self.loader, self.recorder)
@@ -72,8 +79,9 @@ class Agent:
         self._status = StatusMethods(
             loop, self.loader, opener, self.recorder, self.pickup, options.state_dir
         )
-        policies = PolicyMethods(self.loader, loop.controller, self.loading)
-        self.routes = routes_of(self._status, policies, MotionMethods(loop))
+        self.changes = Changes(self.loader, gate, body.kind, self.loading, clock)
+        policies = PolicyMethods(self.changes), ChangeMethods(self.changes)
+        self.routes = routes_of(self._status, *policies, MotionMethods(loop))
         self._body, self._gate = body, gate
         self._priorities = Priorities()
 
@@ -87,6 +95,7 @@ class Agent:
 
     def close(self) -> None:
         self.loading.shutdown(cancel_futures=True)
+        self.changes.upkeep.save()
         self.recorder.close()
         self.housekeeping.close()
 
@@ -111,7 +120,7 @@ class Agent:
         ]
         for thread in threads:
             thread.start()
-        loading: Future[None] = self.loading.submit(vital, self._load)
+        self.loading.submit(vital, self._load)
         server = Server(self.routes, StateFeed(self.loop))
         listening = await events.create_unix_server(server.make_protocol, sock=listener)
         try:
@@ -119,8 +128,7 @@ class Agent:
                 self.housekeeping()
                 if self.loop.controller.motions:
                     self._priorities.adjust_others()
-                if loading.done() and self.loader.holds_unused():
-                    loading = self.loading.submit(vital, self.loader.forget_unused)
+                vital(self.changes.upkeep)
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(ending.wait(), housekeeping.PERIOD_S)
             housekeeping.notify_systemd("STOPPING=1")
@@ -157,6 +165,7 @@ class Agent:
 
     def _load(self) -> None:
         self.loader.start()
+        self.changes.trials.keep_copies()
         self.pickup.load(self._gate)
         # What exists now lives for good, so later collections need not walk through it.
         gc.freeze()

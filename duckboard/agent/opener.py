@@ -1,18 +1,27 @@
 """Opens networks for this body: through the gate first, and one copy for each digest."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+from duckboard.config.verdict import require_fit_for_bus
+from duckboard.files import MIB
 from duckboard.model.errors import PolicyFault
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.policy.network import Network, open_network
 from duckboard.policy.runtime import release_memory
 
+# The unit allows 512 MiB. The agent and the gate's helper take about 110 of them, and opening the
+# largest file about 200 more for a moment.
+BUDGET = 192 * MIB
+# For all that is open at once: at startup, which refuses only what could not have run, and while
+# old networks wait for their swap.
+CEILING = 352 * MIB
 
-class UnfitForBody(PolicyFault):
-    code = "policy.unfit_for_body"
+
+class OverBudget(PolicyFault):
+    code = "policy.over_budget"
 
 
 class Opener:
@@ -21,6 +30,7 @@ class Opener:
         self.runtime: str | None = None
         self._real_body, self._allow_joint_order = real_body, allow_joint_order
         self.networks: dict[str, Network] = {}
+        self._sizes: dict[str, int] = {}
         self._ahead: dict[Path, Future[Verdict]] = {}
 
     @contextlib.contextmanager
@@ -38,31 +48,57 @@ class Opener:
     def validate(self, path: Path, *, run: bool = False) -> Verdict:
         self.runtime = self._gate.runtime()
         verdict = self._gate.validate(path, run=run)
-        if self._real_body and verdict.synthetic:
-            raise UnfitForBody(
-                "is a synthetic policy, which may not drive a real body",
-                expected="a trained policy",
-                found="random weights, made for the demo or a test",
-                fix="load a trained policy, or use --body fake",
-                path=path,
-            )
-        if self._real_body and verdict.joint_order_difference and not self._allow_joint_order:
-            raise UnfitForBody(
-                f"was trained with another joint order: {verdict.joint_order_difference}",
-                expected="this robot's joint order",
-                found=verdict.joint_order_difference,
-                fix="export it in this robot's order; if only its metadata is wrong, start the "
-                "agent with --allow-joint-order",
-                path=path,
-            )
+        if self._real_body:
+            require_fit_for_bus(verdict, self._allow_joint_order)
         return verdict
 
     def open(self, path: Path) -> Network:
         """The warm-up runs in the gate's child first, so a file that aborts there costs nothing."""
         ahead = self._ahead.pop(path, None)
-        verdict = ahead.result() if ahead else self.validate(path, run=True)
+        return self._open(ahead.result() if ahead else self.validate(path, run=True))
+
+    def within_budget(
+        self, present: Iterable[Network], staying: Iterable[Network]
+    ) -> Callable[[Path], Network]:
+        """An `open` for one change, which keeps only `staying` of the `present` networks."""
+        budget, counted = self._budget(present), {network.digest for network in staying}
+
+        def open_file(path: Path) -> Network:
+            verdict = self.validate(path, run=True)
+            self._require_room(verdict, counted, budget)
+            network = self._open(verdict)
+            counted.add(verdict.digest)
+            return network
+
+        return open_file
+
+    def require_budget(
+        self, verdict: Verdict, present: Iterable[Network], staying: Iterable[Network]
+    ) -> None:
+        self._require_room(verdict, {network.digest for network in staying}, self._budget(present))
+
+    def _budget(self, present: Iterable[Network]) -> int:
+        """A robot that started with more than the budget may still trade like for like."""
+        return max(BUDGET, sum(self._sizes[network.digest] for network in present))
+
+    def _require_room(self, verdict: Verdict, beside: Collection[str], limit: int) -> None:
+        taken = sum(self._sizes[digest] for digest in beside)
+        size = self._sizes.get(verdict.digest, verdict.memory_bytes)
+        if verdict.digest not in beside and taken + size > limit:
+            found = f"{size / MIB:.0f} MiB beside the {taken / MIB:.0f} MiB of the other policies"
+            raise OverBudget(
+                f"needs {found}, over the memory budget of {limit / MIB:.0f} MiB for all slots",
+                expected=f"at most {limit / MIB:.0f} MiB of memory for all policies together",
+                found=found,
+                fix="use a smaller network, or first reset a slot that holds a large one",
+                path=verdict.path,
+            )
+
+    def _open(self, verdict: Verdict) -> Network:
         if verdict.digest not in self.networks:
+            self._require_room(verdict, self.networks, CEILING)
             self.networks[verdict.digest] = open_network(verdict)
+            self._sizes[verdict.digest] = verdict.memory_bytes
         network = self.networks[verdict.digest]
         network.warnings = verdict.warnings or network.warnings
         return network
@@ -71,5 +107,6 @@ class Opener:
         """Holding the last reference here keeps a session's teardown off the tick."""
         held = len(self.networks)
         self.networks = {network.digest: network for network in used}
+        self._sizes = {digest: self._sizes[digest] for digest in self.networks}
         if len(self.networks) < held:
             release_memory()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from duckboard import __version__
 from duckboard.agent.tick import Loop
+from duckboard.config.tuning import UNTUNED
 from duckboard.errors import RobotFault
 from duckboard.recording.file import save_recording
 
@@ -84,6 +85,7 @@ class Recorder:
     def _save(self, reason: str) -> Path:
         controller = self._loop.controller
         outcomes = controller.motions.slots.outcomes if controller.motions else {}
+        tunings = controller.motions.tunings if controller.motions else {}
         header = {
             "reason": reason,
             "duckboard": __version__,
@@ -92,7 +94,11 @@ class Recorder:
             "step_error": controller.driver.failure,
             "stopped_by": controller.trouble.text if controller.trouble else None,
             "policies": {
-                role: {"path": str(outcome.choice.path), "digest": outcome.opened.digest}
+                role: {
+                    "path": str(outcome.choice.path),
+                    "digest": outcome.opened.digest,
+                    "tuning": tunings.get(role, UNTUNED).given,
+                }
                 for role, outcome in outcomes.items()
                 if outcome.opened
             },

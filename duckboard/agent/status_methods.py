@@ -99,7 +99,12 @@ class StatusMethods:
         now, ticks = loop.clock(), loop.ring.count
         command_age_s = now - controller.commands.move[-1]
         slots = controller.motions.slots if controller.motions else loader.slots
-        warnings = [*loader.config.warnings, *slots.plan.warnings, *self._pickup.warnings]
+        warnings = [
+            *loader.config.warnings,
+            *slots.plan.warnings,
+            *loader.history.warnings,
+            *self._pickup.warnings,
+        ]
         return Status(
             pid=os.getpid(),
             uptime_s=round(now - loop.started, 3),

@@ -1,6 +1,6 @@
 """Prints slots, for `check` without paths and for the socket's clients."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from duckboard.cli.output import echo, echo_fault
@@ -10,11 +10,20 @@ if TYPE_CHECKING:
     from duckboard.protocol.policies import Slot
 
 
+def spell_tuning(tuning: Mapping[str, float]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {value:g}" for name, value in tuning.items())
+
+
 def echo_slots(slots: Iterable["Slot"]) -> None:
     for slot in slots:
         notes = [slot.origin, "override" if slot.overridden else None, (slot.digest or "")[:12]]
         detail = f"  ({', '.join(filter(None, notes))})" if any(notes) else ""
         echo(f"  {slot.slot:<12} {slot.path or 'off'}{detail}")
+        more = [f"from {slot.source}"] * (slot.source not in (None, slot.path))
+        more += [spell_tuning(slot.tuning)] if slot.tuning else []
+        more += [f"trial {slot.trial}"] * bool(slot.trial) + ["on probation"] * slot.probation
+        if more:
+            echo(f"  {'':<12} {'; '.join(more)}")
         if slot.error:
             echo(f"  {'':<12} error: {slot.error}")
 

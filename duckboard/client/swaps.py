@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from duckboard.client.robot import Robot
 from duckboard.errors import Fault, RobotFault
 from duckboard.protocol.answers import Intent
+from duckboard.protocol.changes import Replaced
 from duckboard.protocol.message import Message
 from duckboard.protocol.policies import Slot
 
@@ -20,6 +21,8 @@ class Swap(Message):
     unhealthy: str | None
     """Why the robot is unhealthy afterwards, if it is."""
     slots: Sequence[Slot]
+    warnings: Sequence[str] = ()
+    """About the change itself. Each slot has its own."""
 
 
 def await_swap(robot: Robot, slots: Sequence[str], wanted: str | None, intent: Intent) -> Swap:
@@ -49,6 +52,8 @@ def await_swap(robot: Robot, slots: Sequence[str], wanted: str | None, intent: I
                 found=slot.error,
                 fix=f"mend the file and load it again, or run: duckboard reset {slot.slot}",
             )
+        if wanted and not _shows(slot, wanted) and not intent.reason:
+            raise Replaced.by(slot.slot, wanted, slot.path or "none")
     health = robot.health()
     unhealthy = health.reason if health.unhealthy else None
     return Swap(changed=not intent.reason, reason=intent.reason, unhealthy=unhealthy, slots=ours)

@@ -65,6 +65,8 @@ def set_skills(path: Path, skills: Sequence[Table]) -> Edit:
         for skill in skills:
             entry = written.get(skill["name"])
             entry = entry if isinstance(entry, tomlkit.items.Table) else tomlkit.table()
+            for key in set(entry) - set(skill):
+                del entry[key]
             entry.update({key: value for key, value in skill.items() if entry.get(key) != value})
             entries.append(entry)
         # Even an empty array is written: without one, the base file's skills would show again.

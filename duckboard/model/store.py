@@ -2,8 +2,11 @@
 
 import contextlib
 import hashlib
+import os
+import re
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from duckboard.errors import Blame, Fault
@@ -13,6 +16,15 @@ from duckboard.model.file import read_model
 from duckboard.model.manifest import MANIFEST_NAME, read_manifest
 
 _LARGEST_FILE = 64 * MIB
+# Of the copies that nothing needs, the newest stay.
+MOST_SPARE_COPIES = 10
+_MOST_SPARE_BYTES = 128 * MIB
+_UNCLAIMED_S = 600  # for this long, a new copy's load may still be on its way
+_DIGEST = re.compile("[0-9a-f]{64}")
+
+
+def store_of(state_dir: Path) -> Path:
+    return state_dir / "store"
 
 
 @contextlib.contextmanager
@@ -31,7 +43,7 @@ def stored_copy(path: Path, state_dir: Path) -> Iterator[Path]:
     if manifest := read_manifest(path.parent):
         manifest.check(path.name)
         names.append(MANIFEST_NAME)
-    folder, claims = state_dir / "store" / model.digest, _manifest_bytes(path.parent)
+    folder, claims = store_of(state_dir) / model.digest, _manifest_bytes(path.parent)
     # Another slot may run the same model from there, under the manifest that it came with.
     if folder.exists() and _manifest_bytes(folder) != claims:
         folder /= hashlib.sha256(claims).hexdigest()[:12]
@@ -53,6 +65,29 @@ def stored_copy(path: Path, state_dir: Path) -> Iterator[Path]:
         if is_new and not (isinstance(error, Fault) and error.blame is Blame.ROBOT):
             shutil.rmtree(folder, ignore_errors=True)
         raise
+
+
+def prune_store(state_dir: Path, needed: Iterable[Path], claimed: Iterable[Path]) -> None:
+    """Remove old copies, but for the files in `needed`. Those in `claimed` have had their load."""
+    store = store_of(state_dir)
+    needed_digests, claimed_digests = _digests(store, needed), _digests(store, claimed)
+    spare = [
+        (folder.stat().st_mtime, folder)
+        for folder in store.glob("*")
+        if _DIGEST.fullmatch(folder.name) and folder.name not in needed_digests
+    ]
+    size = 0
+    for count, (copied_at, folder) in enumerate(sorted(spare, reverse=True), 1):
+        size += sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+        awaited = folder.name not in claimed_digests and abs(time.time() - copied_at) < _UNCLAIMED_S
+        if (count > MOST_SPARE_COPIES or size > _MOST_SPARE_BYTES) and not awaited:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _digests(store: Path, files: Iterable[Path]) -> set[str]:
+    real_store = Path(os.path.realpath(store))
+    real = (Path(os.path.realpath(file)) for file in files)
+    return {file.relative_to(real_store).parts[0] for file in real if real_store in file.parents}
 
 
 def _manifest_bytes(folder: Path) -> bytes:

@@ -1,5 +1,6 @@
 """The gate's steps for one file, in order. They run in a throwaway process."""
 
+import mmap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from duckboard.model.metadata import joint_order_difference, training_warnings
 from duckboard.paths import LIVE, Root
 from duckboard.policy import versions
 from duckboard.policy.contract import read_contract
-from duckboard.policy.runtime import import_runtime, open_session
+from duckboard.policy.runtime import import_runtime, open_session, release_memory
 from duckboard.policy.synthetic import SYNTHETIC_KEY, synthetic_model
 from duckboard.policy.verdict import Verdict
 
@@ -45,7 +46,10 @@ def examine(request: Examination) -> Verdict:
         manifest.check(path.name)
         warnings += manifest.warnings
 
+    memory_before = _private_memory()
     session = open_session(model)
+    # The file's size says too little: onnxruntime computes constants, and keeps them.
+    memory_bytes = max(len(model.content), _private_memory() - memory_before)
     contract = read_contract(model, session.get_inputs(), session.get_outputs())
     recurrent = contract.state_shape is not None
     warnings += training_warnings(header, recurrent)
@@ -68,4 +72,15 @@ def examine(request: Examination) -> Verdict:
         synthetic=SYNTHETIC_KEY in header.metadata,
         side_files=model.side_files,
         root=request.root,
+        memory_bytes=memory_bytes,
     )
+
+
+def _private_memory() -> int:
+    """Resident bytes that no file backs, on Linux."""
+    release_memory()
+    try:
+        _, resident, shared, *_ = Path("/proc/self/statm").read_text().split()
+    except OSError:
+        return 0
+    return (int(resident) - int(shared)) * mmap.PAGESIZE

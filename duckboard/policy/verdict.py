@@ -18,6 +18,7 @@ class Verdict:
     synthetic: bool = False
     side_files: tuple[str, ...] = ()  # relative to the model's folder
     root: Root = LIVE
+    memory_bytes: int = 0  # what its open session keeps
 
     def to_json(self) -> dict[str, object]:
         return {

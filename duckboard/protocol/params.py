@@ -89,6 +89,26 @@ class LoadPolicy:
 
 
 @dataclass(frozen=True)
+class Load(LoadPolicy):
+    source: str | None = None
+    trial: bool = True
+    action_scale: Factor | None = None
+    gain: Annotated[int, Between(0, 16_383)] | None = None
+    legs_lowpass: Annotated[float, Between(0, 1)] | None = None
+    head_lowpass: Annotated[float, Between(0, 1)] | None = None
+
+
+@dataclass(frozen=True)
+class Undo:
+    slot: str
+
+
+@dataclass(frozen=True)
+class ChangeNumber:
+    change: Unsigned
+
+
+@dataclass(frozen=True)
 class SetMode:
     mode: str = ""
 
@@ -110,3 +130,9 @@ class SetSkill(SkillName):
     action_scale: Factor | None = None
     gain_ratio: Factor | None = None
     overridden: bool | None = None  # ignored: it lets a client send back what `robot.skills` gave
+
+
+@dataclass(frozen=True)
+class AddSkill(SetSkill):
+    source: str | None = None
+    trial: bool = True

@@ -1,6 +1,6 @@
 """What the slots and skills run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from duckboard.protocol.message import Message
 
@@ -16,6 +16,12 @@ class PolicyFile(Message):
     warnings: Sequence[str]
     warning_codes: Sequence[str] = ()
     """One for each of `warnings`."""
+    source: str | None = None
+    """Where `duckboard load` got it."""
+    tuning: Mapping[str, float] | None = None
+    trial: str | None = None
+    """passed, failed or inconclusive. None where it has had no trial."""
+    probation: bool = False
 
 
 class Slot(PolicyFile):
@@ -54,6 +60,7 @@ class Skill(Message):
     action_scale: float | None
     gain_ratio: float | None
     overridden: bool
+    entry_pose: str | None = None
 
 
 class Skills(Message):

@@ -10,9 +10,10 @@ from duckboard.config.settings import SLOTS
 @json_option
 def command(slot: str | None, connect: Connect, as_json: bool) -> None:
     """Put a slot back to its default policy; without one, all seven."""
-    from duckboard.cli.swaps import echo_swap
-    from duckboard.client.swaps import TIMEOUT_S, await_swap
+    from duckboard.cli.swaps import echo_swap, progress_teller
+    from duckboard.client.changes import ask_to_load, await_load
+    from duckboard.client.swaps import TIMEOUT_S
 
     with connect(TIMEOUT_S) as robot:
-        intent = robot.reset_policy(slot)
-        echo_swap(await_swap(robot, [slot] if slot else SLOTS, None, intent), as_json)
+        answer = ask_to_load(robot, slot, None)
+        echo_swap(await_load(robot, slot, None, answer, progress_teller()), as_json)

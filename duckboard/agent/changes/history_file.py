@@ -1,0 +1,80 @@
+"""`slot-history.json`: what each slot has run, and the verdicts of trials."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from duckboard import schema
+from duckboard.config.settings import Skill
+from duckboard.config.tuning import UNTUNED, SlotTuning
+from duckboard.errors import Notice
+from duckboard.files import MIB
+from duckboard.state_file import StateFile
+
+Whole = Annotated[int, schema.Between(0, 2**53)]
+Seconds = Annotated[float, schema.Between(0, 2**53)]
+State = Literal["expected", "running", "replaced", "undone", "withdrawn", "refused"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What the short trial made of a policy."""
+
+    verdict: Literal["passed", "failed", "inconclusive"]
+    reason: str | None = None
+    fell: bool = False
+    fix: str | None = None
+    """For the export, where the cause was found."""
+
+    @property
+    def warning(self) -> Notice | None:
+        if self.verdict == "passed":
+            return Notice("trial.doubtful", f"on the twin: {self.reason}") if self.reason else None
+        word = "was inconclusive" if self.verdict == "inconclusive" else "failed"
+        return Notice(f"trial.{self.verdict}", f"its trial {word}: {self.reason}")
+
+
+@dataclass(frozen=True)
+class Remembered:
+    key: str
+    finding: Finding
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One policy's time in one role. Without a path, the role was off."""
+
+    role: str
+    state: State
+    path: str | None = None
+    digest: str | None = None
+    override: str | None = None
+    """The slot's key in the config. With `skill`, it is all that brings this policy back."""
+    skill: Skill | None = None
+    source: str | None = None
+    tuning: SlotTuning = UNTUNED
+    trial: Finding | None = None
+    loaded_at: Seconds = 0.0
+    driven_s: Seconds = 0.0
+    falls: Whole = 0
+    probation: bool = False
+    note: str | None = None
+    """Why it was withdrawn or, while it runs, why it came back."""
+
+    @property
+    def is_default(self) -> bool:
+        return self.override is None and self.skill is None
+
+    def same_file(self, other: "Entry") -> bool:
+        return (self.path, self.digest) == (other.path, other.digest)
+
+
+@dataclass(frozen=True)
+class Document:
+    entries: tuple[Entry, ...] = ()
+    trials: tuple[Remembered, ...] = ()
+
+
+def history_file(state_dir: Path) -> StateFile[Document]:
+    path = state_dir / "slot-history.json"
+    return StateFile(path, lambda table: schema.parse(Document, table, {}), limit=16 * MIB)
