@@ -43,8 +43,9 @@ def _as_text(value: object) -> object:
     return value if hasattr(value, "__html__") else "-" if value is None else printable(value)
 
 
-def _falls(sources: Sources) -> list[tuple[str, "Fall"]]:
+def _falls(sources: Sources) -> list[tuple[str, "Fall", str]]:
     from duckboard.diagnostics.report.falls import falls_in
+    from duckboard.trial.animation import animate, stills_from_sensors
 
     # Two recordings that were saved within 30 s hold the same fall.
     found = {
@@ -52,7 +53,13 @@ def _falls(sources: Sources) -> list[tuple[str, "Fall"]]:
         for name, recording in reversed(sources.recordings.items())
         for fall in falls_in(recording)
     }
-    return list(reversed(found.values()))
+    falls: list[tuple[str, Fall, str]] = []
+    for name, fall in reversed(found.values()):
+        ticks = sources.recordings[name].ticks
+        sensed = (ticks[column][fall.rows] for column in ("time_s", "quat", "positions"))
+        film = animate(stills_from_sensors(*sensed), "from the recorded joints and IMU")
+        falls.append((name, fall, film))
+    return falls
 
 
 def _sections(sources: Sources) -> list[Json]:
