@@ -75,6 +75,13 @@ def _convert(hint: Any, value: Any, key: str, unknown: dict[str, list[str]]) -> 
                 for index, item in enumerate(value)
             )
         expected = "an array" if any_length else f"an array of {len(arguments)} numbers"
+    elif origin is dict:
+        if isinstance(value, dict):
+            return {
+                name: _convert(arguments[1], item, f"{key}.{name:.80}", unknown)
+                for name, item in value.items()
+            }
+        expected = "a table"
     elif hint in (bool, str):
         if isinstance(value, hint):
             return value

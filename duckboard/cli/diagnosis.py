@@ -41,6 +41,9 @@ def _details(check: str, facts: Json, verbose: bool) -> Iterator[str]:
         yield f"{entry['key']} = {json.dumps(entry['value'], default=str)} ({entry['source']})"
         if entry["not_acted_on"]:
             yield f"  read, and not acted on: {entry['not_acted_on']}"
+    if check == "robot" and "pickup_detector" in (facts["agent"] or {}):
+        detector = facts["agent"]["pickup_detector"]
+        yield f"pick-up detector: {detector or 'none, so it does not pause when it is picked up'}"
     for servo in facts["servos"] if check == "servos" else ():
         troubles = ", ".join([*servo["wrong_settings"], *servo["hardware_errors"]]) or "ok"
         yield f"{servo['id']} {servo['joint']:<15} firmware {servo['firmware']}, {troubles}"

@@ -7,7 +7,14 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from duckboard.client.snapshot import Snapshot
-from duckboard.diagnostics.monitor import figure, joints, readings, slot_file, troubled_joints
+from duckboard.diagnostics.monitor import (
+    figure,
+    joints,
+    readings,
+    remarks,
+    slot_file,
+    troubled_joints,
+)
 from duckboard.errors import Fault
 from duckboard.protocol.state import State
 from duckboard.text import printable
@@ -42,7 +49,9 @@ def screen(
     sides.add_row(*parts)
     daemon = f"{hello.daemon} {hello.daemon_version}"
     footer = _cell(f"{daemon}, {glance.policies.mode} mode; Ctrl-C ends", "dim")
-    return Group(headline, figures, *((Text(), sides) if wide else parts), footer)
+    said = printable("; ".join(remarks(glance)))
+    remark = _cell(said, "yellow") if wide else Text(said, "yellow")
+    return Group(headline, figures, remark, *([sides] if wide else parts), footer)
 
 
 def _joints(glance: Snapshot, recent: Sequence[State], wide: bool) -> Table:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 def echo_status(snapshot: "Snapshot") -> None:
+    from duckboard.diagnostics.monitor import explained_limits
+
     health, policies, agent = snapshot.health, snapshot.policies, snapshot.agent
     echo(health.summary)
     daemon = f"{snapshot.hello.daemon} {snapshot.hello.daemon_version}"
@@ -19,7 +21,15 @@ def echo_status(snapshot: "Snapshot") -> None:
         echo(f"daemon   {daemon}, {agent.body} body, onnxruntime {agent.runtime or '-'}")
         state = ["enabled" if agent.enabled else "not enabled", agent.policy]
         state += {True: ["torque on"], False: ["torque off"], None: []}[agent.torque]
-        echo(f"robot    {', '.join(state + ['fallen'] * agent.fallen)}")
+        state += [f"posture {agent.posture}"] * bool(agent.posture)
+        state += ["fallen"] * agent.fallen + ["picked up"] * (agent.phase == "picked_up")
+        echo(f"robot    {', '.join(state)}")
+        if agent.falls:
+            run = f", {agent.falls_in_run} of them in a row just now" * (agent.falls_in_run > 1)
+            echo(f"falls    {agent.falls} since the start{run}")
+        posed = ["body_pose"] * agent.body_pose_active
+        for limit in explained_limits([*agent.limited_by, *posed]):
+            echo(f"limited  {limit}")
     else:
         echo(f"daemon   {daemon}")
     if loop := health.control_loop:
@@ -42,7 +52,7 @@ def echo_status(snapshot: "Snapshot") -> None:
         echo(f"error: {policies.change_error}")
     if agent.step_error:
         echo(f"warning: {agent.step_failures} failed steps; the last: {agent.step_error}")
-    for warning in agent.warnings:
+    for warning in (*(each.text for each in health.warnings), *agent.warnings):
         echo(f"warning: {warning}")
     echo_slot_warnings(policies.slots)
 

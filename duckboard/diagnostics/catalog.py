@@ -38,7 +38,7 @@ _DEAD = ("daemon.not_running", "daemon.restarts")
 _UNWELL = ("daemon.unhealthy", "daemon.degraded")
 _LATE = ("loop.slow", "loop.missed_ticks")
 _NO_ANSWERS = ("servos.no_bus", "servos.unpowered", "servos.missing", "servos.read_errors")
-_HELD = ("robot.not_enabled", "robot.gravity_unknown", "imu.not_ready")
+_HELD = ("robot.not_enabled", "robot.stopped", "robot.gravity_unknown", "imu.not_ready")
 _CUT_OFF = (*_UNWELL, *_HELD, *_LATE, "loop.stalled")
 _NO_POLICY = ("daemon.unhealthy", "policy.refused", "robot.not_enabled")
 
@@ -101,6 +101,13 @@ CATALOG = {
     "robot.not_enabled": Kind(NOTE, PAUSES),
     "robot.seated": Kind(NOTE, PAUSES),
     "robot.roller_mode": Kind(NOTE, PAUSES),
+    "robot.runaway": Kind(FAILED, STOPS, ("daemon.degraded", "robot.not_enabled", "robot.fallen")),
+    "robot.parked": Kind(FAILED, STOPS, ("daemon.degraded", "robot.not_enabled", "robot.fallen")),
+    "robot.keeps_falling": Kind(FAILED, STOPS, ("robot.fallen",)),
+    "robot.stopped": Kind(WARNING, PAUSES, ("robot.not_enabled",)),
+    "robot.body_pose": Kind(NOTE, PAUSES),
+    "robot.picked_up": Kind(NOTE, PAUSES),
+    "robot.limited": Kind(NOTE),
     "robot.no_commands": Kind(NOTE),
     "robot.gravity": Kind(FAILED, NONE, ("robot.fallen",)),
     "robot.gravity_unknown": Kind(FAILED),
@@ -122,15 +129,19 @@ CATALOG = {
     "servos.missing": Kind(FAILED, STOPS, _CUT_OFF),
     "servos.factory_fresh": Kind(FAILED, STOPS, _HELD),
     "servos.read_errors": Kind(FAILED, STOPS, _CUT_OFF),
+    "servos.lost_reads": Kind(WARNING, NONE, ("daemon.degraded", *_LATE)),
     "servos.old_firmware": Kind(FAILED, STOPS, _CUT_OFF),
     "servos.wrong_setting": Kind(FAILED, NONE, ("daemon.degraded",)),
-    "servos.hardware_error": Kind(FAILED, STOPS, ("daemon.degraded", "robot.not_enabled")),
+    "servos.hardware_error": Kind(
+        FAILED, STOPS, ("daemon.degraded", "robot.not_enabled", "robot.stopped")
+    ),
     "servos.hot": Kind(WARNING),
     "imu.missing": Kind(FAILED, STOPS, _CUT_OFF),
     "imu.frozen": Kind(FAILED, STOPS, ("daemon.degraded", *_HELD)),
     "imu.not_ready": Kind(FAILED, STOPS, ("robot.not_enabled", "robot.gravity_unknown")),
-    "battery.empty": Kind(FAILED, STOPS, ("robot.not_enabled", "robot.seated")),
+    "battery.empty": Kind(FAILED, STOPS, ("robot.not_enabled", "robot.seated", "robot.stopped")),
     "battery.low": Kind(WARNING),
+    "vetbook.damaged": Kind(WARNING),
     "installation.damaged": Kind(FAILED),
     "installation.policy_set_damaged": Kind(FAILED),
     "installation.on_trial": Kind(WARNING),

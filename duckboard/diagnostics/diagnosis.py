@@ -27,6 +27,8 @@ _UNKNOWN: Json = {
     "slots": [],
     "servos": [],
     "health": None,
+    "agent": None,
+    "vetbook": None,
 }
 
 

@@ -19,6 +19,7 @@ from duckboard.diagnostics.checks import (
     robot,
     runtime,
     servos,
+    vetbook,
 )
 from duckboard.diagnostics.diagnosis import Diagnosis
 from duckboard.diagnostics.evidence import DoctorOptions, Evidence, in_background
@@ -37,6 +38,7 @@ CHECKS: dict[str, Callable[[Evidence], Result]] = {
     "board": board.check,
     "bus": bus.check,
     "servos": servos.check,
+    "vetbook": vetbook.check,
     "installation": installation.check,
 }
 # Enough for a throttled board with a cold card, and a file or two that hang the gate.

@@ -15,6 +15,13 @@ _FAR_RAD = 0.2
 _STILL_RAD = 0.02
 _LEAST_STATES = 10  # a second of them
 _POSES = ("held", "homing")
+# The rest of `limited_by` comes and goes on a sound robot.
+_LIMITS = {
+    "max_velocity": "the speed asked for is past the limit",
+    "max_head": "the head angle asked for is past the limit",
+    "max_pose": "the body pose asked for is past the limit",
+    "body_pose": "a body pose is active, so move does nothing",
+}
 
 
 class Joint(NamedTuple):
@@ -58,6 +65,19 @@ def troubled_joints(glance: Snapshot, recent: Sequence[State]) -> set[str]:
     return troubled
 
 
+def explained_limits(limited_by: Sequence[str]) -> list[str]:
+    return [f"{why} ({name})" for name, why in _LIMITS.items() if name in limited_by]
+
+
+def remarks(glance: Snapshot) -> list[str]:
+    """What holds the robot back, though it changes no verdict."""
+    return [
+        *(warning.text for warning in glance.health.warnings),
+        *["paused: it is picked up"] * glance.state.safety.picked_up,
+        *explained_limits(glance.state.move.limited_by),
+    ]
+
+
 def slot_file(slot: Slot) -> str:
     return PurePosixPath(slot.path).name if slot.path else "off"
 
@@ -88,4 +108,4 @@ def status_line(glance: Snapshot) -> str:
     if measured := [joint for joint in joints(glance.state) if joint.error is not None]:
         worst = max(measured, key=lambda joint: abs(joint.error or 0))
         parts.append(f"furthest from target {worst.name} {worst.error:+.3f} rad")
-    return " | ".join([*parts, glance.health.summary])
+    return " | ".join([*parts, *remarks(glance), glance.health.summary])

@@ -1,10 +1,11 @@
-"""States that are no fault, and yet keep the robot from walking."""
+"""The robot's posture, and the states that keep it from walking."""
 
 import re
 from collections.abc import Iterator
 
 from duckboard import paths
 from duckboard.diagnostics.answers import Answers
+from duckboard.diagnostics.checks.guards import guard_findings
 from duckboard.diagnostics.evidence import Evidence
 from duckboard.diagnostics.findings import Finding, Result, finding
 
@@ -27,7 +28,11 @@ def check(evidence: Evidence) -> Result:
     if _is_enabled(daemon):
         states.insert(0, f"enabled ({daemon.agent.policy or daemon.state.policy})")
     states += ["in the simulator"] * (daemon.agent.body == "sim")
-    return Result(", ".join(states), findings)
+    if (posture := daemon.agent.posture) and posture not in states:
+        states.append(f"posture {posture}")
+    states += [f"falls since the start: {daemon.agent.falls}"] * bool(daemon.agent.falls)
+    facts = {"agent": daemon.agent.to_json() or None}
+    return Result(", ".join(states), [*guard_findings(evidence), *findings], facts=facts)
 
 
 def _findings(evidence: Evidence) -> Iterator[Finding]:
