@@ -9,6 +9,7 @@ import socket
 from collections.abc import Iterator
 from pathlib import Path
 
+from duckboard.agent.identity import published_identity
 from duckboard.errors import RobotFault
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,7 @@ def claim_socket(path: Path, group: str) -> Iterator[socket.socket]:
                 fix="run as root, or give another --socket",
                 path=path,
             ) from None
+        held.enter_context(published_identity(path))
         yield listener
 
 

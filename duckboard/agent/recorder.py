@@ -2,15 +2,19 @@
 
 import logging
 import time
+from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from duckboard import __version__
+import numpy as np
+
+from duckboard import __version__, robot
 from duckboard.agent.tick import Loop
 from duckboard.config.tuning import UNTUNED
 from duckboard.errors import RobotFault
-from duckboard.recording.file import save_recording
+from duckboard.recording.file import Recording, save_recording
+from duckboard.recording.ring import KEPT_S
 
 log = logging.getLogger(__name__)
 _AFTERMATH_S = 1.0  # how the fall ended belongs in the recording too
@@ -34,6 +38,7 @@ class Recorder:
         self._worker = ThreadPoolExecutor(1, "recorder")
         self._counts = self._count()
         self._runs: dict[str, _Run] = {}
+        self._temps: deque[tuple[float, tuple[float, ...]]] = deque(maxlen=2 * KEPT_S)
         self.error: str | None = None
 
     @property
@@ -43,6 +48,7 @@ class Recorder:
         return run.count if run else 0
 
     def watch(self) -> None:
+        self._note_temperatures()
         now, before, self._counts = self._loop.clock(), self._counts, self._count()
         motions = self._loop.controller.motions
         networks = {role: net.digest for role, net in motions.networks.items()} if motions else {}
@@ -82,6 +88,22 @@ class Recorder:
             "stall": self._loop.stalls,
         }
 
+    def _note_temperatures(self) -> None:
+        """The servos are asked once a second, so the ring does not carry them."""
+        now, vitals = self._loop.clock(), self._loop.motors.vitals
+        due = not self._temps or now - self._temps[-1][0] >= 1
+        if due and vitals and len(vitals.temps_c) == robot.JOINT_COUNT:
+            self._temps.append((now, vitals.temps_c))
+
+    def _with_temperatures(self, recording: Recording) -> Recording:
+        if readings := list(self._temps):
+            times, temps = zip(*readings, strict=True)
+            rows = np.array([[np.nan] * robot.JOINT_COUNT, *temps], np.float32)
+            recording.ticks["temps_c"] = rows[
+                np.searchsorted(times, recording.ticks["time_s"], "right")
+            ]
+        return recording
+
     def _save(self, reason: str) -> Path:
         controller = self._loop.controller
         outcomes = controller.motions.slots.outcomes if controller.motions else {}
@@ -104,7 +126,9 @@ class Recorder:
             },
         }
         try:
-            path = save_recording(self._loop.ring.snapshot(header), self._folder)
+            path = save_recording(
+                self._with_temperatures(self._loop.ring.snapshot(header)), self._folder
+            )
         except OSError as error:
             fault = RobotFault(
                 f"a recording cannot be saved: {error.strerror}",

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, get_type_hints
 from duckboard import schema
 from duckboard.protocol import jsonrpc
 from duckboard.protocol.message import Message
+from duckboard.protocol.params import Ignored
 from duckboard.protocol.requests import RpcError
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -28,7 +29,7 @@ class Route:
             parsed = schema.parse(self.params, params or {}, unknown)
         except schema.Mismatch as wrong:
             raise RpcError(jsonrpc.INVALID_PARAMS, str(wrong)) from None
-        if unknown:
+        if unknown and self.params is not Ignored:
             known = ", ".join(field.name for field in dataclasses.fields(self.params)) or "none"
             message = f"unknown param {next(iter(unknown))!r:.80}; expected: {known}"
             raise RpcError(jsonrpc.INVALID_PARAMS, message)

@@ -11,7 +11,7 @@ from duckboard.agent.routes import Route
 from duckboard.agent.states import StateFeed
 from duckboard.protocol import jsonrpc
 from duckboard.protocol.message import Message
-from duckboard.protocol.params import Subscribe
+from duckboard.protocol.params import Hello, Subscribe
 from duckboard.protocol.requests import Id, Request, RequestReader, RpcError
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,7 @@ MAX_CONNECTIONS = 128
 _MAX_WAITING = 2048
 _MAX_WAITING_BYTES = 256 * 1024
 _MAX_UNSENT_BYTES = 64 * 1024  # past this a subscriber loses frames
+_MAX_NAME_CHARS = 64  # a client's name goes out with every frame
 _CHUNK_BYTES = 4096  # between two chunks, other connections get their turn
 
 Turn = bytes | tuple[Id, Route, Any]
@@ -72,6 +73,7 @@ class _Connection:
     ) -> None:
         self._routes, self._feed, self._writer = routes, feed, writer
         self._turns: asyncio.Queue[Turn | None] = asyncio.Queue(_MAX_WAITING)
+        self._name: str | None = None
 
     async def converse(self, reader: asyncio.StreamReader) -> None:
         try:
@@ -102,6 +104,10 @@ class _Connection:
             if not (route := self._routes.get(request.method)):
                 raise RpcError(jsonrpc.UNKNOWN_METHOD, f"unknown method {request.method!r:.80}")
             params = route.parse(request.params)
+            if isinstance(params, Hello):
+                self._name = params.client and params.client[:_MAX_NAME_CHARS]
+            elif request.method in ("robot.move", "robot.stop"):
+                self._feed.mover = self._name
             if not route.on_arrival:
                 return request.id, route, params
             result = route.handler(params)

@@ -17,6 +17,7 @@ _MOST_BEHIND = 50  # ticks; older frames are of no use to a live view
 class StateFeed:
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
+        self.mover: str | None = None
         self._rates: dict[Send, int] = {}
         self._task: asyncio.Task[None] | None = None
 
@@ -35,7 +36,7 @@ class StateFeed:
             count = ring.count
             for tick in range(max(sent, count - _MOST_BEHIND), count):
                 due = [send for send, hz in self._rates.items() if tick * hz % loop.hz < hz]
-                line = _encode(state(loop, tick).to_json()) if due else b""
+                line = _encode(state(loop, tick, self.mover).to_json()) if due else b""
                 for send in due:
                     send(line)
             sent = count
@@ -44,7 +45,7 @@ class StateFeed:
             await asyncio.sleep(max(1.5 * period - since_tick, period / 4))
 
 
-def state(loop: Loop, tick: int) -> State:
+def state(loop: Loop, tick: int, mover: str | None = None) -> State:
     mark, numbers = loop.ring.mark(tick), loop.ring.numbers(tick)
     sample = loop.controller.frame.sample
     loads = loop.settings.control.publish_velocity_and_load and loop.controller.targets.known
@@ -54,6 +55,7 @@ def state(loop: Loop, tick: int) -> State:
         move=Movement(
             requested=mark.requested,
             applied=mark.applied,
+            source=mover,
             limited_by=list(mark.limited_by),
         ),
         head=mark.head,

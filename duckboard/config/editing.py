@@ -1,4 +1,4 @@
-"""Changes `[policy]` in robotd.toml, and nothing else: comments and other sections stay."""
+"""Changes one section of robotd.toml, and nothing else: comments and other sections stay."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,20 +26,24 @@ class Edit:
 
 
 def set_slots(path: Path, slots: Mapping[str, str | None]) -> Edit:
-    """Set each slot's key, or remove it for None."""
+    return set_keys(path, "policy", slots)
 
-    def change(policy: Any) -> None:
-        for slot, value in slots.items():
+
+def set_keys(path: Path, section: str, keys: Mapping[str, str | None]) -> Edit:
+    """Set each key, or remove it for None."""
+
+    def change(table: Any) -> None:
+        for key, value in keys.items():
             if value is not None:
-                if policy.get(slot) != value:
-                    policy[slot] = value
-            elif slot in policy:
-                comment = getattr(getattr(policy[slot], "trivia", None), "comment", "")
-                del policy[slot]
-                if comment and hasattr(policy, "add"):
-                    policy.add(tomlkit.comment(comment.removeprefix("#").strip()))
+                if table.get(key) != value:
+                    table[key] = value
+            elif key in table:
+                comment = getattr(getattr(table[key], "trivia", None), "comment", "")
+                del table[key]
+                if comment and hasattr(table, "add"):
+                    table.add(tomlkit.comment(comment.removeprefix("#").strip()))
 
-    return _edit(path, slots, change)
+    return _edit(path, section, keys, change)
 
 
 def undo_slots(edit: Edit, slots: Sequence[str]) -> None:
@@ -72,25 +76,29 @@ def set_skills(path: Path, skills: Sequence[Table]) -> Edit:
         # Even an empty array is written: without one, the base file's skills would show again.
         policy["skill"] = entries if skills else []
 
-    return _edit(path, {"skill": list(skills)}, change)
+    return _edit(path, "policy", {"skill": list(skills)}, change)
 
 
-def _edit(path: Path, keys: Mapping[str, object], change: Callable[[Any], None]) -> Edit:
+def _edit(
+    path: Path, section: str, keys: Mapping[str, object], change: Callable[[Any], None]
+) -> Edit:
     """`change` edits the document; the result must differ by `keys` and by nothing else."""
     before = read_layer(path) or b""
     original = parse_layer(before, path)
-    policy = {**original.get("policy", {}), **keys}
-    wanted = {**original, "policy": {k: v for k, v in policy.items() if v is not None}}
-    if wanted["policy"] == original.get("policy", {}):
+    if not isinstance(original.get(section, {}), dict):
+        raise _unwritable(path, f"{section} is no table", "edit the file by hand")
+    table = {**original.get(section, {}), **keys}
+    wanted = {**original, section: {k: v for k, v in table.items() if v is not None}}
+    if wanted[section] == original.get(section, {}):
         return Edit(path, before, before)
     text = before.decode("utf-8-sig")
     try:
         document = tomlkit.parse(text.replace("\r\n", "\n"))
-        if "policy" not in document:
-            document["policy"] = tomlkit.table()
-        change(document["policy"])
+        if section not in document:
+            document[section] = tomlkit.table()
+        change(document[section])
         after = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n").encode()
-        written: Table = {"policy": {}} | parse_layer(after, path)
+        written: Table = {section: {}} | parse_layer(after, path)
         # Compared as text, since another program's `nan` is not equal to itself.
         if _canonical(written) != _canonical(wanted):
             raise ValueError("its layout would change the meaning of other keys")

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-API_VERSION = 41
+API_VERSION = 68
 MODEL_API = 2
 MAX_LINE_BYTES = 65_536
 # Far past anything a duck can do, and far below what overflows a network's float32.

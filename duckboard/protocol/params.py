@@ -10,6 +10,7 @@ Unsigned = Annotated[int, Between(0, 2**32 - 1)]
 Factor = Annotated[float, Between(0, 10)]
 Seconds = Annotated[float, Between(0, 3600)]
 Command = Annotated[float, Between(-MAX_COMMAND, MAX_COMMAND)]
+Amount = Annotated[float, Between(-1e15, 1e15)]
 Twist = tuple[Command, Command, Command]
 
 
@@ -136,3 +137,26 @@ class SetSkill(SkillName):
 class AddSkill(SetSkill):
     source: str | None = None
     trial: bool = True
+
+
+@dataclass(frozen=True)
+class Bind:
+    button: str
+    skill: str | None = None
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+
+
+@dataclass(frozen=True)
+class Tally:
+    tallies: dict[str, Amount] | None = None
+    highs: dict[str, Amount] | None = None
+    lows: dict[str, Amount] | None = None
+
+
+@dataclass(frozen=True)
+class Ignored:
+    """For a method that is refused, whatever it is given."""

@@ -9,6 +9,8 @@ class Movement(Message):
     requested: Sequence[float]
     applied: Sequence[float]
     limited_by: Sequence[str] = ()
+    source: str | None = None
+    """The name that the last client to move the robot gave in `hello`."""
 
 
 class Safety(Message):

@@ -75,6 +75,11 @@ class Ring:
         row = self._rows[tick % self._capacity].tolist()
         return {name: row[column] for name, column in self.columns.items()}
 
+    def span(self, first: int, end: int) -> dict[str, NDArray[np.float64]]:
+        """A copy of the numbers of those ticks, a row for each."""
+        rows = self._rows[np.arange(first, end) % self._capacity]
+        return {name: rows[:, column] for name, column in self.columns.items()}
+
     def snapshot(self, header: Mapping[str, Any]) -> Recording:
         end = self.count
         rows, stored, checkpoints = self._rows.copy(), self._marks[:], self._checkpoints.copy()

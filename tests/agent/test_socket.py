@@ -87,7 +87,7 @@ def test_a_client_that_closes_its_side_still_gets_its_answer(agent):
     with raw(agent) as (link, answers):
         link.sendall(request(b"hello", b'{"api_version":1}'))
         link.shutdown(socket.SHUT_WR)
-        assert [answer["result"]["api_version"] for answer in answers] == [41]
+        assert [answer["result"]["api_version"] for answer in answers] == [68]
 
 
 def test_states_echo_the_twist_and_come_at_the_rate_asked_for(agent):

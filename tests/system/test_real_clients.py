@@ -119,7 +119,7 @@ def test_microduck_cli_reads_health(microduck):
     report = microduck("duck", "health")
     assert report["healthy"]
     assert report["health"]["control_loop"]["target_hz"] == 50
-    assert microduck("duck", "version")["api_version"] == 41
+    assert microduck("duck", "version")["api_version"] == 68
     assert len(microduck("duck", "monitor", "--frames", "1")["joints"]) == 15
 
 
