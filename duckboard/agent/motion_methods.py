@@ -3,7 +3,6 @@
 from duckboard import robot
 from duckboard.agent.routes import method
 from duckboard.agent.tick import Loop
-from duckboard.bodies.bus.body import LOST_TORQUE
 from duckboard.control.commands import STILL
 from duckboard.control.controller import Controller
 from duckboard.control.gaze import look_at
@@ -178,7 +177,7 @@ class MotionMethods:
                     fix="stop the agent, and run `duckboard servo fix`",
                 )
         for servo, errors in motors.vitals.hardware_errors.items() if motors.vitals else ():
-            if errors != (LOST_TORQUE,):
+            if errors != (robot.LOST_TORQUE,):
                 return RobotFault(
                     f"{robot.device_name(servo)} has latched: {', '.join(errors)}",
                     expected="no hardware error",

@@ -2,14 +2,13 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import deepcopy
 from pathlib import Path
 from typing import TypeVar
 
-from duckboard import __version__, paths, robot
+from duckboard import __version__, robot
 from duckboard.agent.routes import method
 from duckboard.agent.tick import Loop
 from duckboard.agent.wear import WearCounter
@@ -29,11 +28,8 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def kept_at(state_dir: Path, body: Body) -> Path | None:
-    """None keeps the book in memory: a simulation must never age the robot that it runs on."""
-    path = vetbook.book_path(state_dir)
-    is_robots = os.path.realpath(path) == os.path.realpath(vetbook.ROBOTS_BOOK)
-    is_robot = body.real and not body.pseudo_terminal and state_dir == paths.STATE_DIR
-    return path if is_robot or not is_robots else None
+    """None keeps the book in memory."""
+    return vetbook.book_to_keep(state_dir, body.real and not body.pseudo_terminal)
 
 
 class VetbookKeeper:

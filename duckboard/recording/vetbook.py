@@ -63,6 +63,13 @@ def book_path(state_dir: Path) -> Path:
     return state_dir / ROBOTS_BOOK.name
 
 
+def book_to_keep(state_dir: Path, real_servos: bool) -> Path | None:
+    """None where it would be the robot's own: a simulation must not age the robot it runs on."""
+    path = book_path(state_dir)
+    is_robots = os.path.realpath(path) == os.path.realpath(ROBOTS_BOOK)
+    return path if not is_robots or (real_servos and state_dir == paths.STATE_DIR) else None
+
+
 def book_file(path: Path) -> StateFile[Book]:
     return StateFile(path, _complete, version_key="schema", limit=8 * MIB, unversioned=1)
 

@@ -8,6 +8,7 @@ from duckboard.bodies.bus import port, survey
 from duckboard.bodies.bus.calibration import Calibration, calibration_file, write_calibration
 from duckboard.bodies.bus.holders import Holder
 from duckboard.cli.main import main
+from duckboard.recording.vetbook import book_file
 from tests.support.bus import (
     SHORT_TIMEOUT_S,
     body_on,
@@ -97,6 +98,13 @@ def test_adopt_makes_a_new_servo_that_joint(bus, baud_rate):
     assert (done.exit_code, "id: 1 -> 23" in done.output) == (0, True), done.output
     assert registers(bus, "homing_offset")[LEFT_KNEE] == -512
     assert_sound(bus)
+
+
+def test_adopt_is_a_replacement_in_the_vet_book(bus, tmp_path):
+    bus.fit_new_servo(23)
+    servo(bus, "adopt", "left_knee", "--yes", "--state-dir", str(tmp_path))
+    book = book_file(tmp_path / "vetbook.json").read()
+    assert [motor["joint"] for motor in book["motors"] if motor["retired"]] == ["left_knee"]
 
 
 def test_adopt_refuses_a_joint_that_answers(bus):

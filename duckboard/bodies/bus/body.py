@@ -33,8 +33,6 @@ from duckboard.bodies.bus.pwm_limit import PwmLimit
 from duckboard.bodies.bus.servo import Need
 from duckboard.bodies.bus.survey import Survey, imu_fast_read_fault, roll_call
 
-LOST_TORQUE = "lost torque"
-
 _SERVOS = list(robot.SERVO_IDS)
 _DEVICES = [robot.IMU_ID, *_SERVOS]
 _MOTION = np.dtype([("pwm", "<i2"), ("current", "<i2"), ("velocity", "<i4"), ("position", "<i4")])
@@ -139,7 +137,7 @@ class BusBody:
             if status and (errors := xl330.name_errors(status, self._shutdown_masks[servo_id])):
                 troubles[servo_id] = errors
             elif self._torque_on and not torque:  # as after a brown-out or a loose cable
-                troubles[servo_id] = (LOST_TORQUE,)
+                troubles[servo_id] = (robot.LOST_TORQUE,)
         return Vitals(volts, tuple(float(celsius) for _, celsius in supplies), troubles)
 
     def write(self, targets: Floats) -> None:

@@ -88,6 +88,21 @@ def adopt(
             echo(f"The old servo's offset of {offset:+.3f} rad is cleared: calibrate again.")
     except (Fault, OSError) as error:
         echo(f"warning: the offset of {name} is not cleared: {error}", err=True)
+    _record_replacement(joint, state_dir, bus.port)
+
+
+def _record_replacement(joint: int, state_dir: Path, port: str) -> None:
+    from duckboard.bodies.bus.holders import is_pseudo_terminal
+    from duckboard.recording.vetbook import book_to_keep, replace_servo, update_book
+
+    if not (path := book_to_keep(state_dir, not is_pseudo_terminal(port))):
+        return
+    try:
+        if damage := update_book(path, lambda book: replace_servo(book, joint)):
+            echo(f"warning: {damage}", err=True)
+        echo("The vet book has the replacement, and counts this servo's wear from zero.")
+    except (Fault, OSError, ValueError) as error:
+        echo(f"warning: the replacement is not in the vet book: {error}", err=True)
 
 
 @command.command()
