@@ -26,6 +26,11 @@ def python_command() -> list[str]:
     return [emulator, *bundled_python(root)] if emulator else bundled_python(root)
 
 
+def duckboard_command() -> list[str]:
+    root = bundle_root()
+    return [f"{root}/bin/duckboard"] if root else [sys.executable, "-m", "duckboard"]
+
+
 def bundled_python(root: Path) -> list[str]:
     """What the launcher `bin/python` of the bundle at `root` executes."""
     return [

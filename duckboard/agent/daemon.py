@@ -30,6 +30,7 @@ from duckboard.agent.server import Server
 from duckboard.agent.states import StateFeed
 from duckboard.agent.status_methods import StatusMethods
 from duckboard.agent.tick import Loop
+from duckboard.agent.upload_methods import UploadMethods
 from duckboard.bodies.body import Body
 from duckboard.config.layers import Config
 from duckboard.control.phases import Event
@@ -81,7 +82,8 @@ class Agent:
         )
         self.changes = Changes(self.loader, gate, body.kind, self.loading, clock)
         policies = PolicyMethods(self.changes), ChangeMethods(self.changes)
-        self.routes = routes_of(self._status, *policies, MotionMethods(loop))
+        uploads = UploadMethods(self.loader, self.loading, options.state_dir)
+        self.routes = routes_of(self._status, uploads, *policies, MotionMethods(loop))
         self._body, self._gate = body, gate
         self._priorities = Priorities()
 

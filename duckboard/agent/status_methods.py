@@ -14,7 +14,7 @@ from duckboard.agent.recorder import Recorder
 from duckboard.agent.routes import method
 from duckboard.agent.tick import Loop
 from duckboard.errors import Fault
-from duckboard.interpreter import bundle_revision
+from duckboard.interpreter import bundle_revision, duckboard_command
 from duckboard.protocol import jsonrpc, params
 from duckboard.protocol.answers import (
     FaultReport,
@@ -122,6 +122,7 @@ class StatusMethods:
             config_file=str(loader.config_file) if loader.config_file else None,
             policy_dir=str(slots.plan.folder),
             state_dir=str(self._state_dir),
+            program=duckboard_command(),
             skills=[SkillSlot.read(row) for row in slots.skills_json()],
             warnings=[str(each) for each in warnings],
             warning_codes=[getattr(each, "code", "config") for each in warnings],

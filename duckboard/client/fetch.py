@@ -59,7 +59,7 @@ def run_duckboard(
             raise
         except (DaemonUnreachable, CallFailed):
             pass  # a report is wanted most from a robot whose daemon is down
-        program = (status and getattr(status, "program", None)) or ["sh", "-c", _INSTALLED, "sh"]
+        program = (status and status.program) or ["sh", "-c", _INSTALLED, "sh"]
         words = [*wrapper, *program, *command, f"--socket={socket}"]
         done = robot.tunnel.run(words) if robot and robot.tunnel else ssh.run(host, words)
     if done.returncode == _NOT_FOUND:

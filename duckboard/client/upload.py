@@ -14,10 +14,8 @@ from duckboard.client.ssh import Tunnel
 from duckboard.errors import Fault, RobotFault
 from duckboard.files import read_regular
 from duckboard.model.errors import MissingPolicy
-from duckboard.model.file import read_model
-from duckboard.model.manifest import MANIFEST_NAME, read_manifest
 from duckboard.model.side_files import MAX_MODEL_BYTES
-from duckboard.model.store import stored_copy
+from duckboard.model.store import digest_and_files, stored_copy
 from duckboard.protocol.answers import Saved
 from duckboard.protocol.uploads import PIECE_BYTES
 
@@ -86,12 +84,8 @@ def _copy(
 
 
 def _read(path: Path) -> tuple[str, Files]:
-    model = read_model(path)
-    names = [path.name, *model.side_files]
-    if manifest := read_manifest(path.parent):
-        manifest.check(path.name)
-        names.append(MANIFEST_NAME)
-    return model.digest, {name: read_regular(path.parent / name, MAX_MODEL_BYTES) for name in names}
+    digest, names = digest_and_files(path)
+    return digest, {name: read_regular(path.parent / name, MAX_MODEL_BYTES) for name in names}
 
 
 @contextlib.contextmanager

@@ -27,9 +27,8 @@ def store_of(state_dir: Path) -> Path:
     return state_dir / "store"
 
 
-@contextlib.contextmanager
-def stored_copy(path: Path, state_dir: Path) -> Iterator[Path]:
-    """The copy's path. If the block fails, a copy that was not there before is removed."""
+def digest_and_files(path: Path) -> tuple[str, list[str]]:
+    """The names, from the model's folder, of all that a copy of it needs."""
     model = read_model(path)
     if not path.name.isprintable():
         raise PolicyFault(
@@ -43,7 +42,14 @@ def stored_copy(path: Path, state_dir: Path) -> Iterator[Path]:
     if manifest := read_manifest(path.parent):
         manifest.check(path.name)
         names.append(MANIFEST_NAME)
-    folder, claims = store_of(state_dir) / model.digest, _manifest_bytes(path.parent)
+    return model.digest, names
+
+
+@contextlib.contextmanager
+def stored_copy(path: Path, state_dir: Path) -> Iterator[Path]:
+    """The copy's path. If the block fails, a copy that was not there before is removed."""
+    digest, names = digest_and_files(path)
+    folder, claims = store_of(state_dir) / digest, _manifest_bytes(path.parent)
     # Another slot may run the same model from there, under the manifest that it came with.
     if folder.exists() and _manifest_bytes(folder) != claims:
         folder /= hashlib.sha256(claims).hexdigest()[:12]
@@ -51,10 +57,10 @@ def stored_copy(path: Path, state_dir: Path) -> Iterator[Path]:
     try:
         for name in names:
             write_atomically(folder / name, read_regular(path.parent / name, _LARGEST_FILE))
-        if (copied := read_model(folder / path.name).digest) != model.digest:
+        if (copied := read_model(folder / path.name).digest) != digest:
             raise ChangedPolicy(
                 "changed while it was copied",
-                expected=f"digest {model.digest}",
+                expected=f"digest {digest}",
                 found=f"digest {copied}",
                 fix="wait until the export has finished, then load it again",
                 path=path,

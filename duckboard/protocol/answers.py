@@ -107,6 +107,8 @@ class Status(Message):
     config_file: str | None
     policy_dir: str
     state_dir: str
+    program: Sequence[str]
+    """The words that run the agent's own `duckboard` command on the robot."""
     skills: Sequence[SkillSlot]
     warnings: Sequence[str]
     warning_codes: Sequence[str]
