@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from duckboard.symlinks import resolve_links
+
 SOCKET = Path("/run/robotd.sock")
 BASE_CONFIG = Path("/etc/robot/robotd.toml")
 UPPER_CONFIG = Path("/var/lib/robot/robotd.toml")
@@ -18,8 +20,6 @@ TRUSTED_KEYS = STATE_DIR / "trusted_keys"
 POLICY_SETS = STATE_DIR / "policies"
 CURRENT_POLICY_SET = POLICY_SETS / "current"
 
-_MAX_LINKS = 40  # Linux's own limit
-
 
 @dataclass(frozen=True)
 class Root:
@@ -31,23 +31,13 @@ class Root:
         """Where to open a robot's `path`. Links and `..` never lead out of the folder."""
         if self.folder is None:
             return path
-        resolved: list[str] = []
-        pending = list(reversed(path.parts))
-        links = 0
-        while pending:
-            part = pending.pop()
-            if part.startswith("/"):
-                resolved.clear()
-            elif part == "..":
-                del resolved[-1:]
-            elif os.path.islink(link := self.folder.joinpath(*resolved, part)):
-                links += 1
-                if links > _MAX_LINKS:
-                    return link.with_name(f"{part} (a loop of links)")
-                pending.extend(reversed(link.readlink().parts))
-            else:
-                resolved.append(part)
-        return self.folder.joinpath(*resolved)
+        folder = self.folder
+
+        def target_of(step: Path) -> Path | None:
+            link = folder.joinpath(*step.parts[1:])
+            return link.readlink() if os.path.islink(link) else None
+
+        return folder.joinpath(*resolve_links(path, target_of).parts[1:])
 
 
 LIVE = Root()

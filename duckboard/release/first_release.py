@@ -19,8 +19,8 @@ from duckboard.release.machine import Machine
 _VERSION = Version("0.1.0")
 # `tools bundle --version` stamps any version on it, but no later release has this file.
 _ITS_OWN_FILE = "lib/python3/dist-packages/duckboard/release/shelf.py"
-_BOARDS = ("zero3", "beta")
-_BUS_KEYS = ("port", "fast_sync_read")
+_BOARDS = {"zero3", "beta"}
+_BUS_KEYS = {"bus.port", "bus.fast_sync_read"}
 _FAST_SYNC_READ_FIRMWARE = 46
 
 
@@ -44,10 +44,11 @@ def refuse_if_it_cannot_start(machine: Machine, contents: Contents | None) -> No
 
 
 def _obstacles(machine: Machine, config: Config) -> Iterator[str]:
-    if (board := config.settings.board.version) not in _BOARDS:
+    # It rejects an unknown board in the base file even where the upper file names another.
+    for board in {config.beneath.board.version, config.settings.board.version} - _BOARDS:
         yield f"it does not know the board {board}"
-    if keys := [key for key in config.table.get("bus", {}) if key not in _BUS_KEYS]:
-        yield f"it takes {', '.join(keys)} under [bus] for a sign of another maker's servos"
+    if keys := [key for key in config.sources if key.startswith("bus.") and key not in _BUS_KEYS]:
+        yield f"it takes {', '.join(keys)} for a sign of another maker's servos"
     old = sorted(each for each in _firmware(machine) if each < _FAST_SYNC_READ_FIRMWARE)
     if old and config.settings.bus.fast_sync_read:
         versions = " and ".join(map(str, old))

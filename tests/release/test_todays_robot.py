@@ -24,7 +24,8 @@ def updated(root, bundles):
     return machine
 
 
-def equip(root, config="", firmware=46, retired=()):
+def equip(root, config="", firmware=46, retired=(), base=""):
+    (root / "etc/robot/robotd.toml").write_text(base)
     (root / "var/lib/robot/robotd.toml").write_text(config)
     motor = {"id": 10, "identity": {"model": 1200, "firmware": firmware}, "retired": retired}
     (root / "var/lib/robot/vetbook.json").write_text(json.dumps({"schema": 1, "motors": [motor]}))
@@ -34,7 +35,9 @@ def equip(root, config="", firmware=46, retired=()):
     ("robot", "why"),
     [
         ({"config": '[board]\nversion = "face-board-v1"'}, "the board face-board-v1"),
-        ({"config": "[bus]\nimpact_guard = false"}, "impact_guard under"),
+        ({"config": "[bus]\nimpact_guard = false"}, "bus.impact_guard for"),
+        ({"config": "[bus]\nimpact_guard = 7\nnewer = 1"}, "bus.impact_guard, bus.newer for"),
+        ({"base": '[board]\nversion = "face-board-v1"', "config": 'board.version = "beta"'}, "v1"),
         ({"firmware": 4, "retired": [{}]}, "servo firmware 4"),
     ],
 )

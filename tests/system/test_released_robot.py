@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 
 from duckboard import __version__
+from duckboard.paths import Root
+from duckboard.release.machine import Machine
+from duckboard.release.sitting import prepare_for_restart
 from tests.compatibility.promises import PINNED
 from tests.support.agent import running_agent
 from tests.support.released import released_bundle
@@ -81,6 +84,9 @@ def test_the_release_installs_this_bundle_which_rolls_back_to_it(card, signer, t
     slots = [slot["digest"] for slot in card.duckboard("check", "--run")["slots"]]
     with card.agent() as agent:
         before = idle_answers(agent)
+        agent.enable()
+        prepare_for_restart(Machine(Root(card.root), socket=agent.socket))
+        assert agent.call("robot.policies")["sitting"], "the release's agent sits for us too"
 
     update = card.duckboard("release", "install", archive)
 
