@@ -39,7 +39,7 @@ def _details(check: str, facts: Json, verbose: bool) -> Iterator[str]:
         yield f"{slot['slot']}: {slot['path']} ({slot['origin']}) {slot['digest']}"
     for entry in facts["config"] if check == "config" else ():
         yield f"{entry['key']} = {json.dumps(entry['value'], default=str)} ({entry['source']})"
-        if entry["not_acted_on"]:
+        if "not_acted_on" in entry:
             yield f"  read, and not acted on: {entry['not_acted_on']}"
     if check == "robot" and "pickup_detector" in (facts["agent"] or {}):
         detector = facts["agent"]["pickup_detector"]

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from duckboard.files import MIB
-from duckboard.model.errors import OversizedPolicy, PolicyFault
+from duckboard.model.errors import OversizedPolicy, SourceFault
 from duckboard.model.manifest import (
     MANIFEST_NAME,
     SINGLE_POLICY_FILE,
@@ -26,7 +26,7 @@ _PRIVATE = (401, 403)
 _MISSING = (404, 410)
 
 
-class DownloadFault(PolicyFault):
+class DownloadFault(SourceFault):
     code = "download.failed"
 
 

@@ -18,7 +18,11 @@ class MissingPolicy(UnreadablePolicy):
     code = "policy.missing"
 
 
-class SeveralPolicies(PolicyFault):
+class SourceFault(PolicyFault):
+    """The source gave no model, so the gate saw none."""
+
+
+class SeveralPolicies(SourceFault):
     code = "policy.several"
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from duckboard.errors import Fault
 from duckboard.files import read_regular
 from duckboard.model.download import DownloadFault, Progress, download_url, public_url
-from duckboard.model.errors import PolicyFault
+from duckboard.model.errors import SourceFault
 from duckboard.model.file import read_model
 from duckboard.model.folders import single_policy
 from duckboard.model.hub import HubName, download_from_hub
@@ -21,7 +21,7 @@ from duckboard.paths import LIVE, Root
 _FILE_SUFFIXES = (".onnx", ".json", ".data", ".pt", ".pth")
 
 
-class WrongDigest(PolicyFault):
+class WrongDigest(SourceFault):
     code = "policy.wrong_digest"
 
 

@@ -15,7 +15,7 @@ from duckboard.cli.main import main
 from duckboard.diagnostics import answers, doctor
 from duckboard.diagnostics.catalog import CATALOG
 from duckboard.diagnostics.checks import board
-from duckboard.model.errors import PolicyFault
+from duckboard.model.errors import PolicyFault, SourceFault
 from duckboard.policy.synthetic import write_synthetic
 from tests.support.commands import CHECKOUT
 from tests.support.doctor import (
@@ -230,7 +230,8 @@ def test_every_fault_of_the_gate_has_an_id():
         return {code for sub in kind.__subclasses__() for code in (sub.code, *codes(sub))}
 
     # These two arise only inside the agent, which reports them as a slot's error.
-    assert codes(PolicyFault) - set(CATALOG) <= {"policy.changed", "policy.unfit_for_body"}
+    of_the_gate = codes(PolicyFault) - codes(SourceFault) - {SourceFault.code}
+    assert of_the_gate - set(CATALOG) <= {"policy.changed", "policy.unfit_for_body"}
 
 
 def test_the_troubleshooting_page_lists_every_id_with_its_severity():

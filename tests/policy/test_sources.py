@@ -12,6 +12,7 @@ from duckboard.model.errors import PolicyFault
 from duckboard.model.file import read_model
 from duckboard.model.sources import local_policy
 from tests.support import models
+from tests.support.agent import running_agent
 from tests.support.commands import duckboard
 from tests.support.file_server import COMMIT, TOKEN, FileServer
 
@@ -143,3 +144,16 @@ def test_check_takes_every_kind_of_source_and_goes_on_after_a_bad_one(server, ru
     assert [file["ok"] for file in files] == [False, True, True, True]
     assert files[1]["path"] == url
     assert "downloading" in done.stderr
+
+
+def test_a_folder_a_url_and_a_hub_name_each_load(server, run, tmp_path):
+    (run / "manifest.json").write_text('{"kind": "episodic", "robot": {"control_hz": 100}}')
+    url = server.publish("ann/duck", run) + "/policy.onnx"
+    with running_agent(tmp_path) as agent:
+        for slot, source in {"stand": "ann/duck", "roulade": url, "walk": "runs/best"}.items():
+            done = agent.cli("load", slot, source)
+            assert done.returncode == 0, done.stderr
+            assert agent.settle()[slot]["digest"] == read_model(run / "policy.onnx").digest
+        assert agent.settle()["stand"]["source"] == f"ann/duck@{COMMIT}:policy.onnx"
+    assert "control_hz 100" in done.stdout
+    assert "calls it episodic" in done.stdout

@@ -23,7 +23,7 @@ _WARNINGS = {
     "config.unknown_key": (
         ("config.unknown_key", "config.retired_key"),
         "only keys that robotd or duckboard reads",
-        "correct the key, or remove it",
+        "correct the spelling, or remove the key",
     ),
     "config.doubtful_value": (
         ("config.doubtful_value", "config.bad_value"),
@@ -44,7 +44,7 @@ def check(evidence: Evidence) -> Result:
             "key": key,
             "value": _value(config, key),
             "source": str(source),
-            "not_acted_on": NOT_ACTED_ON.get(key),
+            **({"not_acted_on": NOT_ACTED_ON[key]} if key in NOT_ACTED_ON else {}),
         }
         for key, source in config.sources.items()
     ]
