@@ -1,7 +1,7 @@
 """Counts each device's lost replies, and finds where along the chains the loss begins."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from duckboard import robot
@@ -10,6 +10,8 @@ from duckboard.bodies.bus.port import BusPort, ReplyFault
 # Each limb's servos hang from one another, from the trunk outward.
 CHAINS = ((robot.IMU_ID,), robot.SERVO_IDS[:5], robot.SERVO_IDS[5:10], robot.SERVO_IDS[10:])
 DEVICES = tuple(device_id for chain in CHAINS for device_id in chain)
+# Each loss costs a timeout, and this many leave no doubt.
+_ENOUGH_LOSSES = 8
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,19 @@ class LinkCounts:
         self.recent[device_id].append(lost)
         self.asked[device_id] += 1
         self.lost[device_id] += lost
+
+    def count(
+        self,
+        wire: BusPort,
+        device_ids: Sequence[int],
+        rounds: int,
+        between: Callable[[], None] = lambda: None,
+    ) -> None:
+        for _ in range(rounds):
+            for device_id in device_ids:
+                if self.lost[device_id] < _ENOUGH_LOSSES:
+                    self.ask(wire, device_id)
+                    between()
 
     def recent_percent(self) -> dict[int, float]:
         return {each: 100 * sum(lost) / max(1, len(lost)) for each, lost in self.recent.items()}

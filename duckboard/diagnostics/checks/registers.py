@@ -3,12 +3,16 @@
 import contextlib
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from duckboard import robot
+from duckboard.bodies.bus.calibration import Calibration, Tilt
+from duckboard.config.impact_guard import impact_guard
 from duckboard.config.layers import Config
+from duckboard.config.settings import Settings
+from duckboard.diagnostics.checks.upkeep import Upkeep
 from duckboard.diagnostics.evidence import Evidence
 from duckboard.diagnostics.findings import Finding, finding, from_fault
 from duckboard.errors import ConfigFault, Fault
@@ -20,6 +24,9 @@ if TYPE_CHECKING:
     from duckboard.bodies.bus.survey import Survey
 
 _SUPPLY = struct.Struct("<HB")
+_PINGS = 100
+# Of so few pings, a sound bus may lose two.
+_CHANCE_PERCENT = 2
 
 
 @dataclass
@@ -32,7 +39,7 @@ class Readings:
     """Silent ids that one of `findings` explains."""
 
 
-def survey_bus(evidence: Evidence) -> Readings:
+def survey_bus(evidence: Evidence, upkeep: Upkeep) -> Readings:
     if refusal := _refusal(evidence):
         return Readings(findings=[refusal])
     # These need numpy, which the rest of doctor does without.
@@ -42,7 +49,8 @@ def survey_bus(evidence: Evidence) -> Readings:
         with open_port(evidence.settings.bus.port) as wire:
             found = search(wire)
             readings = _readings(evidence, found)
-            _sense(wire, found, evidence.settings.board.version, readings)
+            readings.findings += _link_findings(evidence, upkeep, wire, found)
+            _sense(wire, found, evidence.settings, upkeep.calibration or Calibration(), readings)
     except Fault as fault:
         return Readings(findings=[from_fault("servos.no_bus", fault)])
     return readings
@@ -116,9 +124,36 @@ def _readings(evidence: Evidence, found: "Survey") -> Readings:
     return readings
 
 
-def _sense(wire: "BusPort", found: "Survey", board: str, readings: Readings) -> None:
+def _link_findings(
+    evidence: Evidence, upkeep: Upkeep, wire: "BusPort", found: "Survey"
+) -> Iterator[Finding]:
+    from duckboard.bodies.bus import xl330
+    from duckboard.bodies.bus.links import LinkCounts, bad_links
+    from duckboard.bodies.bus.survey import imu_fast_read_fault
+
+    if fault := found.swap_fault():
+        yield from_fault("servos.swapped", fault)
+    if found.imu and evidence.settings.bus.fast_sync_read and (fault := imu_fast_read_fault(wire)):
+        yield from_fault("servos.old_firmware", fault)
+    counts = LinkCounts(_PINGS)
+    present = [servo.id for servo in found.servos.values() if servo.baud == xl330.BAUD]
+    counts.count(wire, present + [robot.IMU_ID] * found.imu, _PINGS)
+    most_percent = max(evidence.settings.duckboard.selftest.max_loss_percent, _CHANCE_PERCENT)
+    for link in bad_links(counts.percent(), most_percent):
+        device_id = link.device_id
+        yield upkeep.loses_replies(device_id, counts.lost[device_id], counts.asked[device_id])
+
+
+def _sense(
+    wire: "BusPort",
+    found: "Survey",
+    settings: Settings,
+    calibration: Calibration,
+    readings: Readings,
+) -> None:
     from duckboard.bodies.bus import xl330
     from duckboard.bodies.bus.port import ReplyFault
+    from duckboard.bodies.bus.servo import Need
 
     motors: Json = {}
     if errors := {
@@ -137,22 +172,25 @@ def _sense(wire: "BusPort", found: "Survey", board: str, readings: Readings) -> 
         motors |= {"hottest": _joint(hottest), "max_c": supplies[hottest][1]}
         battery = {"volts": sum(counts) / len(counts) * xl330.VOLTS_PER_COUNT}
     if not found.missing:
-        readings.gravity = _gravity(wire, board)
+        readings.gravity = _gravity(wire, settings.board.version, calibration.imu_tilt_deg)
         imu_state = {"ready": bool(len(readings.gravity))}
+    guard = impact_guard(settings.bus)
     bus = {
         "missing": [servo_id for servo_id in found.missing if servo_id != robot.IMU_ID],
         "wrong_settings": [vars(setting) for setting in found.wrong_settings],
+        "motion_settings": list(map(vars, found.differences(Need.MOTION, guard))),
+        "protection_settings": list(map(vars, found.differences(Need.PROTECTION, guard))),
     }
     readings.health = Health.read(
         {"bus": bus, "imu": imu_state, "motors": motors, "battery": battery}
     )
 
 
-def _gravity(wire: "BusPort", board: str) -> Sequence[float]:
+def _gravity(wire: "BusPort", board: str, tilt: Tilt) -> Sequence[float]:
     from duckboard.bodies.bus import imu, xl330
     from duckboard.bodies.bus.port import ReplyFault
 
-    sensor = imu.Imu(board)
+    sensor = imu.Imu(board, tilt.roll, tilt.pitch)
     for _ in range(2 * imu.READY_AFTER):  # a healthy bus loses a packet now and then
         with contextlib.suppress(ReplyFault):
             values = sensor.decode(

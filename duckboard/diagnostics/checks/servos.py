@@ -6,6 +6,7 @@ from duckboard import robot
 from duckboard.bodies.bus.imu import FROZEN_AFTER
 from duckboard.diagnostics.catalog import NONE, STOPS
 from duckboard.diagnostics.checks.registers import Readings, survey_bus
+from duckboard.diagnostics.checks.upkeep import Upkeep
 from duckboard.diagnostics.evidence import Evidence
 from duckboard.diagnostics.findings import Finding, Result, finding
 from duckboard.diagnostics.watch import tilt_degrees
@@ -20,7 +21,8 @@ _CABLES = "check the cable into the first silent device of that chain"
 
 def check(evidence: Evidence) -> Result:
     daemon = evidence.daemon
-    surveyed = survey_bus(evidence) if evidence.request.bus else Readings()
+    upkeep = Upkeep(evidence)
+    surveyed = survey_bus(evidence, upkeep) if evidence.request.bus else Readings()
     fake = daemon.agent.body == "fake"
     health = surveyed.health or (Health.read({}) if fake else daemon.health)
     gravity = surveyed.gravity
@@ -31,14 +33,16 @@ def check(evidence: Evidence) -> Result:
         *_silence(evidence, health, surveyed.accounted_for),
         *_troubles(evidence, health),
         *_vitals(health),
+        *upkeep.findings(health),
     ]
     if evidence.request.strict and evidence.socket:
         findings += _gravity(gravity)
     if not health:
         why = "a fake body has none" if fake else "no daemon reports on them"
         why += "; --bus asks them" * (evidence.live and not (fake or evidence.request.bus))
-        return Result(why, findings, skipped=True)
-    return Result(_summary(health, surveyed, gravity), findings, facts={"servos": surveyed.servos})
+        return Result(why + upkeep.summary, findings, skipped=True, facts=upkeep.facts)
+    summary = _summary(health, surveyed, gravity) + upkeep.summary
+    return Result(summary, findings, facts={"servos": surveyed.servos, **upkeep.facts})
 
 
 def _summary(health: Health, surveyed: Readings, gravity: Sequence[float]) -> str:
@@ -88,7 +92,7 @@ def _silence(evidence: Evidence, health: Health, accounted_for: Sequence[int]) -
     if missing or (imu and imu.missing):
         return
     if bus.startup_failures and (fault := evidence.daemon.agent.body_fault):
-        name = "servos.old_firmware" if "firmware" in fault.expected else "servos.no_bus"
+        name = "servos.old_firmware" if fault.code == "body.old_firmware" else "servos.no_bus"
         yield finding(
             name, fault.message, expected=fault.expected, found=fault.found, fix=fault.fix
         )

@@ -14,18 +14,12 @@ from duckboard.diagnostics.selftest.bench import Bench
 from duckboard.diagnostics.selftest.results import FAILED, WARNING, Finding, finding
 
 PINGS = 300
-# Each loss costs a timeout, and this many leave no doubt.
-_ENOUGH_LOSSES = 8
 _FIX = "run `duckboard servo fix`"
 
 
 def count_losses(bench: Bench) -> LinkCounts:
     counts = LinkCounts(PINGS)
-    for _ in range(PINGS):
-        for device_id in DEVICES:
-            if counts.lost[device_id] < _ENOUGH_LOSSES:
-                counts.ask(bench.wire, device_id)
-            bench.check_stop()
+    counts.count(bench.wire, DEVICES, PINGS, bench.check_stop)
     return counts
 
 
