@@ -14,7 +14,7 @@ from duckboard.trial.scenarios import calm_course
 # The second round is three times the work, and is played only if the first finds nothing.
 ROUNDS = ((Rarity.USUAL, Rarity.KNOWN, Rarity.RARE), (Rarity.FAR_FETCHED,))
 _MOST_CAUSES = 3
-_NEARLY_AS_GOOD = 0.5
+_NEARLY_AS_GOOD = 0.3
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Search:
             if search.passes(runner, glance, correction) is None:
                 continue
             if runs := search.passes(runner, course, correction):
-                mending.append((search.cost(runs, correction), correction.cause("passes")))
+                mending.append((search.cost(runner, runs, correction), correction.cause("passes")))
         return Findings(tuple(mending), deaf)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from duckboard.trial import judging
+from duckboard.trial import judging, symptoms
 from duckboard.trial.corrections import Correction
 from duckboard.trial.results import Run
 from duckboard.trial.runner import Runner
@@ -13,9 +13,11 @@ from duckboard.trial.scenarios import BACK, FORWARD, TURN_LEFT, TURN_RIGHT, Cour
 HOPELESS_RAD = math.radians(25)  # sound gaits stay within half of this
 _GLANCE_S = 1.6
 _FULL_SPEEDS = (0.3, 0.3, 1.0)
-_TILT_WEIGHT = 1.0
+_TILT_WEIGHT = 4.0
 _ROUGHNESS_WEIGHT = 2.0
-_RARITY_WEIGHT = 0.1
+_RARITY_WEIGHT = 0.05
+_TRAINED_LOPSIDEDNESS = 4.0  # four trained networks had 2.5 to 5
+_DULLING_WEIGHT, _MOST_FOR_DULLING = 0.12, 0.2
 
 
 def glance(runner: Runner, calm: Sequence[Run]) -> Course:
@@ -37,17 +39,19 @@ def passes(runner: Runner, course: Course, correction: Correction) -> list[Run] 
     return runs
 
 
-def cost(runs: Sequence[Run], correction: Correction) -> float:
+def cost(runner: Runner, runs: Sequence[Run], correction: Correction) -> float:
     """The lower, the likelier that the correction undoes the true mistake.
 
-    A policy does best on what it was trained for. So where several corrections keep it up, the true
-    one tracks most closely, and is the most upright and smooth.
+    A policy does best on what it was trained for, so the true correction tracks closely, upright
+    and smoothly. One that merely dulls a wrong sensor can track as well, and is marked down.
     """
-    faults = [
-        math.hypot(*((reached - asked) / full for reached, asked, full in speeds))
-        + _TILT_WEIGHT * run.tilt
-        + _ROUGHNESS_WEIGHT * run.roughness
-        for run in runs
-        for speeds in [zip(run.reached or run.asked, run.asked, _FULL_SPEEDS, strict=True)]
-    ]
-    return math.log(sum(faults) / len(faults) + 1e-6) + _RARITY_WEIGHT * correction.rarity
+    poorness = sum(map(_poorness, runs)) / len(runs)
+    lopsided = math.log(symptoms.lopsidedness(runner.network(correction)) / _TRAINED_LOPSIDEDNESS)
+    dulling = min(max(_DULLING_WEIGHT * lopsided, 0), _MOST_FOR_DULLING)
+    return math.log(poorness + 1e-6) + dulling + _RARITY_WEIGHT * correction.rarity
+
+
+def _poorness(run: Run) -> float:
+    speeds = zip(run.reached or run.asked, run.asked, _FULL_SPEEDS, strict=True)
+    astray = math.hypot(*((reached - asked) / full for reached, asked, full in speeds))
+    return astray + _TILT_WEIGHT * run.tilt + _ROUGHNESS_WEIGHT * run.roughness

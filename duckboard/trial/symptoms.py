@@ -1,4 +1,4 @@
-"""Causes that no correction mends, named from a network's outputs alone."""
+"""What a network's outputs show with no physics, such as causes that no correction mends."""
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from duckboard.trial.results import Cause
 _PROBES = 4
 _UNMOVED = 1e-6
 _TWIST = robot.OBSERVATION_BLOCKS["twist command"]
+# How far each sensor swings in a gait.
+_SWINGS = {"gyro": 1.0, "gravity": 0.1, "joint positions": 0.1, "joint velocities": 1.5}
 _NORMALISER = (
     "One possible cause is a missing observation normaliser; others are several mistakes at once, "
     "or training on another robot"
@@ -53,6 +55,20 @@ def ignored_commands(network: Network) -> Cause | None:
         f"wire obs[{_TWIST.start}:{_TWIST.stop}] to the network in the export; if it was trained "
         "only to stand, try it with --slot stand",
     )
+
+
+def lopsidedness(network: Network) -> float:
+    """How many times more its actions follow one sensor than another, of those that it uses."""
+    seen = _observations()
+    noise = np.random.default_rng(1).normal(size=seen.shape)
+    before, responses = _answers(network, seen), []
+    for block, swing in _SWINGS.items():
+        swung, span = seen.copy(), robot.OBSERVATION_BLOCKS[block]
+        swung[:, span] += swing * noise[:, span]
+        if before is not None and (after := _answers(network, swung)) is not None:
+            responses.append(float(np.linalg.norm(after - before)))
+    used = [response for response in responses if response > _UNMOVED]
+    return max(used) / min(used) if used else 1.0
 
 
 def _observations() -> Floats:

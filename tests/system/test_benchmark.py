@@ -6,11 +6,11 @@ from tests.support.commands import tools
 
 
 def test_a_short_benchmark_samples_the_agent_and_its_floors():
-    done = tools("bench", "costs", "stress", "--rounds=1", "--seconds=3", "--json")
+    done = tools("bench", "costs", "stress", "trial", "--rounds=1", "--seconds=3", "--json")
 
     assert done.returncode == 0, done.stderr
     rows = {row["key"]: row for row in json.loads(done.stdout)["rows"]}
-    for key in ("cpu", "memory", "load", "start", "doctor", "period"):
+    for key in ("cpu", "memory", "load", "start", "doctor", "period", "trial"):
         assert len(rows[key]["ratios"]) == len(rows[key]["agent"]) > 0, key
     assert "5 swaps" in rows["missed"]["title"]
     assert rows["rate"]["usual"]

@@ -18,8 +18,9 @@ from tools.bench.robot import write_robot
 from tools.bench.rows import Row, table
 from tools.bench.size import measure_size
 from tools.bench.stress import measure_stress
+from tools.bench.trial import measure_trial
 
-PARTS = ("costs", "stress", "instructions", "size")
+PARTS = ("costs", "stress", "trial", "instructions", "size")
 
 
 @click.command()
@@ -58,6 +59,8 @@ def command(
                 rows, usual = measure_costs(folder, rounds, window_s=min(10, seconds / 2))
             elif part == "stress":
                 rows += measure_stress(folder, seconds, usual)
+            elif part == "trial":
+                rows += measure_trial(folder, policy, rounds)
             else:
                 rows += measure_size() if part == "size" else measure_instructions(folder)
     machine = f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
