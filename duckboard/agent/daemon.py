@@ -21,6 +21,7 @@ from duckboard.agent.changes.requests import Changes
 from duckboard.agent.loader import Loader
 from duckboard.agent.motion_methods import MotionMethods
 from duckboard.agent.opener import Opener
+from duckboard.agent.pad_methods import PadMethods, left_out_routes
 from duckboard.agent.pickup import PickupLoader
 from duckboard.agent.policy_methods import PolicyMethods
 from duckboard.agent.priority import Priorities
@@ -31,6 +32,7 @@ from duckboard.agent.states import StateFeed
 from duckboard.agent.status_methods import StatusMethods
 from duckboard.agent.tick import Loop
 from duckboard.agent.upload_methods import UploadMethods
+from duckboard.agent.vetbook_keeper import VetbookKeeper
 from duckboard.bodies.body import Body
 from duckboard.config.layers import Config
 from duckboard.control.phases import Event
@@ -83,7 +85,11 @@ class Agent:
         self.changes = Changes(self.loader, gate, body.kind, self.loading, clock)
         policies = PolicyMethods(self.changes), ChangeMethods(self.changes)
         uploads = UploadMethods(self.loader, self.loading, options.state_dir)
-        self.routes = routes_of(self._status, uploads, *policies, MotionMethods(loop))
+        self.vetbook = VetbookKeeper(loop, body, options.state_dir)
+        pad = PadMethods(self.loader, loop.controller, self.loading)
+        self.routes = left_out_routes() | routes_of(
+            self.vetbook, pad, self._status, uploads, *policies, MotionMethods(loop)
+        )
         self._body, self._gate = body, gate
         self._priorities = Priorities()
 
@@ -99,6 +105,7 @@ class Agent:
         self.loading.shutdown(cancel_futures=True)
         self.changes.upkeep.save()
         self.recorder.close()
+        self.vetbook.close()
         self.housekeeping.close()
 
     async def _serve(self, listener: socket.socket) -> None:
@@ -128,6 +135,7 @@ class Agent:
         try:
             while not ending.is_set():
                 self.housekeeping()
+                self.vetbook.watch()
                 if self.loop.controller.motions:
                     self._priorities.adjust_others()
                 vital(self.changes.upkeep)

@@ -56,7 +56,7 @@ BAD_LINES = [
     (request(b"robot.health", number=b"-1"), None, -32700),
     (request(b"robot.move", b'{"vx":NaN}'), None, -32700),
     (b"x" * 3_000_000, None, -32600),
-    (request(b"robot.sound"), 7, -32601),
+    (request(b"robot.volume"), 7, -32601),
     (request(b"robot.move", b'{"vx":1e999}'), 7, -32602),
     (request(b"robot.move", b'{"vx":true}'), 7, -32602),
     (request(b"robot.move", b'{"vx":"1"}', b'"\\ud800"'), "\ud800", -32602),
