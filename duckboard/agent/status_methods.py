@@ -125,7 +125,7 @@ class StatusMethods:
             program=duckboard_command(),
             skills=[SkillSlot.read(row) for row in slots.skills_json()],
             warnings=[str(each) for each in warnings],
-            warning_codes=[getattr(each, "code", "config") for each in warnings],
+            warning_codes=[each.code for each in warnings],
             recorder_error=self._recorder.error,
             phase=controller.phase,
             posture=controller.posture,

@@ -229,9 +229,15 @@ def test_every_fault_of_the_gate_has_an_id():
     def codes(kind):
         return {code for sub in kind.__subclasses__() for code in (sub.code, *codes(sub))}
 
-    # These two arise only inside the agent, which reports them as a slot's error.
+    # These arise only inside the agent, which reports them as a slot's error.
+    agents_own = {
+        "policy.changed",
+        "policy.unfit_for_body",
+        "policy.over_budget",
+        "policy.failed_trial",
+    }
     of_the_gate = codes(PolicyFault) - codes(SourceFault) - {SourceFault.code}
-    assert of_the_gate - set(CATALOG) <= {"policy.changed", "policy.unfit_for_body"}
+    assert of_the_gate - set(CATALOG) <= agents_own
 
 
 def test_the_troubleshooting_page_lists_every_id_with_its_severity():
