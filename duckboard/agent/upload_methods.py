@@ -9,8 +9,9 @@ import base64
 import contextlib
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -29,6 +30,7 @@ from duckboard.protocol.answers import ACCEPTED, Intent, Saved, refused
 _MOST_BYTES = MAX_MODEL_BYTES + MIB  # and a manifest
 _MOST_FILES = 256
 _MOST_UPLOADS = 3  # past this the oldest goes: its link may have died without a word
+_TIDYING_S = 2  # an answer does not wait longer than this, as behind a trial
 
 
 class BadUpload(Fault):
@@ -43,7 +45,7 @@ class CannotStore(RobotFault):
     code = "upload.cannot_store"
 
 
-@dataclass
+@dataclass(eq=False)
 class _Upload:
     files: dict[str, IO[bytes]] = field(default_factory=dict)
     size: int = 0
@@ -52,11 +54,14 @@ class _Upload:
 
 
 class UploadMethods:
-    """All work is done on the loader's thread, in turn with the changes of policies."""
+    """Uploads have a thread of their own, since a trial can hold the loader's for a while."""
 
-    def __init__(self, loader: Loader, worker: Executor, state_dir: Path) -> None:
-        self._loader, self._worker, self._state_dir = loader, worker, state_dir
+    def __init__(self, loader: Loader, loading: Executor, state_dir: Path) -> None:
+        self._loader, self._loading, self._state_dir = loader, loading, state_dir
+        self._worker = ThreadPoolExecutor(1, "uploads")
         self._uploads: dict[object, _Upload] = {}
+        self._unsettled: set[_Upload] = set()
+        self._store_lock = threading.Lock()
 
     @method("duckboard.upload")
     async def upload(self, piece: uploads.Upload) -> Intent:
@@ -68,10 +73,10 @@ class UploadMethods:
 
     @method("duckboard.endUpload")
     async def end_upload(self, wish: uploads.EndUpload) -> Intent:
-        if wish.keep:  # no waiting, since the policy's trial may have the thread for a while
-            self._worker.submit(self._end, asyncio.current_task(), keep=True)
-            return ACCEPTED
-        return await self._in_turn(self._end)
+        ending = self._worker.submit(self._end, asyncio.current_task(), keep=wish.keep)
+        if (settling := await asyncio.wrap_future(ending)) and not wish.keep:
+            await asyncio.wait([asyncio.wrap_future(settling)], timeout=_TIDYING_S)
+        return ACCEPTED
 
     async def _in_turn(self, work: Callable[[object], Intent]) -> Intent:
         # One task answers all of a connection's requests, and ends with it.
@@ -146,23 +151,30 @@ class UploadMethods:
                     fix="wait until the export has finished, then load it again",
                 )
             copy = stored_copy(folder / wish.name, self._state_dir)
-            upload.stored = upload.copy.enter_context(copy)
+            with self._store_lock:
+                upload.stored = upload.copy.enter_context(copy)
+                self._unsettled.add(upload)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
         return Saved(accepted=True, path=str(upload.stored))
 
-    def _end(self, sender: object, *, keep: bool = False) -> Intent:
-        if upload := self._uploads.pop(sender, None):
-            for file in upload.files.values():
-                with contextlib.suppress(OSError):  # a full disk refuses the last of its buffer
-                    file.close()
-            with contextlib.suppress(BadUpload), upload.copy:
-                if upload.stored and not (keep or self._is_wanted(upload.stored.parent)):
-                    raise BadUpload("a slot for the copy", "none")  # `stored_copy` then removes it
-        return ACCEPTED
+    def _end(self, sender: object, *, keep: bool = False) -> Future[None] | None:
+        if not (upload := self._uploads.pop(sender, None)):
+            return None
+        for file in upload.files.values():
+            with contextlib.suppress(OSError):  # a full disk refuses the last of its buffer
+                file.close()
+        # On the loader's thread, so that a load of the copy has ended by then.
+        return self._loading.submit(self._settle, upload, keep) if upload.stored else None
+
+    def _settle(self, upload: _Upload, keep: bool) -> None:
+        with self._store_lock, contextlib.suppress(BadUpload), upload.copy:
+            self._unsettled.remove(upload)
+            if upload.stored and not (keep or self._is_wanted(upload.stored.parent)):
+                raise BadUpload("a slot for the copy", "none")  # `stored_copy` then removes it
 
     def _is_wanted(self, folder: Path) -> bool:
         choices = self._loader.slots.plan.choices.values()
         wanted = [choice.path for each in choices for choice in each]
-        wanted += [other.stored for other in self._uploads.values()]
+        wanted += [other.stored for other in self._unsettled]
         return self._loader.stopping or any(path and folder in path.parents for path in wanted)
