@@ -139,6 +139,12 @@ def _warnings(loop: Loop) -> list[Notice]:
         warnings.append(_told(trouble))
     if hot := overheating(loop.motors.vitals, loop.settings.duckboard.guards.servo_warn_c):
         warnings.append(Notice("servo.hot", hot))
+    if controller.battery.empty:
+        warnings.append(Notice("battery.empty", "the battery is empty, or the supply is too low"))
+    if controller.commands.enabled and (motions := controller.motions) and not motions.walk:
+        warnings.append(Notice("policies.off", motions.unavailable))
+    if controller.commands.enabled and not controller.frame.sample.imu_ready:
+        warnings.append(Notice("imu.not_ready", "the policy waits for the IMU"))
     # An idle robot stays healthy, or an update would be undone for what its cables do.
     if uncalibrated := loop.motors.bus_status.warning:
         warnings.append(uncalibrated)

@@ -120,6 +120,18 @@ class Robot:
         """Torque off. A robot that is not held or seated drops."""
         return self.ask("robot.relax")
 
+    def rest(self) -> Intent:
+        """Sit and lie down where that is possible, else fade the gain; then torque off."""
+        return self.ask("robot.rest")
+
+    def shutdown(self) -> Intent:
+        """As `rest`, and then the board powers off."""
+        return self.ask("robot.shutdown")
+
+    def reboot_motors(self, *ids: int) -> Intent:
+        """As `rest`, and then those servos, or all, restart. That clears a latched error."""
+        return self.ask("robot.rebootMotors", ids=list(ids))
+
     def move(self, vx: float = 0.0, vy: float = 0.0, vyaw: float = 0.0) -> None:
         """Repeat it within `deadman_ms`. It waits for no answer, so that a slow link keeps up."""
         twist = _numbers(vx=vx, vy=vy, vyaw=vyaw)

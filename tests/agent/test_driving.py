@@ -197,3 +197,12 @@ def test_a_daemon_that_falls_silent_finds_a_disable_when_it_wakes(agent):
             agent.process.send_signal(signal.SIGCONT)
         assert "no daemon answers (timed out)" in terminal.text
     agent.wait_for(lambda: requested(agent) == STILL and not status(agent)["enabled"])
+
+
+def test_rest_lies_the_robot_down_and_do_waits_for_the_seat(agent):
+    agent.enable()
+    for _ in range(2):
+        assert run(agent, "do", "sit_toggle").exit_code == 0
+        agent.wait_for(lambda: status(agent)["policy"] != "walk")
+    assert run(agent, "rest").stdout == "at rest: torque is off\n"
+    assert (status(agent)["torque"], status(agent)["phase"]) == (False, "relaxed")

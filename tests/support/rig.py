@@ -82,7 +82,7 @@ class Rig:
         for _ in range(500):
             if self.labels(1)[0] not in ("held", "homing"):
                 return
-        why = self.controller.commands.order, self.loop.motors.last_error, self.health()
+        why = self.controller.phase, self.loop.motors.last_error, self.health()
         raise AssertionError(f"the policy never drove: {why}")
 
     @property

@@ -1,4 +1,5 @@
 import itertools
+import time
 from typing import TYPE_CHECKING
 
 import click
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 _LOOKS_A_SECOND = 10
 _LONGEST_RAMP_S = 5
+_SEAT_LABELS = ("sit", "rise")
 
 
 @click.command()
@@ -21,6 +23,7 @@ def command(skill: str, connect: Connect, as_json: bool) -> None:
     """Start a skill, such as kick_left, ground_pick or sit_toggle. The robot must be enabled."""
     with connect() as robot:
         _wait_out_the_ramp(robot)
+        _wait_out_the_seat(robot)
         report_accepted(robot.do(skill).reason, f"{skill}: started", as_json)
 
 
@@ -31,3 +34,12 @@ def _wait_out_the_ramp(robot: "Robot") -> None:
     for pair in itertools.pairwise(states):
         if all(state.policy != "homing" for state in pair):
             return
+
+
+def _wait_out_the_seat(robot: "Robot") -> None:
+    """Nothing may start while the robot sits down or rises, as it does after a seated start."""
+    for _ in range(_LOOKS_A_SECOND * _LONGEST_RAMP_S):
+        status = robot.status()
+        if not status or status.policy not in _SEAT_LABELS or robot.safe_to_restart().safe:
+            return
+        time.sleep(1 / _LOOKS_A_SECOND)

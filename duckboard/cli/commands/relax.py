@@ -1,6 +1,3 @@
-import time
-from typing import TYPE_CHECKING
-
 import click
 
 from duckboard.cli.intents import report_accepted
@@ -8,18 +5,9 @@ from duckboard.cli.options import Connect, json_option, robot_option
 from duckboard.cli.output import echo
 from duckboard.errors import RobotFault
 
-if TYPE_CHECKING:
-    from duckboard.client.robot import Robot
-
-TIMEOUT_S = 5
-
 
 class NotConfirmed(RobotFault):
     code = "relax.not_confirmed"
-
-
-class StillUnderTorque(RobotFault):
-    code = "relax.still_under_torque"
 
 
 @click.command()
@@ -28,6 +16,8 @@ class StillUnderTorque(RobotFault):
 @json_option
 def command(yes: bool, connect: Connect, as_json: bool) -> None:
     """Turn torque off. A robot that is not held or seated will drop."""
+    from duckboard.client.torque import await_no_torque
+
     with connect() as robot:
         echo("warning: with torque off the robot will drop, so hold it or sit it down", err=True)
         if not (yes or _agrees()):
@@ -38,23 +28,9 @@ def command(yes: bool, connect: Connect, as_json: bool) -> None:
                 fix="hold the robot, and run `duckboard relax --yes`",
             )
         reason = robot.relax().reason
-        if robot.status():  # robotd does not report its torque
-            _await_no_torque(robot, reason)
+        if await_no_torque(robot, reason):
             reason = None
         report_accepted(reason, "relaxed: torque is off", as_json)
-
-
-def _await_no_torque(robot: "Robot", reason: str | None) -> None:
-    deadline = time.monotonic() + TIMEOUT_S
-    while (status := robot.status()) and status.torque is not False:
-        if time.monotonic() > deadline:
-            raise StillUnderTorque(
-                "torque may still be on, and is cut as soon as the servos answer",
-                expected="that every servo confirms it",
-                found=robot.health().reason or reason or "no confirmation",
-                fix="keep holding the robot, and use its power switch",
-            )
-        time.sleep(0.02)
 
 
 def _agrees() -> bool:
