@@ -42,24 +42,25 @@ class WearCounter:
         self._counted = end
         # Each step is from one tick to the next, so the last tick is the next call's first.
         marks = [ring.mark(tick) for tick in range(first, end)]
-        numbers = ring.span(first, end)
+        numbers = {
+            name: np.where(np.isfinite(values), values, np.nan)
+            for name, values in ring.span(first, end).items()
+        }
         seconds = np.diff([mark.started for mark in marks])
         life = self._life(marks, seconds.tolist())
-        places = Odometry().follow(numbers["positions"], numbers["quat"])
-        strides = np.diff(places[:, :2], axis=0)[list(map(_is_walking, marks[1:]))]
-        # From end to end, since the trunk's sway from side to side is no distance.
-        life["distance_m"] = float(np.hypot(*strides.sum(axis=0)))
+        if life.get("walking_s"):
+            places = Odometry().follow(numbers["positions"], numbers["quat"])
+            strides = np.diff(places[:, :2], axis=0)[list(map(_is_walking, marks[1:]))]
+            # From end to end, since the trunk's sway from side to side is no distance.
+            life["distance_m"] = float(np.hypot(*strides.sum(axis=0)))
         torqued_s = life["torqued_s"] = life["powered_s"] * bool(loop.motors.torque_on)
         # Before the first reading the positions are zeros, and leaving those is no travel.
         measured = numbers["positions"][numbers["positions"].any(axis=1)]
         travel = np.nansum(np.abs(np.diff(measured, axis=0)), axis=0)
         charge = np.nansum(np.abs(numbers["currents_ma"][1:]).T * seconds, axis=1) / 1000
+        charge *= loop.motors.linked  # a lost bus leaves its last reading in the ring
         wear: dict[int, Book] = {
-            servo: {
-                "torqued_s": torqued_s,
-                "travel_rad": rad,
-                "charge_as": amps * loop.motors.linked,
-            }
+            servo: {"torqued_s": torqued_s, "travel_rad": rad, "charge_as": amps}
             for servo, rad, amps in zip(
                 robot.SERVO_IDS, travel.tolist(), charge.tolist(), strict=True
             )

@@ -1,6 +1,7 @@
 """The vet book, as the agent keeps it and as `duckboard vetbook` shows it."""
 
 import json
+import math
 from types import SimpleNamespace
 
 import pytest
@@ -8,8 +9,10 @@ import pytest
 from duckboard import paths, robot
 from duckboard.agent.vetbook_keeper import SAVE_S, kept_at
 from duckboard.bodies.body import Vitals
+from duckboard.bodies.twin.body import TwinBody
 from duckboard.protocol.requests import RpcError
 from duckboard.recording import vetbook
+from tests.support.policy_sets import only_walk
 from tests.support.recordings import run
 from tests.support.rig import Rig
 
@@ -140,3 +143,13 @@ def test_a_replaced_servo_starts_from_zero_and_the_screen_shows_it(path):
     shown = run("vetbook", "--state-dir", path.parent, "--note", "\x1b[2J").stdout
     assert "servo 23 (left_knee) was replaced after 2.0 h" in shown
     assert "\\x1b[2J" in shown
+
+
+def test_the_distance_is_what_the_twin_walked(tmp_path, shared):
+    body = TwinBody()
+    rig = Rig(tmp_path, only_walk(shared / "today/walk.onnx"), body=body)
+    rig.enable()
+    live(rig, 6, vx=0.25)
+    walked = math.hypot(*body.twin.trunk.position[:2])
+    assert walked > 0.5
+    assert rig.call("robot.vetbook")["life"]["distance_m"] == pytest.approx(walked, rel=0.1)

@@ -12,7 +12,6 @@ from duckboard.diagnostics.findings import Finding, Result, finding
 from duckboard.diagnostics.watch import tilt_degrees
 from duckboard.protocol.health import Health
 
-HOT_SERVO_C = 65  # an XL330 cuts its torque at 70
 BENCH_SUPPLY_VOLTS = 6.0  # the most that an XL330 is rated for; a pack cuts itself off near this
 LOW_BATTERY_VOLTS = 6.9
 MOST_TILT_DEGREES = 20  # as upright as a hand holds it
@@ -32,7 +31,7 @@ def check(evidence: Evidence) -> Result:
         *surveyed.findings,
         *_silence(evidence, health, surveyed.accounted_for),
         *_troubles(evidence, health),
-        *_vitals(health),
+        *_vitals(health, evidence.settings.duckboard.guards.servo_warn_c),
         *upkeep.findings(health),
     ]
     if evidence.request.strict and evidence.socket:
@@ -183,13 +182,13 @@ def _lost_torque(evidence: Evidence, servo: int) -> Finding:
     )
 
 
-def _vitals(health: Health) -> Iterator[Finding]:
+def _vitals(health: Health, hot_c: float) -> Iterator[Finding]:
     motors, volts = health.motors, health.battery.volts if health.battery else None
-    if motors and motors.max_c >= HOT_SERVO_C:
+    if motors and motors.max_c >= hot_c:
         yield finding(
             "servos.hot",
             f"the {motors.hottest} servo is at {motors.max_c:.0f} C",
-            expected=f"under {HOT_SERVO_C} C",
+            expected=f"under {hot_c:g} C; it cuts its torque at 70",
             found=f"{motors.max_c:.0f} C",
             fix="let it rest, and check that the joint turns freely",
         )
