@@ -75,6 +75,8 @@ CATALOG = {
     "policy.refused": Kind(FAILED, NONE, _UNWELL),
     "policy.synthetic": Kind(WARNING),
     "policy.suspect": Kind(WARNING),
+    "policy.failed_trial": Kind(WARNING),
+    "policy.inconclusive": Kind(NOTE),
     "policy.slow": Kind(NOTE, NONE, _LATE),
     "daemon.not_running": Kind(FAILED, STOPS, ("robot.gravity_unknown",)),
     "daemon.stopped": Kind(NOTE, PAUSES),

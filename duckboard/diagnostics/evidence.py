@@ -81,6 +81,13 @@ class Evidence:
         wait([self.slots], self._stop_waiting_at - time.monotonic())
         return self.slots.result() if self.slots.done() and not self.slots.exception() else None
 
+    def if_time_allows(self, work: Callable[[Gate], T]) -> T | None:
+        """For slow work that a check can do without."""
+        if (left_s := self._stop_waiting_at - time.monotonic()) <= 0:
+            return None
+        future = in_background(lambda: work(self._gate))
+        return future.result() if wait([future], left_s).done else None
+
     @property
     def settings(self) -> Settings:
         config = self.config.result()

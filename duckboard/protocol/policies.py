@@ -16,6 +16,7 @@ class PolicyFile(Message):
     warnings: Sequence[str]
     warning_codes: Sequence[str] = ()
     """One for each of `warnings`."""
+    error_code: str | None = None
     source: str | None = None
     """Where `duckboard load` got it."""
     tuning: Mapping[str, float] | None = None

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from duckboard.bodies.twin.body import TwinBody
+from duckboard.model.errors import MissingPolicy
 from duckboard.trial import short
 from tests.support.changes import answer, change, history, load, upkeep
 from tests.support.policy_sets import only_walk, write_set
@@ -50,6 +51,14 @@ def test_a_policy_that_falls_is_refused_with_its_cause_once(tmp_path, shared, wr
     rig.tick()
     assert fault["message"] in rig.slots()["walk"]["error"]
     assert trials == ["knees_reversed", "walk"]
+
+
+def test_the_running_file_loaded_again_keeps_its_one_entry(tmp_path, shared):
+    good = shared / "today/walk.onnx"
+    rig = on_twin(tmp_path, good)
+    rig.agent.loader.show_errors({"walk": MissingPolicy("gone", expected="", found="", fix="")})
+    assert load(rig, "walk", good)["slots"][0]["error"] is None
+    assert [row["state"] for row in history(rig, "walk")] == ["running"]
 
 
 @pytest.mark.parametrize(("slot", "why"), [("walk", "so does the policy"), ("stand", "no policy")])

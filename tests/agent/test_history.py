@@ -154,6 +154,7 @@ def test_a_skill_that_runs_away_on_probation_gives_way_too(tmp_path, a, wild):
     rig.tick(20)
     upkeep(rig)
     rig.tick(5)
+    assert "failed its probation" in rig.call("duckboard.status")["warnings"][-1]
     for robot in rig, Rig(tmp_path, None):
         bow = robot.call("robot.skills")["skills"][-1]
         assert (bow["path"], bow["duration"], bow["action_scale"]) == (str(a), 2, 0.4)

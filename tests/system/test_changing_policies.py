@@ -52,6 +52,16 @@ def test_the_twin_refuses_a_wrong_export_and_survives_a_forced_wild_one(tmp_path
         ]
 
 
+def test_doctor_warns_of_a_policy_that_started_untried_and_falls(tmp_path, shared):
+    script = runpy.run_path(shared / "today/misexport.py")
+    knees = script["write"](tmp_path / "knees.onnx", *script["MISTAKES"]["knees_reversed"])
+    with running_agent(tmp_path, only_walk(knees), body="twin") as agent:
+        assert "trial" not in agent.settle()["walk"]
+        report = json.loads(agent.cli("doctor", "--json", "--timeout=240").stdout)
+    severities = {each["id"]: each["severity"] for each in report["findings"]}
+    assert (report["slots"][0]["trial"], severities["policy.failed_trial"]) == ("failed", "warning")
+
+
 def test_no_load_of_several_at_once_claims_anothers_file(agent, tmp_path):
     files = [write_synthetic(tmp_path / f"{seed}.onnx", seed=seed) for seed in range(3)]
     words = [*DUCKBOARD, "load", "stand", "--json", "--in-place", "--socket", agent.socket]

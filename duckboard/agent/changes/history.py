@@ -46,6 +46,7 @@ class History:
         self._counted: dict[tuple[str, str], tuple[int, int]] = {}
         self._damage: Notice | None = None
         self._unsaved: Notice | None = None
+        self._withdrawal: Notice | None = None
         if fault := found.fault:
             text = f"{fault}; the slots run with no history and no tuning of their own"
             self._damage = Notice(fault.code, text)
@@ -53,7 +54,7 @@ class History:
 
     @property
     def warnings(self) -> list[Notice]:
-        return [each for each in (self._damage, self._unsaved) if each]
+        return [each for each in (self._damage, self._unsaved, self._withdrawal) if each]
 
     def running(self, role: str) -> Entry | None:
         return next((e for e in self.entries.get(role, ()) if e.state == "running"), None)
@@ -101,6 +102,7 @@ class History:
     def follow(self, slots: Slots, ending: State = "replaced", why: str | None = None) -> None:
         """Note what `slots` runs. Whatever it displaces ends as `ending`."""
         self.count()
+        self._withdrawal = None
         if slots.plan.policy.enabled and not slots.runtime_fault:
             for role in dict.fromkeys([*slots.outcomes, *self.entries]):
                 self._follow(slots, role, ending, why)
@@ -171,10 +173,13 @@ class History:
                 return  # a stand-in runs, and the file may well be back at the next start
         new = expected or self._unannounced(now, before)
         for entry in self.entries.get(role, ()):
-            if entry.state == "running":
+            if entry.same_file(new) and entry.loaded_at == new.loaded_at:
+                self.update(entry, None)  # it is the same stay, taken up again
+                new = replace(new, driven_s=entry.driven_s, falls=entry.falls)
+            elif entry.state == "running":
                 self.update(entry, replace(entry, state=ending, note=why))
-            elif entry.same_file(new) and entry.loaded_at == new.loaded_at:
-                self.update(entry, None)  # it has come back
+                if why and role not in SLOTS:  # a slot shows its own note
+                    self._withdrawal = Notice("probation.returned", f"{role}: {why}")
         if new.path or before or not new.is_default:
             self.add(replace(new, state="running"))
 

@@ -57,6 +57,7 @@ class Loads:
         try:
             new = loader.open_changes(plan, again=changed)
             for slot in changed:
+                change.culprit = slot
                 _require_loaded(new, slot)
             if tried:
                 files = {slot: self._trials.admit(change, new, e) for slot, e in files.items()}

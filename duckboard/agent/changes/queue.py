@@ -27,6 +27,8 @@ class Change:
     needless: Notice | None = None
     """Why nothing had to change."""
     fault: Fault | None = None
+    culprit: str | None = None
+    """Of several roles, the one that it was working on."""
     installed: Entry | None = None
     """What it put into its one role."""
     told_early: bool = False

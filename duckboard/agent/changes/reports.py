@@ -72,6 +72,8 @@ def _displacement(loader: Loader, change: Change) -> Fault | None:
 
 
 def _with_entry(row: Json, history: History, slots: Slots) -> Json:
+    if error := slots.outcomes[row["slot"]].error:
+        row = row | {"error_code": error.code}
     if not (entry := history.describing(slots, row["slot"])):
         return row
     notices = list(slots.outcomes[entry.role].warnings)

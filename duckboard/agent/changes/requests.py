@@ -37,7 +37,8 @@ class Changes:
         assert fault
         if loader.stopping:
             return
-        if len(change.roles) == 1 and (role := next(iter(change.roles))) in SLOTS:
+        role = next(iter(change.roles)) if len(change.roles) == 1 else change.culprit
+        if role in SLOTS:
             if not isinstance(fault, NothingToUndo):
                 loader.show_errors({role: fault}, loader.change_error)
         else:

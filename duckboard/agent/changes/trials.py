@@ -113,7 +113,8 @@ class Trials:
         change.on_twin, change.progress = True, doing
 
         def tell(fraction: float) -> None:
-            change.progress = f"{doing}: {25 * int(4 * fraction)} %"
+            if quarters := int(4 * fraction):
+                change.progress = f"{doing}: {25 * quarters} %"
 
         card = short_trial(self._gate, lineup, lambda progress: tell(progress.fraction))
         self._require_running()

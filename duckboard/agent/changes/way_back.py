@@ -36,6 +36,7 @@ def fails_probation(loader: Loader, trouble: Trouble) -> Entry | None:
 
 def withdraw(loader: Loader, change: Change, entry: Entry, trouble: Trouble) -> None:
     """The guard has withdrawn the enable, and nothing here gives it back."""
+    change.accept()  # nobody waits for an answer, so a failure must show in the slot
     now = loader.history.running(entry.role)
     if now and now.loaded_at == entry.loaded_at:  # no other change came first
         why = f"{entry.source or entry.path} failed its probation: {trouble.text}"

@@ -8,6 +8,7 @@ from duckboard.config.layers import Config
 from duckboard.config.settings import SLOTS
 from duckboard.config.validation import Outcome, Validation
 from duckboard.diagnostics.catalog import CATALOG, STOPS_A_START
+from duckboard.diagnostics.checks import trials
 from duckboard.diagnostics.evidence import Evidence
 from duckboard.diagnostics.findings import (
     Finding,
@@ -32,12 +33,14 @@ def check(evidence: Evidence) -> Result:
     slots = evidence.slots.result()
     if slots is None:
         return skipped("the config cannot be read")
-    facts = {"slots": list(_rows(evidence, slots))}
+    verdicts = trials.verdicts(evidence, slots)
+    facts = {"slots": list(_rows(evidence, slots, verdicts))}
     if not slots.plan.policy.enabled:
         return Result("policy.enabled is false, so no file was opened", (), True, facts)
     if slots.runtime_fault:
         return Result("onnxruntime fails on any file", (), True, facts)
     findings = [*_defaults(evidence, slots), *_warnings(evidence, slots)]
+    findings += trials.findings(evidence, verdicts)
     for role, outcome in slots.outcomes.items():
         if outcome.error and outcome.error is not outcome.default_fault:
             findings.append(_override(evidence, slots, role, outcome.error))
@@ -49,7 +52,9 @@ def check(evidence: Evidence) -> Result:
         return Result(
             f"no onnxruntime; {passed} are models, by their headers", findings, True, facts
         )
-    return Result(f"{passed} pass the gate, from {slots.plan.folder}", findings, facts=facts)
+    tried = ", ".join(f"{role} {verdict}" for role, (verdict, _) in verdicts.items())
+    summary = f"{passed} pass the gate, from {slots.plan.folder}"
+    return Result(f"{summary}; on the twin: {tried}" if tried else summary, findings, facts=facts)
 
 
 def _defaults(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
@@ -117,13 +122,15 @@ def _from_gate(roles: str, fault: Fault, **fields: object) -> Finding:
 
 
 def _refused(evidence: Evidence, role: str, outcome: Outcome[Verdict], error: str) -> Finding:
+    by_trial = evidence.daemon.slots[role].error_code == "policy.failed_trial"
     return finding(
-        "policy.refused",
+        "policy.failed_trial" if by_trial else "policy.refused",
         f"{role}: the daemon did not load a policy: {error}",
         expected="no error in this slot, since the file that the config names passes the gate",
         found=error,
         fix="mend what the daemon names, then have it load the slot again",
         command=load_again(evidence, role, outcome),
+        **({"explains": ("daemon.degraded",)} if by_trial else {}),
     )
 
 
@@ -134,7 +141,11 @@ def load_again(evidence: Evidence, role: str, outcome: Outcome[Verdict]) -> str:
         return evidence.restart_command
     if getattr(slots.plan.policy, role) is None:
         return evidence.client_command("reset", role)
-    return evidence.client_command("load", role, outcome.choice.path or "none", "--in-place")
+    ran = evidence.daemon.slots.get(role)
+    tuning = ran.tuning if ran and ran.path == str(outcome.choice.path) else None
+    flags = [f"--{name.replace('_', '-')}={value:g}" for name, value in (tuning or {}).items()]
+    path = outcome.choice.path or "none"
+    return evidence.client_command("load", role, path, "--in-place", *flags)
 
 
 def _warnings(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
@@ -158,7 +169,9 @@ def _warnings(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
     roles: dict[Notice, list[str]] = {}
     for role in opened:
         for warning in slots.outcomes[role].warnings:
-            if warning.code not in _HARMLESS:
+            ran = evidence.daemon.slots.get(role)
+            tuned = ran and "action_scale" in (ran.tuning or ())
+            if warning.code not in _HARMLESS + ("policy.action_scale",) * bool(tuned):
                 roles.setdefault(warning, []).append(role)
     for warning, named in roles.items():
         slow = warning.code == "policy.slow"
@@ -171,7 +184,7 @@ def _warnings(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
         )
 
 
-def _rows(evidence: Evidence, slots: Slots) -> Iterator[Json]:
+def _rows(evidence: Evidence, slots: Slots, verdicts: trials.Verdicts) -> Iterator[Json]:
     rows = {str(row["slot"]): row for row in slots.slots_json()}
     for skill in slots.skills_json():
         if (name := str(skill.pop("name"))) not in SLOTS[4:]:
@@ -182,5 +195,6 @@ def _rows(evidence: Evidence, slots: Slots) -> Iterator[Json]:
         yield {
             **row,
             "running_digest": ran.digest if (ran := evidence.daemon.slots.get(role)) else None,
+            "trial": verdicts[role][0] if role in verdicts else None,
             "needs_runtime": opened.needs_runtime if opened else None,
         }
