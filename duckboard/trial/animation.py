@@ -24,6 +24,7 @@ _PAUSE_S = 0.6  # on the last picture, before it plays again
 _PANEL, _HEIGHT, _FLOOR = 400, 330, 305  # the side view is drawn at one unit to the mm
 _MARGIN_MM = 170
 _GRID_MM = 100
+_BACKGROUND = 'fill="#f6f8fa"'
 _EDGE = 'stroke="#3b4652" stroke-width="2"'
 _PAINTS = {
     "left leg": 'fill="none" stroke="#8d99a6" stroke-width="16"',
@@ -80,7 +81,7 @@ def animate(stills: Sequence[Still], title: str = "") -> Markup:
         f'<svg xmlns="http://www.w3.org/2000/svg" class="duck" role="img" aria-label="{label}" '
         f'viewBox="0 0 {2 * _PANEL} {_HEIGHT}" data-seconds="{len(shown) / FRAMES_PER_S}" '
         'stroke-linejoin="round" stroke-linecap="round" font-family="sans-serif" font-size="13">'
-        f'<path d="M0 0H{2 * _PANEL}V{_HEIGHT}H0z" fill="#f6f8fa"/>'
+        f'<path d="M0 0H{2 * _PANEL}V{_HEIGHT}H0z" {_BACKGROUND}/>'
         f"{''.join(_side_view(poses, path))}{''.join(_top_view(poses, path))}"
         f'<path d="M{_PANEL} 0V{_HEIGHT}" stroke="#fff" stroke-width="4"/>'
         f'<g fill="#5b6673"><text x="10" y="20">{label}</text>'
@@ -111,13 +112,12 @@ def _side_view(poses: Sequence[dict[str, Pose]], path: Sequence[Flat]) -> Iterat
 
         frames.append(outlines(links, view))
         floors.append(f"M{-_PANEL / 2 - _GRID_MM - camera % _GRID_MM:.0f} 8H{_PANEL}")
-    yield f'<svg width="{_PANEL}" height="{_HEIGHT}">'
     yield f'<g transform="translate({_PANEL / 2} {_FLOOR})">'
     yield f'<path d="M{-_PANEL} 0H{_PANEL}V{_HEIGHT}H{-_PANEL}z" fill="#e3e7eb"/>'
     marks = f'stroke-dasharray="2 {_GRID_MM - 2}" stroke-linecap="butt" stroke-width="16"'
     yield _moving("floor", f'stroke="#8d99a6" {marks}', floors)
     yield from (_moving(part, _PAINTS[part], [each[part] for each in frames]) for part in _PAINTS)
-    yield "</g></svg>"
+    yield "</g>"
 
 
 def _top_view(poses: Sequence[dict[str, Pose]], path: Sequence[Flat]) -> Iterator[str]:
@@ -125,12 +125,14 @@ def _top_view(poses: Sequence[dict[str, Pose]], path: Sequence[Flat]) -> Iterato
     low, high = np.min(path, 0) - _MARGIN_MM, np.max(path, 0) + _MARGIN_MM
     size = np.array([_PANEL, _HEIGHT]) * max((high - low) / (_PANEL, _HEIGHT))
     (left, top), (width, height) = ((low + high - size) / 2).round().tolist(), size.round().tolist()
-    box = f"{left:g} {top:g} {width:g} {height:g}"
-    yield f'<svg x="{_PANEL}" width="{_PANEL}" height="{_HEIGHT}" viewBox="{box}">'
-    lines = range(0, min(int(width) + _GRID_MM, 200 * _GRID_MM), _GRID_MM)
+    # No nested `svg` clips the views, since Chromium would give each a clock of its own.
+    yield f'<path d="M{_PANEL} 0h{_PANEL}V{_HEIGHT}H{_PANEL}z" {_BACKGROUND}/>'
+    scale = f"scale({_PANEL / width:.5f})"
+    yield f'<g transform="translate({_PANEL}) {scale} translate({-left:g} {-top:g})">'
+    lines = range(0, min(int(width), 200 * _GRID_MM), _GRID_MM)
     grid = "".join(
-        f"M{left - left % _GRID_MM + at:g} {top:g}v{height:g}"
-        f"M{left:g} {top - top % _GRID_MM + at:g}h{width:g}"
+        f"M{left + -left % _GRID_MM + at:g} {top:g}v{height:g}"
+        f"M{left:g} {top + -top % _GRID_MM + at:g}h{width:g}"
         for at in lines
     )
     yield f'<path d="{grid}" stroke="#dde2e7" stroke-width="{width / _PANEL:.1f}"/>'
@@ -140,7 +142,7 @@ def _top_view(poses: Sequence[dict[str, Pose]], path: Sequence[Flat]) -> Iterato
     yield from (
         _moving(part, _PAINTS[part], [each[part] for each in frames]) for part in _FROM_ABOVE
     )
-    yield "</svg>"
+    yield "</g>"
 
 
 def _moving(part: str, paint: str, paths: Sequence[str]) -> str:

@@ -19,10 +19,10 @@ class Simulator:
 
 
 @contextlib.contextmanager
-def simulator(shared, port=0):
+def simulator(shared, port=0, options=()):
     """The MuJoCo duck, advancing 20 ms for each write."""
     command = [sys.executable, shared / "sim/body_server.py", "--lockstep", "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([*command, *options], stdout=subprocess.PIPE) as process:
         try:
             yield Simulator(process)
         finally:

@@ -97,6 +97,7 @@ class Twin:
         if variation is not None:
             self._vary(variation)
         self._mujoco.mj_resetData(self.model, self.data)
+        self.data.time = 1.0  # so that a blow-up shows, which sets it back to zero
         self.trunk[:2] = 0
         self.steps = self.falls = 0
         self._clock: float | None = None
@@ -203,7 +204,6 @@ class Twin:
             data = self.data
             before = data.time
             self._mujoco.mj_step(self.model, data, count)
-            # MuJoCo answers a blow-up by starting again from time zero.
             if data.time < before + (count - 0.5) * self.step_s:
                 self.reset()
                 raise self._fault("blew up", "accelerations that are huge or not finite")
