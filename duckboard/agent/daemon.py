@@ -18,6 +18,7 @@ from duckboard import __version__
 from duckboard.agent import housekeeping
 from duckboard.agent.change_methods import ChangeMethods
 from duckboard.agent.changes.requests import Changes
+from duckboard.agent.geometry import GeometryMethods
 from duckboard.agent.loader import Loader
 from duckboard.agent.motion_methods import MotionMethods
 from duckboard.agent.opener import Opener
@@ -88,7 +89,13 @@ class Agent:
         self.vetbook = VetbookKeeper(loop, body, options.state_dir)
         pad = PadMethods(self.loader, loop.controller, self.loading)
         self.routes = left_out_routes() | routes_of(
-            self.vetbook, pad, self._status, uploads, *policies, MotionMethods(loop)
+            self.vetbook,
+            pad,
+            self._status,
+            uploads,
+            *policies,
+            MotionMethods(loop),
+            GeometryMethods(),
         )
         self._body, self._gate = body, gate
         self._priorities = Priorities()

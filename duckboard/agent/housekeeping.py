@@ -38,6 +38,7 @@ class Housekeeping:
             self._ticks = ticks
         self._tell_health()
         self._recorder.watch()
+        self._loop.odometer.keep_up()
         self._mind_power()
 
     def close(self) -> None:

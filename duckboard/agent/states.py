@@ -4,11 +4,14 @@ import asyncio
 import json
 from collections.abc import Callable
 
+from duckboard.agent.geometry import posed
 from duckboard.agent.tick import Loop
 from duckboard.control.phases import LIMP_FALL, PICKED_UP
 from duckboard.protocol import jsonrpc
+from duckboard.protocol.geometry import Odom
 from duckboard.protocol.jsonrpc import Json
 from duckboard.protocol.state import Imu, LoopRate, Movement, Safety, State
+from duckboard.robot.kinematics import yaw_of
 
 Send = Callable[[bytes], None]
 _MOST_BEHIND = 50  # ticks; older frames are of no use to a live view
@@ -49,6 +52,7 @@ def state(loop: Loop, tick: int, mover: str | None = None) -> State:
     mark, numbers = loop.ring.mark(tick), loop.ring.numbers(tick)
     sample = loop.controller.frame.sample
     loads = loop.settings.control.publish_velocity_and_load and loop.controller.targets.known
+    frames, skeleton = posed(numbers["positions"])
     return State(
         t=mark.started - loop.started,
         t_ns=int(mark.started * 1e9),
@@ -70,6 +74,9 @@ def state(loop: Loop, tick: int, mover: str | None = None) -> State:
         loop=LoopRate(hz=loop.achieved_hz() or 0.0, missed=loop.missed),
         joints=numbers["positions"],
         targets=numbers["targets"],
+        odom=Odom(position=loop.odometer.position(tick), yaw=yaw_of(numbers["quat"])),
+        frames=frames,
+        skeleton=skeleton,
         imu=Imu(gyro=numbers["gyro"], quat=numbers["quat"]) if sample.imu_ready else None,
         velocities=numbers["velocities"] if loads else None,
         currents_ma=numbers["currents_ma"] if loads and sample.has_currents else None,

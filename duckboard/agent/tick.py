@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from duckboard.agent.motors import Motors
+from duckboard.agent.odometer import Odometer
 from duckboard.bodies.body import Body
 from duckboard.config.settings import Settings
 from duckboard.control.controller import Controller
@@ -24,6 +25,7 @@ class Loop:
         self.controller = Controller(settings, waits_for_body=not body.real)
         self.motors = Motors(body)
         self.ring = Ring(self.controller.frame.values, COLUMNS, self.hz)
+        self.odometer = Odometer(self.ring, self.hz)
         self.started = clock()
         self.missed = 0
         self.stalls = 0

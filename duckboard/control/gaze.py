@@ -3,15 +3,20 @@
 import math
 
 from duckboard.control.commands import Vector
+from duckboard.robot import JOINT_COUNT
+from duckboard.robot.kinematics import link_poses, mounted
+from duckboard.robot.links import FRAMES, LINKS
 
-# Lengths and travel are those of Pollen Robotics' model of the robot, in m and rad.
-_NECK_BASE_X, _NECK_BASE_Z = 0.026, 0.0324
-_NECK_LENGTH = 0.05
-_SIGHT_LINE_HEIGHT = 0.045  # above the head's pitch axis
-_CAMERA_REACH = 0.0556  # ahead of its yaw axis
-_NECK_TRAVEL = (-math.pi / 2, math.pi / 3)
-_PITCH_LIMIT = math.pi / 2
-_YAW_LIMIT = math.radians(170)
+# With every joint at zero the neck is upright, and the camera looks straight ahead.
+_AT_ZERO = link_poses([0.0] * JOINT_COUNT)
+_CAMERA_X, _, _CAMERA_Z = mounted(FRAMES["camera"], _AT_ZERO).position
+_NECK_BASE_X, _, _NECK_BASE_Z = _AT_ZERO["neck_pitch"].position
+_NECK_LENGTH = _AT_ZERO["head_pitch"].position[2] - _NECK_BASE_Z
+_SIGHT_LINE_HEIGHT = _CAMERA_Z - _AT_ZERO["head_pitch"].position[2]
+_CAMERA_REACH = _CAMERA_X - _AT_ZERO["head_yaw"].position[0]
+_NECK_TRAVEL = LINKS["neck_pitch"].travel
+_PITCH_LIMIT = LINKS["head_pitch"].travel[1]
+_YAW_LIMIT = LINKS["head_yaw"].travel[1]
 
 
 def look_at(x: float, y: float, z: float, neck_pitch: float) -> tuple[Vector, bool]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from duckboard.protocol.geometry import Frames, Odom, Placement
 from duckboard.protocol.message import Message
 
 
@@ -42,6 +43,9 @@ class State(Message):
     loop: LoopRate
     joints: Sequence[float]
     targets: Sequence[float]
+    odom: Odom | None = None
+    frames: Frames | None = None
+    skeleton: Sequence[Placement] = ()
     imu: Imu | None = None
     velocities: Sequence[float] | None = None
     currents_ma: Sequence[float] | None = None

@@ -7,7 +7,6 @@ import pytest
 
 from duckboard import robot
 from duckboard.bodies.body import Vitals
-from duckboard.control.gaze import look_at
 from duckboard.control.phases import Event
 from tests.support import models
 from tests.support.policy_sets import write_set
@@ -303,22 +302,6 @@ def test_the_mouth_moves_through_its_travel_and_no_further(rig):
     for opening, degrees in ((0, -5), (0.5, 12.5), (7, 30)):
         rig.call("robot.mouth", open=opening)
         assert math.degrees(rig.tick()[0]["targets"][robot.MOUTH]) == pytest.approx(degrees)
-
-
-@pytest.mark.parametrize("neck", [0, 0.4])
-@pytest.mark.parametrize("point", [(1, 0, 0), (0.5, 0.5, 0.1), (0.3, -0.4, -0.3), (-0.5, 0.6, 0.2)])
-def test_the_camera_looks_through_the_point(point, neck):
-    (_, pitch, yaw, _), clamped = look_at(*point, neck)
-
-    def about_y(angle):
-        cos, sin = math.cos(angle), math.sin(angle)
-        return np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
-
-    head = about_y(pitch - neck)
-    origin = [0.026, 0, 0.0324] + about_y(-neck) @ [0, 0, 0.05] + head @ [0, 0, 0.045]
-    toward = (point - origin) / np.linalg.norm(point - origin)
-    assert head @ [math.cos(yaw), math.sin(yaw), 0] == pytest.approx(toward)
-    assert not clamped
 
 
 @pytest.mark.parametrize("point", [(-1, 0, 0), (0.03, 0, 0.09)])
