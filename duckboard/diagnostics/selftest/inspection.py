@@ -1,12 +1,12 @@
 """The steps that move nothing: lost replies, and each servo's settings."""
 
-import contextlib
 from collections.abc import Iterator
+from functools import partial
 
 from duckboard import robot
 from duckboard.bodies.bus import xl330
 from duckboard.bodies.bus.links import DEVICES, LinkCounts, bad_links
-from duckboard.bodies.bus.port import ReplyFault, read_servo
+from duckboard.bodies.bus.port import read_servo
 from duckboard.bodies.bus.servo import Need, Servo
 from duckboard.bodies.bus.survey import Survey, imu_fast_read_fault
 from duckboard.config.impact_guard import impact_guard
@@ -42,13 +42,8 @@ def link_findings(counts: LinkCounts, most_percent: float) -> Iterator[Finding]:
 
 
 def read_servos(bench: Bench, device_ids: list[int]) -> Survey:
-    servos: dict[int, Servo] = {}
-    for servo_id in robot.SERVO_IDS:
-        if servo_id in device_ids:
-            with contextlib.suppress(ReplyFault):
-                servos[servo_id] = read_servo(bench.wire, servo_id)
-            if servo_id not in servos:
-                servos[servo_id] = read_servo(bench.wire, servo_id)
+    servo_ids = [each for each in device_ids if each != robot.IMU_ID]
+    servos = {each: bench.insist(partial(read_servo, bench.wire, each)) for each in servo_ids}
     return Survey(servos, robot.IMU_ID in device_ids)
 
 
