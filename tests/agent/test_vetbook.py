@@ -150,6 +150,6 @@ def test_the_distance_is_what_the_twin_walked(tmp_path, shared):
     rig = Rig(tmp_path, only_walk(shared / "today/walk.onnx"), body=body)
     rig.enable()
     live(rig, 6, vx=0.25)
-    walked = math.hypot(*body.twin.trunk.position[:2])
+    walked = math.hypot(*body.twin.trunk[:2])
     assert walked > 0.5
     assert rig.call("robot.vetbook")["life"]["distance_m"] == pytest.approx(walked, rel=0.1)
