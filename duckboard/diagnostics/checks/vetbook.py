@@ -32,7 +32,7 @@ def check(evidence: Evidence) -> Result:
         )
     book = _daemons(evidence) or Vetbook.read(saved)
     if not book:
-        return Result("none yet", findings, skipped=True)
+        return Result("none yet", findings)
     life = book.life
     summary = f"{life.powered_s / 3600:,.1f} h on, {life.distance_m:,.0f} m, {life.falls:,} falls"
     return Result(summary, findings, facts={"vetbook": book.to_json()})
