@@ -13,6 +13,7 @@ from duckboard.diagnostics.catalog import (
 )
 from duckboard.diagnostics.evidence import DoctorOptions
 from duckboard.diagnostics.findings import Finding, Result, by_cause
+from duckboard.protocol.health import Health
 from duckboard.protocol.jsonrpc import Json
 
 _BLAME_THE_INSTALLATION = ("runtime.", "installation.damaged")
@@ -77,8 +78,8 @@ class Diagnosis:
         def having(effect: Effect) -> list[str]:
             return [each.message for each in self.findings if each.effect is effect]
 
-        health = self.facts["health"] or {}
-        loaded = health.get("healthy") or health.get("degraded")
+        health = Health.read(self.facts["health"])
+        loaded = not health.unhealthy
         if stops := having(STOPS) + ([] if loaded else having(STOPS_A_START)):
             return False, f"No: {stops[0]}"
         if pauses := having(PAUSES):
