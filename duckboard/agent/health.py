@@ -7,6 +7,7 @@ from duckboard.agent.servo_bus import bus_health
 from duckboard.agent.tick import Loop
 from duckboard.bodies.body import Vitals
 from duckboard.control.heat import overheating
+from duckboard.control.motions import MotionTable
 from duckboard.control.phases import Trouble
 from duckboard.errors import Fault, Notice
 from duckboard.protocol.health import (
@@ -120,7 +121,7 @@ def _robot_faults(loop: Loop, loader: Loader) -> list[Fault | Notice]:
     if driver.failure and loop.clock() - driver.failed_at < _STEP_FAILURE_SHOWN_S:
         faults.append(Notice("policy.step_failed", driver.failure))
     if (trouble := controller.trouble) and trouble.degrades:
-        faults.append(_told(trouble))
+        faults.append(_told(trouble, controller.motions))
     if controller.commands.enabled:
         faults += _bus_troubles(loop)
     if controller.motions:
@@ -136,7 +137,7 @@ def _warnings(loop: Loop) -> list[Notice]:
     """What an owner should know, though it changes no verdict."""
     controller, warnings = loop.controller, []
     if (trouble := controller.trouble) and not trouble.degrades:
-        warnings.append(_told(trouble))
+        warnings.append(_told(trouble, controller.motions))
     if hot := overheating(loop.motors.vitals, loop.settings.duckboard.guards.servo_warn_c):
         warnings.append(Notice("servo.hot", hot))
     if controller.battery.empty:
@@ -151,8 +152,13 @@ def _warnings(loop: Loop) -> list[Notice]:
     return warnings if controller.commands.enabled else warnings + _bus_troubles(loop)
 
 
-def _told(trouble: Trouble) -> Notice:
-    return Notice(f"stopped.{trouble.code}", f"{trouble.text}; {trouble.fix}")
+def _told(trouble: Trouble, motions: MotionTable | None) -> Notice:
+    fix = trouble.fix
+    if trouble.degrades and trouble.role and motions:
+        network = motions.networks.get(trouble.role)
+        if not network or network.digest != trouble.digest:  # an undo now would go one too far
+            fix = "it no longer has that slot: stand the robot up, and enable it"
+    return Notice(f"stopped.{trouble.code}", f"{trouble.text}; {fix}")
 
 
 def _bus_troubles(loop: Loop) -> list[Notice]:

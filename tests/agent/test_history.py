@@ -124,6 +124,7 @@ def test_a_policy_that_runs_away_on_probation_gives_way_to_the_one_before(tmp_pa
     assert "walk" not in rig.labels(150, vx=0.2)
     assert walk(rig) == ("a", {"gain": 120})
     assert "wild.onnx failed its probation" in rig.slots()["walk"]["warnings"][-1]
+    assert "it no longer has that slot" in rig.health()["reason"]
     assert states(rig)[:2] == [("a", "running"), ("wild", "withdrawn")]
     assert walk(Rig(tmp_path, None)) == ("a", {"gain": 120})
     rig.enable()

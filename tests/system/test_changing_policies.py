@@ -2,8 +2,10 @@
 
 import json
 import runpy
+import signal
 import subprocess
 
+import psutil
 import pytest
 
 from duckboard.files import MIB
@@ -65,7 +67,14 @@ def test_doctor_warns_of_a_policy_that_started_untried_and_falls(tmp_path, share
 def test_no_load_of_several_at_once_claims_anothers_file(agent, tmp_path):
     files = [write_synthetic(tmp_path / f"{seed}.onnx", seed=seed) for seed in range(3)]
     words = [*DUCKBOARD, "load", "stand", "--json", "--in-place", "--socket", agent.socket]
-    loads = [subprocess.Popen([*words, file], stdout=subprocess.PIPE) for file in files]
+    agent.process.send_signal(signal.SIGSTOP)  # so that it hears all three at once
+    try:
+        loads = [psutil.Popen([*words, file], stdout=subprocess.PIPE) for file in files]
+        agent.wait_for(
+            lambda: all(p.net_connections("unix") and p.status() == "sleeping" for p in loads)
+        )
+    finally:
+        agent.process.send_signal(signal.SIGCONT)
     for file, process in zip(files, loads, strict=True):
         said = json.loads(process.communicate()[0])
         if process.returncode:
