@@ -9,7 +9,9 @@ from tests.support.commands import CHECKOUT
 from tests.support.rig import Rig
 
 PAGE = (CHECKOUT / "docs/socket.md").read_text()
-ROWS = re.findall(r"(?m)^\| `(\S+)` \| (supported|different|left out|ours) \|(.*?)\|(.*)\|$", PAGE)
+ROWS = re.findall(
+    r"(?m)^\| `(\S+)` \| (supported|different|refused|left out|ours) \|(.*?)\|(.*)\|$", PAGE
+)
 
 
 def names(cell):
@@ -29,7 +31,7 @@ def test_the_tables_have_every_route_with_its_params_and_no_other(rig):
     ]
     assert sorted(listed) == sorted(served)
     left_out = {name for name, status, *_ in ROWS if status == "left out"}
-    assert "robot.sound" in left_out
+    assert "robot.volume" in left_out
     assert not left_out & set(rig.agent.routes)
 
 

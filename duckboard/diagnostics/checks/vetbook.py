@@ -40,7 +40,7 @@ def check(evidence: Evidence) -> Result:
 
 def _daemons(evidence: Evidence) -> Vetbook | None:
     """The file is up to a minute behind."""
-    if evidence.socket and evidence.daemon.health:
+    if evidence.socket and evidence.daemon.agent:
         with contextlib.suppress(Fault), Robot(evidence.socket, timeout_s=_TIMEOUT_S) as robot:
             return robot.call(Vetbook, "robot.vetbook")
     return None
