@@ -21,7 +21,7 @@ _BLOCKS = {
     "gyro": ("rad/s", (_DEGREES, 4)),
     "gravity": ("a vector of length 1", (9.81,)),
     _POSITIONS: ("rad", (_DEGREES,)),
-    _VELOCITIES: ("rad/s", (_DEGREES, 20, 10)),
+    _VELOCITIES: ("rad/s", (20, 10)),
     _PREVIOUS: ("its own output, unscaled", (4,)),
     _TWIST: ("m/s and rad/s", (2,)),
 }
