@@ -102,7 +102,14 @@ def write_page(
 
 def _echo_table(cards: Sequence[Scorecard], reference: Scorecard | None, name: Name) -> None:
     shown = [*cards, *filter(None, [reference])]
-    keys = [key for key in _COLUMNS if any(scores(card).get(key) is not None for card in shown)]
+    asked: dict[str, float | None] = {
+        run.scenario.replace(" ", "_"): run.asked[run.axis]
+        for card in shown
+        for run in card.calm
+        if run.axis is not None
+    }
+    scored = {key for card in shown for key, value in scores(card).items() if value is not None}
+    keys = [key for key in _COLUMNS if key in scored or key in asked]
 
     def cells(values: dict[str, float | None], sign: str = "", blank: str = "-") -> list[str]:
         return [
@@ -112,13 +119,7 @@ def _echo_table(cards: Sequence[Scorecard], reference: Scorecard | None, name: N
 
     rows = [[*(_COLUMNS[key][0] for key in keys), "verdict", "policy"]]
     rows.append([*(_COLUMNS[key][1] for key in keys), "", ""])
-    asked: dict[str, float | None] = {
-        run.scenario.replace(" ", "_"): run.asked[run.axis]
-        for card in shown
-        for run in card.calm
-        if run.axis is not None
-    }
-    if asked.keys() & keys:
+    if asked:
         rows.append([*cells(asked, blank=""), "", "(asked)"])
     if reference:
         rows.append([*cells(scores(reference)), reference.verdict, f"{name(reference.path)} (REF)"])

@@ -15,6 +15,7 @@ from duckboard.policy.runtime import (
     PRODUCTION,
     Session,
     SessionTuning,
+    is_out_of_memory,
     one_line,
     open_session,
     release_memory,
@@ -130,6 +131,14 @@ class Network:
                     found=found,
                     fix=f"the model is not the cause: check the source of the {block} block",
                 )
+        if error is not None and is_out_of_memory(error):
+            return StepFault(
+                "onnxruntime ran out of memory in a step",
+                expected="a step that takes a small part of the board's 1 GB",
+                found=one_line(error),
+                fix="do not load this file: export it again, without huge tensors",
+                path=self.path,
+            )
         if error is not None:
             return StepFault(
                 f"fails when it runs: {one_line(error)}",

@@ -96,7 +96,7 @@ def open_session(model: Model, tuning: SessionTuning = PRODUCTION) -> Session:
             read_config_from_model=False,
         )
     except Exception as error:  # noqa: BLE001  (its exceptions share no narrower base)
-        if isinstance(error, MemoryError) or "bad_alloc" in str(error):
+        if is_out_of_memory(error):
             raise HarmfulPolicy(
                 "onnxruntime ran out of memory on this file",
                 expected="a model that opens in a small part of the board's 1 GB",
@@ -121,6 +121,11 @@ def release_memory() -> None:
         import ctypes
 
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """onnxruntime has no exception of its own for this."""
+    return isinstance(error, MemoryError) or "bad_alloc" in str(error)
 
 
 def one_line(error: object) -> str:

@@ -48,7 +48,7 @@ class Batch:
                 card = Scorecard.refused(
                     lineup.policy.path, lineup.role, card, lineup.policy.digest
                 )
-            cards.append(card)
+            cards.append(replace(card, warnings=(*card.warnings, *lineup.policy.warnings)))
         return cards
 
     def explain(self, lineup: Lineup, card: Scorecard) -> Scorecard:
