@@ -3,16 +3,19 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from duckboard.model.errors import ContractFault, StepFault
 from duckboard.model.file import Model, read_model, read_unchanged
 from duckboard.policy import versions
-from duckboard.policy.gate import Gate
 from duckboard.policy.runtime import Session, import_runtime, one_line, open_session
 from duckboard.policy.task import Progress, Report
 from duckboard.robot import UPRIGHT_GRAVITY
+
+if TYPE_CHECKING:
+    from duckboard.policy.gate import Gate
 
 FEATURES = "features"
 WINDOW_SHAPE = (1, 50, 63)  # a row for each tick, oldest first
@@ -50,7 +53,7 @@ class Detector:
         )
 
 
-def open_detector(gate: Gate, path: Path) -> Detector:
+def open_detector(gate: "Gate", path: Path) -> Detector:
     """As with a policy, a throwaway process runs the file first."""
     model = read_unchanged(path, gate.run(_Examination(path), background=True))
     return Detector(model, open_session(model))
