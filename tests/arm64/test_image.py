@@ -130,6 +130,15 @@ def test_the_demo_runs(podman, arch):
     assert "observation width is 51, expected 61" in podman.duckboard(arch, "demo")
 
 
+def test_the_twin_runs(podman, shared):
+    mount = f"--volume={shared}/today:/policies:ro"
+    arguments = ("trial", "--slot", "stand", "--json", "--timeout", "120", "/policies/stand.onnx")
+
+    report = json.loads(podman.duckboard("amd64", *arguments, options=[mount]))
+
+    assert [card["verdict"] for card in report["policies"]] == ["passed"]
+
+
 def test_the_health_check_follows_an_agent_whose_socket_the_host_can_use(
     podman, archive, socket_path, tmp_path
 ):
