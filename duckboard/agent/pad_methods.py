@@ -37,12 +37,12 @@ _LEFT_OUT = {
 def left_out_routes() -> dict[str, Route]:
     """Refused as on a robot with no speaker or light, which the stock clients already expect."""
 
-    def route(what: str) -> Route:
-        text = f"duckboard has no {what}: `duckboard service hand-back` returns to robotd"
+    def route(name: str, what: str) -> Route:
+        text = f"duckboard has no {what}: for {name}, run `duckboard service hand-back`"
         answer = refused(Notice("left_out", text))
         return Route(lambda _: answer, params.Ignored, on_arrival=True)
 
-    return {name: route(what) for name, what in _LEFT_OUT.items()}
+    return {name: route(name, what) for name, what in _LEFT_OUT.items()}
 
 
 class PadMethods:
