@@ -28,6 +28,7 @@ _HOLD_OPEN = (
     'echo; echo "duckboard-socket $s"; read -r _'
 )
 _SSH_FAILED = 255
+_ENDING_S = 0.3  # ssh closes its connections a moment before it has ended
 # The terminal sends these to ssh too, which must live until our last stop has gone through it.
 _TERMINAL_SIGNALS = {signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP}
 
@@ -73,10 +74,6 @@ class Tunnel:
             self._await_socket(_header(words))
             self.close = weakref.finalize(self, held.pop_all().close)
 
-    @property
-    def is_open(self) -> bool:
-        return self._ssh.poll() is None
-
     def run(
         self, words: Sequence[object], given: bytes = b""
     ) -> subprocess.CompletedProcess[bytes]:
@@ -84,8 +81,11 @@ class Tunnel:
 
     def explain(self, error: Exception) -> DaemonUnreachable:
         """An error at our end of the tunnel never shows that the robot has no daemon."""
-        if not self.is_open:
-            return _failure(self.host, _last_words(self._log) or "the link was cut")
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._ssh.wait(_ENDING_S)
+            cut = _failure(self.host, _last_words(self._log) or "the link was cut")
+            cut.fix += "; what the robot had accepted still applies, as `duckboard status` shows"
+            return cut
         reason = _last_words(self._log) or getattr(error, "strerror", None) or str(error)
         return unreachable(ConnectionError(reason), self._path, self.host)
 
