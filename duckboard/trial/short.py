@@ -85,8 +85,10 @@ class ShortSearch:
         from duckboard.trial.hunches import follow_hunches
         from duckboard.trial.runner import Runner
 
-        # The two trials before this one took at most the length of their courses.
-        left_s = BUDGET_S - sum(
-            length_s(short_course(each)) for each in (self.fallen, self.running)
+        # The two trials took at most their courses, and each new twin is tested for a tick.
+        spent_s = sum(
+            length_s(short_course(each)) + 2 / each.settings.control.hz
+            for each in (self.fallen, self.running)
         )
-        return follow_hunches(Runner(self.fallen, report), Runner(self.running, report), left_s)
+        fallen, running = Runner(self.fallen, report), Runner(self.running, report)
+        return follow_hunches(fallen, running, BUDGET_S - spent_s)
