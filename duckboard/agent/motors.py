@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from duckboard import robot
 from duckboard.bodies.body import Body, BodyFault, BusStatus, Floats, Sample, Vitals, WrongSetting
-from duckboard.control.controller import Torque
+from duckboard.control.machine import Torque
 from duckboard.control.phases import Event
 
 COAST_TICKS = 3

@@ -161,7 +161,7 @@ class GuardSettings:
     max_head_rad: Limit = 3.0
     max_pose_z: Limit = 0.04
     max_pose_rad: Limit = 0.35
-    runaway_reach_rad: Limit = 6.0
+    runaway_reach_rad: Limit = 8.0
     runaway_step_rad: Limit = 1.5
     runaway_ms: Milliseconds = 80
     max_lost_reads: Fraction = 0.05

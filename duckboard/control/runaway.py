@@ -1,7 +1,7 @@
 """Tells a network that asks for what no motion could want.
 
 A sound one asks for targets up to 2 rad from home, past the joints' ranges, since a far target is
-how it asks for torque. Its actions change by less than 0.8 in a tick.
+how it asks for torque. Its actions seldom change by over 0.8 in a tick, and never for long.
 """
 
 import math

@@ -1,0 +1,118 @@
+"""Whether the robot stays up, judged by the independent simulator with no hand to catch it."""
+
+import contextlib
+import json
+import math
+import random
+import socket
+
+import pytest
+
+from duckboard.bodies.sim import SimBody
+from duckboard.model.file import read_model
+from tests.support.agent import running_agent
+from tests.support.bus import ENDLESS_TIMEOUT_S
+from tests.support.policy_sets import only_walk
+from tests.support.rig import Rig
+from tests.support.simulator import simulator
+
+TODAY = ("--body", "today", "--hand", "once")
+
+
+@contextlib.contextmanager
+def walking(shared, folder, config):
+    with (
+        simulator(shared, 0, TODAY) as duck,
+        contextlib.closing(SimBody("127.0.0.1", duck.port, ENDLESS_TIMEOUT_S)) as body,
+    ):
+        rig = Rig(folder, config, body=body)
+        rig.enable()
+        yield rig, duck
+
+
+def tell(duck, **request):
+    with socket.create_connection(("127.0.0.1", duck.port)) as link:
+        link.sendall(json.dumps(request).encode() + b"\n")
+        assert json.loads(link.makefile().readline()) == {}
+
+
+def any_twist(seeded):
+    if seeded.random() < 0.2:
+        return {"vx": 0}
+    bounds = {"vx": 0.4, "vy": 0.3, "vyaw": 1}
+    return {axis: seeded.uniform(-most, most) for axis, most in bounds.items()}
+
+
+def test_a_hundred_swaps_at_any_moment_and_twist_end_with_no_fall(shared, tmp_path):
+    files = [shared / "today/walk_untuned.onnx", shared / "today/walk.onnx"]
+    seeded = random.Random(1)
+    with walking(shared, tmp_path, only_walk(files[1])) as (rig, duck):
+        for swap in range(100):
+            twist, file = any_twist(seeded), files[swap % 2]
+            if file == files[1]:  # the untuned gait drives, and walking backward fells it unaided
+                twist["vx"] = abs(twist["vx"])
+            rig.tick(seeded.randint(1, 80), **twist)
+            assert rig.call("robot.loadPolicy", slot="walk", path=str(file))["accepted"]
+            for _ in range(100):
+                assert rig.labels(1, **twist) == ["walk"]
+                if not rig.call("robot.policies")["pending"]:
+                    break
+            assert rig.controller.stepped.network.digest == read_model(file).digest
+        rig.tick(100, vx=0)
+        assert duck.read()["falls"] == 0
+
+
+def test_no_guard_trips_in_ten_minutes_of_sound_policies_and_pushes(shared, tmp_path):
+    seeded, today = random.Random(2), shared / "today"
+    config = only_walk(today / "walk.onnx") + f'stand = "{today / "stand.onnx"}"\n'
+    with walking(shared, tmp_path, config) as (rig, duck):
+        for stretch in range(300):
+            twist, angle = any_twist(seeded), seeded.uniform(0, math.tau)
+            frames = rig.tick(50, **twist)
+            if twist["vx"] >= 0:  # walking backward, it survives next to no push
+                tell(duck, op="push", velocity=[0.12 * math.cos(angle), 0.12 * math.sin(angle)])
+            frames += rig.tick(50, **twist)
+            assert {frame["policy"] for frame in frames} <= {"walk", "stand"}, stretch
+            assert not any("limited_by" in frame["move"] for frame in frames)
+        health, truth = rig.health(), duck.read()
+    assert (health["healthy"], health.get("warnings")) == (True, None)
+    assert (truth["falls"], round(truth["sim_time"])) == (0, 600)
+
+
+def test_a_robot_on_its_back_parks_and_no_joint_goes_on_pulling(shared, tmp_path):
+    with walking(shared, tmp_path, only_walk(shared / "today/walk.onnx")) as (rig, duck):
+        rig.tick(50, vx=0.3)
+        tell(duck, op="push", velocity=[-1.5, 0])
+        last = rig.tick(1200, vx=0.3)[-1]
+    assert [reason["code"] for reason in rig.health()["reasons"]] == ["stopped.parked"]
+    errors = [abs(target - at) for target, at in zip(last["targets"], last["joints"], strict=True)]
+    assert max(errors) < 0.5
+
+
+@pytest.mark.parametrize("seated", [True, False])
+def test_an_init_takes_the_pose_that_the_simulated_robot_is_in(shared, tmp_path, seated):
+    with (
+        simulator(shared, 0, TODAY) as duck,
+        contextlib.closing(SimBody("127.0.0.1", duck.port, ENDLESS_TIMEOUT_S)) as body,
+    ):
+        rig = Rig(tmp_path, body=body)
+        tell(duck, op="torque", on=True)
+        tell(duck, op="place", pose="seat" if seated else "back")
+        rig.call("robot.init")
+        knee = rig.tick(101)[-1]["targets"][3]
+    assert knee == pytest.approx(1.35 if seated else -0.0049)
+
+
+def test_sigterm_ends_the_stride_first(shared, tmp_path):
+    config = only_walk(shared / "today/walk.onnx") + "[safety]\ndeadman_ms = 600000\n"
+    with (
+        simulator(shared, 0, TODAY) as duck,
+        running_agent(tmp_path, config, body=duck.body) as agent,
+    ):
+        agent.enable()
+        agent.ask("robot.move", vx=0.3)
+        agent.wait_for(lambda: duck.read()["trunk"][0] > 0.2)
+        assert agent.stop() == 0
+        truth = duck.read()
+    assert truth["falls"] == 0
+    assert max(map(abs, truth["imu"]["gyro"])) < 1
