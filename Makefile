@@ -11,7 +11,8 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo setup bundle test test-system test-arm64 test-power soak lint
 
 demo: $(VENV)/runtime.installed
-	$(BIN)/duckboard demo
+	mkdir -p build
+	$(BIN)/duckboard demo --html build/demo.html
 
 setup: $(VENV)/dev.installed
 

@@ -1,77 +1,87 @@
-"""The tour: a real agent in a scratch folder, driven through the real commands."""
+"""The tour: a real agent on the twin, in a scratch folder, driven through the real commands."""
 
 import contextlib
+import math
+import shutil
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
+
 from duckboard.cli.output import echo
-from duckboard.cli.robot_status import echo_status
-from duckboard.cli.swaps import echo_swap
-from duckboard.client.errors import DaemonUnreachable, Refused
+from duckboard.client.errors import DaemonUnreachable
 from duckboard.client.robot import Robot
-from duckboard.client.swaps import await_swap
+from duckboard.config.settings import SLOTS
 from duckboard.errors import InstallationFault
 from duckboard.interpreter import python_command
-from duckboard.policy.gate import Gate
+from duckboard.policy.practice import write_practice
 from duckboard.policy.synthetic import write_synthetic
+from duckboard.protocol.state import State
+from duckboard.robot import OBSERVATION_BLOCKS, OBSERVATION_WIDTH
 
-_TIMEOUT_S = 300  # enough for an emulated board on a busy machine
-_SET = ("velstand", "alpha_sitstand", "alpha_ground_pick", "ball_kick_left", "ball_kick_right")
+_TIMEOUT_S = 900  # enough for an emulated board on a busy machine
+_SPEED = 0.3
 _CONFIG = """\
 [policy]
 walk = '{folder}/old_walk.onnx'
-stand = '{folder}/my_stand.onnx'
+{others_off}
 
-[update_gate]
 # The tour is about policies, so a slow or emulated machine must not fail it.
+[update_gate]
 min_achieved_hz = 0
 stall_periods = 5000
+
+[safety]
+deadman_ms = 60000
 """
 
 
-def tour(folder: Path) -> None:
-    with Gate() as gate:
-        echo(f"A real agent, a fake body, synthetic policies and onnxruntime {gate.runtime()}.")
-    for seed, name in enumerate((*_SET, "roulade")):
-        write_synthetic(folder / "set" / f"{name}.onnx", seed=seed)
-    old = write_synthetic(folder / "old_walk.onnx", observation_width=51)
-    write_synthetic(folder / "my_stand.onnx", seed=10)
-    new = write_synthetic(folder / "new_walk.onnx", seed=11, recurrent=True)
-    config = _CONFIG.format(folder=folder)
-    (folder / "robotd.toml").write_text(config, encoding="utf-8")
-
+def tour(folder: Path, page: Path | None) -> None:
+    echo("A real agent, on a simulated duck with the practice gait.")
+    _write_files(folder)
     with _agent(folder) as client:
         _wait(lambda: not client.policies().pending, "the slots to load")
-        _heading("1. The config overrides walk with a bad file. That costs this slot alone.")
-        echo_status(client.snapshot())
+        _heading("1. The config overrides walk with a bad file, so the default takes its place.")
+        echo(client.health().summary)
 
-        _heading("2. The robot is enabled, ramps home and walks. A bad load is refused at once.")
+        _heading("2. The duck is enabled, ramps home and walks.")
         client.enable()
-        _wait(lambda: _walks(client), "the robot to walk")
-        try:
-            client.load_policy("stand", old)
-        except Refused as refusal:
-            echo(refusal)
-            echo(f"  fix: {refusal.fix}")
-        else:
-            raise _surprise("a refusal")
+        _walk(client, 1.1)
 
-        _heading("3. A good LSTM policy is swapped in live: the robot ramps home, then walks on.")
-        intent = client.load_policy("walk", new)
-        echo_swap(await_swap(client, ["walk"], str(new), intent), as_json=False)
-        _wait(lambda: _walks(client), "the robot to walk again")
-        echo()
-        echo_status(client.snapshot())
-    echo()
-    echo("Next, try a policy of your own: duckboard check POLICY.onnx")
+        _heading("3. A wrong export has the right shapes. Its trial on the twin refuses it.")
+        _run(folder, "load", "walk", "wrong_walk.onnx", f"--socket={client.socket}", exits=1)
+
+        _heading("4. A good one passes its trial, and is swapped in live.")
+        _run(folder, "load", "walk", "new_walk.onnx", f"--socket={client.socket}")
+        _walk(client, 0.3)
+
+    _heading("5. Their author tries both on a laptop, and learns what is wrong.")
+    files = "new_walk.onnx", "wrong_walk.onnx"
+    _run(folder, "trial", *files, "--explain", "--html=trial.html", "--config=robotd.toml", exits=1)
+    page = page or Path(tempfile.mkdtemp(prefix="duckboard-demo-"), "trial.html")
+    shutil.copyfile(folder / "trial.html", page)
+    _heading(f"Open {page} to watch them. Next, try a policy of your own: duckboard trial POLICY")
+
+
+def _write_files(folder: Path) -> None:
+    in_degrees = np.ones(OBSERVATION_WIDTH)
+    in_degrees[OBSERVATION_BLOCKS["gyro"]] = math.degrees(1)
+    write_practice(folder / "set/velstand.onnx")
+    write_synthetic(folder / "old_walk.onnx", observation_width=51)
+    write_practice(folder / "wrong_walk.onnx", observation_factors=in_degrees)
+    write_practice(folder / "new_walk.onnx", action_factors=1.02)
+    others_off = "\n".join(f"{slot} = 'none'" for slot in SLOTS if slot != "walk")
+    config = _CONFIG.format(folder=folder, others_off=others_off)
+    (folder / "robotd.toml").write_text(config, encoding="utf-8")
 
 
 @contextlib.contextmanager
 def _agent(folder: Path) -> Iterator[Robot]:
     socket_path, log_path = folder / "robot.sock", folder / "agent.log"
-    command = [*python_command(), "-m", "duckboard", "agent", "--body=fake"]
+    command = [*python_command(), "-m", "duckboard", "agent", "--body=twin"]
     command += [f"--config={folder / 'robotd.toml'}", f"--policy-dir={folder / 'set'}"]
     command += [f"--socket={socket_path}", f"--state-dir={folder}"]
     clients: list[Robot] = []
@@ -92,9 +102,34 @@ def _agent(folder: Path) -> Iterator[Robot]:
             agent.terminate()
 
 
-def _walks(client: Robot) -> bool:
-    client.move(vx=0.2)
-    return client.snapshot().agent.policy == "walk"
+def _walk(client: Robot, metres: float) -> None:
+    """Ahead for that far, and then to a standstill."""
+    with client.another() as watcher:
+        states = watcher.states(hz=10)
+        start = _place(next(states))
+
+        def has_arrived() -> bool:
+            client.move(vx=_SPEED)
+            return math.dist(_place(next(states)), start) > metres
+
+        _wait(has_arrived, "the duck to walk", pause_s=0)
+        client.stop()
+        places = [_place(next(states)) for _ in range(15)]
+    echo(f"It walked {math.dist(places[-1], start):.2f} m by its odometry, and stayed up.")
+
+
+def _place(state: State) -> tuple[float, ...]:
+    if state.safety.fallen or not state.odom:
+        raise _surprise("the duck to stay up")
+    return tuple(state.odom.position[:2])
+
+
+def _run(folder: Path, *arguments: str, exits: int = 0) -> None:
+    shown = (each for each in arguments if not each.startswith(("--socket", "--config", "--html")))
+    echo(f"$ duckboard {' '.join(shown)}")
+    command = [*python_command(), "-m", "duckboard", *arguments]
+    if subprocess.run(command, cwd=folder, stderr=subprocess.STDOUT).returncode != exits:
+        raise _surprise(f"`{arguments[0]}` to exit with {exits}")
 
 
 def _heading(text: str) -> None:
@@ -102,12 +137,12 @@ def _heading(text: str) -> None:
     echo(text)
 
 
-def _wait(condition: Callable[[], bool], what: str) -> None:
+def _wait(condition: Callable[[], bool], what: str, pause_s: float = 0.05) -> None:
     deadline = time.monotonic() + _TIMEOUT_S
     while not condition():
         if time.monotonic() > deadline:
             raise _surprise(what)
-        time.sleep(0.05)
+        time.sleep(pause_s)
 
 
 def _surprise(expected: str) -> InstallationFault:

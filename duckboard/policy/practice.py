@@ -29,7 +29,6 @@ _SIGNALS = {
     "one": (None, 1, 1.0),
     "stepping": (None, 1, 1.0),
     "vx": (_TWIST, 1, 0.3),
-    "vy": (_TWIST + 1, -1, 0.2),
     "vyaw": (_TWIST + 2, -1, 1.0),
     "gravity_x": (_GRAVITY, 1, _UNLIMITED),
     "gravity_y": (_GRAVITY + 1, -1, _UNLIMITED),

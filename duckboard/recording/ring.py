@@ -80,9 +80,6 @@ class Ring:
         rows = self._rows[np.arange(first, end) % self._capacity]
         return {name: rows[:, column] for name, column in self.columns.items()}
 
-    def column(self, name: str, ticks: NDArray[np.int_]) -> NDArray[np.float64]:
-        return self._rows[ticks % self._capacity, self.columns[name]]
-
     def snapshot(self, header: Mapping[str, Any]) -> Recording:
         end = self.count
         rows, stored, checkpoints = self._rows.copy(), self._marks[:], self._checkpoints.copy()

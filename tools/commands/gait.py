@@ -8,13 +8,13 @@ import click
 from duckboard.bodies.twin.physics import Twin
 from duckboard.cli.output import echo
 from duckboard.policy import practice
-from tools.gait.course import Course, cost
-from tools.gait.knobs import first_guess, gait_of
+from tools.gait.course import cost, draw_course
+from tools.gait.knobs import gait_of, knobs_of
 from tools.gait.search import Search
 
 
 @click.command()
-@click.option("--generations", type=click.IntRange(1), default=200, show_default=True)
+@click.option("--generations", type=click.IntRange(1), default=120, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option(
     "--output",
@@ -23,14 +23,14 @@ from tools.gait.search import Search
     help="By default, the numbers that the project ships.",
 )
 def command(generations: int, seed: int, output: Path) -> None:
-    """Tune the practice gait on the twin. It takes some minutes, on one core."""
+    """Tune the practice gait further on the twin. It takes some minutes, on one core."""
     twin, random = Twin(), Random(seed)
-    search = Search(first_guess(), spread=0.4, population=24, seed=seed)
+    search = Search(knobs_of(practice.Gait.stored()), spread=0.2, population=20, seed=seed)
     for generation in range(1, generations + 1):
-        course = Course.draw(random)
+        course = draw_course(random)
         costs = [cost(gait_of(knobs), course, twin) for knobs in search.ask()]
         search.tell(costs)
-        if generation % 10 == 0 or generation == generations:
+        if generation % 5 == 0 or generation == generations:
             gait = gait_of(search.mean)
             rows = ",\n".join(
                 f'    "{term}": {json.dumps(row)}' for term, row in gait.terms.items()

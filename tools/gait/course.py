@@ -1,12 +1,11 @@
 """How badly a gait does, driven by the agent's own controller with the default config."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
 from duckboard.bodies.twin.physics import Twin
-from duckboard.bodies.twin.variation import NOMINAL, Variation
 from duckboard.config.settings import Settings, Twist
 from duckboard.config.slots import plan_slots
 from duckboard.config.validation import Outcome, Validation
@@ -17,71 +16,84 @@ from duckboard.policy.network import Network
 from duckboard.policy.practice import Gait, practice_model
 from duckboard.policy.runtime import PRODUCTION, open_session
 from duckboard.robot import CONTROL_HZ
-from duckboard.robot.kinematics import yaw_of
+from duckboard.robot.kinematics import Pose, yaw_of
+from duckboard.trial.animation import Still
 
 _STILL = (0.0, 0.0, 0.0)
-_AIMED_SHARE = 0.65  # of the twist asked for; trained gaits reach about as much
-_ERROR_UNITS = (0.06, 0.25, 0.6)
-_FALL_COST = 4.0  # for each second of the course that is left
+_AIMED_SHARE = 0.6  # of the twist asked for; trained gaits reach about as much
+_ERROR_UNITS = (0.08, 0.25, 0.3)
+_FALL_COST = 2.5
+_FALLEN_TILT = 0.12  # 1 - cos, so 28 degrees
+_CROUCH_M = 0.1
+
+Leg = tuple[Twist, int]
 
 
-@dataclass(frozen=True)
-class Course:
-    """Drawn afresh for each generation, so that a gait cannot learn one by heart."""
+def draw_course(random: Random) -> list[tuple[Leg, ...]]:
+    """Short walks, each from standing to standing, so that one fall hides nothing of the others.
 
-    body: Variation
-    legs: tuple[tuple[Twist, int], ...]
-    nudge: tuple[float, float]
-
-    @classmethod
-    def draw(cls, random: Random) -> "Course":
-        side = random.choice((-1, 1))
-        moves: list[tuple[Twist, float]] = [
-            ((0.3, 0.0, 0.0), 2.2),
-            ((-0.3, 0.0, 0.0), 1.6),
-            ((0.0, 0.0, side), 1.3),
-            random.choice((((0.0, 0.2 * side, 0.0), 1.0), ((0.2, 0.0, -0.6 * side), 1.0))),
-        ]
-        random.shuffle(moves)
-        moves.insert(random.randint(1, 3), (_STILL, 1.5))
-        moves = [(_STILL, 0.6), *moves, (_STILL, 1.2)]
-        legs = tuple((t, round((s + random.uniform(0, 0.3)) * CONTROL_HZ)) for t, s in moves)
-        body = Variation.draw(random) if random.random() < 0.5 else NOMINAL
-        return cls(body, legs, (random.gauss(0, 0.06), random.gauss(0, 0.06)))
+    They are drawn afresh for each generation, so that a gait cannot learn them by heart.
+    """
+    moves: tuple[Leg, ...] = (((0.3, 0, 0), 110), ((-0.3, 0, 0), 90), ((0, 0, 1), 60))
+    return [
+        ((_STILL, random.randint(5, 25)), (twist, ticks + random.randint(0, 20)), (_STILL, 40))
+        for twist, ticks in moves
+    ]
 
 
-def cost(gait: Gait, course: Course, twin: Twin) -> float:
-    controller, now = _driving(gait, course.body, twin), 0.0
-    sample, left = controller.frame.sample, sum(ticks for _, ticks in course.legs)
-    total = 0.0
-    for twist, ticks in course.legs:
-        twin.push(*course.nudge)
+def cost(gait: Gait, course: Sequence[Sequence[Leg]], twin: Twin) -> float:
+    motions = _motions(gait)
+    return sum(_walk_cost(_driving(motions, twin), legs, twin) for legs in course)
+
+
+def _walk_cost(controller: Controller, legs: Sequence[Leg], twin: Twin) -> float:
+    """After a fall it counts as standing still, or the search would settle for never moving."""
+    gravity, total, fell = controller.frame.sample.gravity, 0.0, False
+    for twist, ticks in legs:
         ahead = aside = turned = wobble = 0.0
         for _ in range(ticks):
-            now, left = now + 1 / CONTROL_HZ, left - 1
-            controller.commands.set_twist(twist, now)
-            twin.read(sample)
-            controller.step(now, True)
-            tilt = 1 + sample.gravity[2]
-            if tilt > 0.12 or not controller.stepped:
-                return total + _FALL_COST * (ticks + left) / CONTROL_HZ
-            twin.set_targets(controller.targets.values)
-            twin.tick()
+            if fell := fell or 1 + gravity[2] > _FALLEN_TILT:
+                break
+            _tick(controller, twin, twist)
             x, y, _, roll_rate, pitch_rate, yaw_rate = twin.trunk_velocity.tolist()
-            yaw = yaw_of(twin.trunk[3:].tolist())
+            _, _, height, *quat = twin.trunk.tolist()
+            yaw = yaw_of(quat)
             ahead += x * math.cos(yaw) + y * math.sin(yaw)
             aside += y * math.cos(yaw) - x * math.sin(yaw)
             turned += yaw_rate
-            wobble += 8 * tilt + (roll_rate**2 + pitch_rate**2) * (
-                0.15 if twist == _STILL else 0.005
+            wobble += 12 * (1 + gravity[2]) + 20 * max(_CROUCH_M - height, 0)
+            wobble += (roll_rate**2 + pitch_rate**2) * (0.05 if twist == _STILL else 0.005)
+        total += wobble / CONTROL_HZ
+        if twist != _STILL:
+            errors = zip((ahead, aside, turned), twist, _ERROR_UNITS, strict=True)
+            astray = sum(abs(got - _AIMED_SHARE * ask * ticks) / unit for got, ask, unit in errors)
+            total += astray / CONTROL_HZ
+    return total + _FALL_COST * fell
+
+
+def film(gait: Gait, legs: Sequence[Leg]) -> list[Still]:
+    twin, stills = Twin(), []
+    controller = _driving(_motions(gait), twin)
+    sample = controller.frame.sample
+    for twist, ticks in legs:
+        for _ in range(ticks):
+            _tick(controller, twin, twist)
+            x, y, z, w, i, j, k = twin.trunk.tolist()
+            stills.append(
+                Still(twin.time, Pose((x, y, z), (w, i, j, k)), sample.positions.tolist())
             )
-        errors = zip((ahead, aside, turned), twist, _ERROR_UNITS, strict=True)
-        astray = sum(abs(got / ticks - _AIMED_SHARE * asked) / unit for got, asked, unit in errors)
-        total += (astray * ticks + wobble) / CONTROL_HZ
-    return total
+    return stills
 
 
-def _driving(gait: Gait, body: Variation, twin: Twin) -> Controller:
+def _tick(controller: Controller, twin: Twin, twist: Twist) -> None:
+    controller.commands.set_twist(twist, twin.time)
+    controller.step(twin.time, True)
+    twin.set_targets(controller.targets.values)
+    twin.tick()
+    twin.read(controller.frame.sample)
+
+
+def _motions(gait: Gait) -> MotionTable:
     model = parse_model(practice_model(gait), Path("practice.onnx"))
     network, settings = Network(model, open_session(model, PRODUCTION)), Settings()
     plan = plan_slots(settings.policy)
@@ -89,10 +101,15 @@ def _driving(gait: Gait, body: Variation, twin: Twin) -> Controller:
         role: Outcome(choices[0], network if role == "walk" else None)
         for role, choices in plan.choices.items()
     }
-    controller = Controller(settings)
-    controller.offered = MotionTable(Validation(plan, outcomes), CONTROL_HZ)
+    return MotionTable(Validation(plan, outcomes), CONTROL_HZ)
+
+
+def _driving(motions: MotionTable, twin: Twin) -> Controller:
+    controller = Controller(Settings())
+    controller.offered = motions
     controller.start_driving()
-    twin.reset(body)
+    twin.reset()
+    twin.read(controller.frame.sample)
     twin.set_torque(True)
     twin.let_go()
     return controller

@@ -1,10 +1,13 @@
-"""An evolution strategy that adapts its covariance (CMA-ES, with the rank-μ update alone)."""
+"""An evolution strategy that adapts its covariance (the rank-μ update of CMA-ES)."""
 
 import math
 
 import numpy as np
 
 from duckboard.bodies.body import Floats
+
+# A spread that adapts grows under noisy costs, until only standing still is safe.
+_COOLING = 0.995
 
 
 class Search:
@@ -15,13 +18,13 @@ class Search:
         ranks = math.log((population + 1) / 2) - np.log(np.arange(1, population // 2 + 1))
         self._weights = ranks / ranks.sum()
         self._parents = 1 / float(self._weights @ self._weights)
-        self._shape, self._path = np.eye(start.size), np.zeros(start.size)
-        self._noise = self._steps = np.zeros((population, start.size))
+        self._shape = np.eye(start.size)
+        self._steps = np.zeros((population, start.size))
 
     def ask(self) -> Floats:
         values, vectors = np.linalg.eigh(self._shape)
-        self._noise = self._random.standard_normal((self._population, self.mean.size))
-        self._steps = self._noise @ (vectors * np.sqrt(values)) @ vectors.T
+        noise = self._random.standard_normal((self._population, self.mean.size))
+        self._steps = noise @ (vectors * np.sqrt(values)) @ vectors.T
         candidates: Floats = self.mean + self.spread * self._steps
         return candidates
 
@@ -32,8 +35,4 @@ class Search:
         self.mean = self.mean + self.spread * (weights @ steps)
         rate = 4 * parents / size**2
         self._shape = (1 - rate) * self._shape + rate * (steps.T * weights) @ steps
-        memory = (parents + 2) / (size + parents + 5)
-        push = math.sqrt(memory * (2 - memory) * parents) * (weights @ self._noise[best])
-        self._path = (1 - memory) * self._path + push
-        length = float(np.linalg.norm(self._path)) / math.sqrt(size)
-        self.spread *= math.exp(memory / (1 + memory) * (length - 1))
+        self.spread *= _COOLING

@@ -5,9 +5,17 @@ import click
 
 
 @click.command()
-def command() -> None:
-    """Take a short tour on synthetic policies and a fake body. Needs no file, robot or root."""
+@click.option(
+    "--html",
+    "page",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Where the trial's page goes.  [default: a new temporary file]",
+)
+def command(page: Path | None) -> None:
+    """Take a short tour on the twin, with the practice gait. Needs no file, robot or root."""
     from duckboard.cli.demo import tour
 
+    if page and not page.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {page.parent}", param_hint="--html")
     with tempfile.TemporaryDirectory(prefix="duckboard-") as folder:
-        tour(Path(folder))
+        tour(Path(folder), page)
