@@ -91,7 +91,7 @@ def test_large_files_are_refused_before_the_agent_outgrows_its_unit(tmp_path):
             done = agent.cli("load", slot, file, "--in-place", "--json")
             if done.returncode:
                 break
-        assert number >= 2
+        assert number >= 2, done.stdout
         assert "over the memory budget" in json.loads(done.stdout)["error"]["message"]
 
 
