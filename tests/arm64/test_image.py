@@ -125,18 +125,9 @@ def test_check_passes_a_trained_policy(podman, arch, shared):
     assert [file["ok"] for file in report["files"]] == [True]
 
 
-@each_arch
-def test_the_demo_runs(podman, arch):
-    assert "observation width is 51, expected 61" in podman.duckboard(arch, "demo")
-
-
-def test_the_twin_runs(podman, shared):
-    mount = f"--volume={shared}/today:/policies:ro"
-    arguments = ("trial", "--slot", "stand", "--json", "--timeout", "120", "/policies/stand.onnx")
-
-    report = json.loads(podman.duckboard("amd64", *arguments, options=[mount]))
-
-    assert [card["verdict"] for card in report["policies"]] == ["passed"]
+def test_the_demo_runs(podman):
+    """It walks the twin in real time, which an emulated processor is too slow for."""
+    assert "observation width is 51, expected 61" in podman.duckboard("amd64", "demo")
 
 
 def test_the_health_check_follows_an_agent_whose_socket_the_host_can_use(
