@@ -90,6 +90,13 @@ def test_lifted_only_the_powered_joints_follow_and_draw_current(twin):
     assert twin.trunk[2] == pytest.approx(height, abs=1e-4)
 
 
+def test_lifted_the_limp_joints_come_to_rest(twin):
+    twin.lift()
+    drive(twin, HOME, 750)
+    speeds = [drive(twin, HOME, 1).velocities.copy() for _ in range(25)]
+    assert np.abs(speeds).max() < 0.03
+
+
 def test_a_reset_repeats_a_run_exactly_whatever_came_between(twin):
     first = crouch(twin)
     crouch(twin, Variation.draw(Random(1)))

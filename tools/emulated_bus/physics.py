@@ -20,8 +20,6 @@ _HOME = np.array(robot.HOME_POSE)
 # The factory's current limit then matches the twin's torque limit.
 _MA_PER_NM = 1750 / links.TORQUE_LIMIT
 _RIGID = 1e4  # N m s/rad
-# Far more inertia than this costs the solver its precision, and joints chatter on their stops.
-_HELD_TRUNK = 1e4
 _HAND_RAD_S = 2.0
 _WIGGLE_RAD = 0.4
 # Wider than the twin's own, since a calibration leaves the goals a little off.
@@ -63,7 +61,6 @@ class TwinMechanics:
     def lift(self) -> None:
         self._tip[:] = self._tip_wanted[:] = 0
         self.twin.lift()
-        self.twin.model.dof_armature[:6] = _HELD_TRUNK
 
     def put_down(self) -> None:
         """Upright on the floor, and steadied until a policy drives."""
@@ -148,7 +145,6 @@ class TwinMechanics:
             self._move_by_hand(joint, reach)
         if twin.lifted:
             self._tip += np.clip(self._tip_wanted - self._tip, -reach, reach)
-            twin.trunk_velocity[:] = 0
             twin.trunk[3:] = from_angles(*self._tip)
         for joint, shaft in self._shafts.items():
             for _ in range(steps if self._drives[joint] or shaft.velocity or shaft.torque else 0):

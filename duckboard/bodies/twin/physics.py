@@ -36,7 +36,8 @@ _AT_HOME_RAD = 2.6 * math.tau / 4096
 _DOWN_COSINE, _UP_COSINE = 0.5, 0.9  # tipped past 60 degrees; back within 26
 _LONGEST_CATCH_UP_S = 2.0
 _MA_PER_NM = 1500 / 0.52  # the XL330-M288's stall current over its stall torque
-_IMMOVABLE = 1e9
+# Far more inertia than this costs the solver its precision, and limp joints chatter.
+_IMMOVABLE = 1e4
 
 
 class Twin:
@@ -202,11 +203,13 @@ class Twin:
         count, self.steps = step - self.steps, step
         if count and not self.held:
             data = self.data
-            before = data.time
+            before, lifted_to = data.time, self.trunk.copy() if self.lifted else None
             self._mujoco.mj_step(self.model, data, count)
             if data.time < before + (count - 0.5) * self.step_s:
                 self.reset()
                 raise self._fault("blew up", "accelerations that are huge or not finite")
+            if lifted_to is not None:  # inertia alone would let the trunk sink
+                self.trunk[:], self.trunk_velocity[:] = lifted_to, 0
 
     def _mind_hand(self, driven: Floats) -> None:
         powered = self.powered[_DRIVEN]
