@@ -1,23 +1,16 @@
-"""From the text of `--body` to a body."""
+"""From the text of `--body` to a body that is no robot."""
 
 from duckboard.bodies.body import Body
-from duckboard.bodies.bus.body import BusBody
 from duckboard.bodies.fake import FakeBody
 from duckboard.bodies.sim import SimBody
 from duckboard.robot import CONTROL_HZ
 
 
-def make_body(
-    spec: str,
-    *,
-    port: str = "",
-    fast_sync_read: bool = True,
-    board: str = "zero3",
-    hz: int = CONTROL_HZ,
-) -> Body:
-    """Opens nothing. Raises ValueError for a spec that names no body."""
-    if spec == "bus":
-        return BusBody(port, fast_sync_read=fast_sync_read, board=board)
+def make_body(spec: str, *, hz: int = CONTROL_HZ) -> Body:
+    """Opens nothing. Raises ValueError for a spec that names no such body.
+
+    `bus` needs the config and the calibration, so only `agent.servo_bus.bus_body` builds it.
+    """
     if spec == "fake":
         return FakeBody()
     if spec == "twin":

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 from duckboard import robot
+from duckboard.agent.servo_bus import bus_body
 from duckboard.bodies.body import BodyFault, Sample
 from duckboard.bodies.bus.body import BusBody
 from duckboard.bodies.bus.port import PortBusy, PortFault
 from duckboard.bodies.choose import make_body
+from duckboard.config.settings import BusSettings, Settings
 from duckboard.errors import InstallationFault
 from tests.support.bus import body_on, held_open, registers, written
 from tools.emulated_bus.bus import EmulatedBus
@@ -216,7 +218,7 @@ def test_a_panic_in_rustypot_is_a_fault_and_frees_the_port(body):
 @pytest.mark.parametrize("name", ["absent", "file", ".", "nul\0"])
 def test_what_is_no_serial_port_is_a_fault(tmp_path, name):
     (tmp_path / "file").write_text("kept")
-    body = make_body("bus", port=f"{tmp_path}/{name}", fast_sync_read=True, board="zero3")
+    body = bus_body(Settings(bus=BusSettings(port=f"{tmp_path}/{name}")), tmp_path)
     with pytest.raises(PortFault, match="cannot open the servo port"):
         body.connect()
     assert (tmp_path / "file").read_text() == "kept"
@@ -224,10 +226,9 @@ def test_what_is_no_serial_port_is_a_fault(tmp_path, name):
 
 def test_only_the_bus_needs_rustypot(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "rustypot", None)
-    options = {"port": str(tmp_path / "bus"), "fast_sync_read": True, "board": "zero3"}
-    assert make_body("fake", **options).kind == "fake"
+    assert make_body("fake").kind == "fake"
     with pytest.raises(InstallationFault, match="extra `bus`"):
-        make_body("bus", **options)
+        bus_body(Settings(bus=BusSettings(port=str(tmp_path / "bus"))), tmp_path)
 
 
 def test_a_reboot_clears_the_errors_of_those_servos_and_restores_their_gain(bus):

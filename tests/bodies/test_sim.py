@@ -122,4 +122,4 @@ def test_the_fake_body_follows_its_targets_only_under_torque():
 )
 def test_a_spec_that_names_no_body_is_refused(spec):
     with pytest.raises(ValueError, match="bus, fake or sim:HOST:PORT"):
-        make_body(spec, port="", fast_sync_read=True, board="zero3")
+        make_body(spec)

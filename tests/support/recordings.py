@@ -59,7 +59,7 @@ def watch(rig, ticks, **twist):
 def simulated_fall(shared, folder, policy, walk_ticks=0):
     """The MuJoCo duck walks, then is told to run far faster than it can. Returns the recording."""
     with simulator(shared) as duck:
-        body = make_body(duck.body, port="", fast_sync_read=True, board="zero3")
+        body = make_body(duck.body)
         with contextlib.closing(body):
             unlimited = "[duckboard.guards]\nmax_vx = 5\nmax_vy = 5\nrunaway_ms = 60000"
             rig = Rig(folder, only_walk(policy) + unlimited, body=body)

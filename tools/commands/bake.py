@@ -16,10 +16,10 @@ from tools.bake.termination import exit_on_termination
 def _body(_ctx: click.Context, _parameter: click.Parameter, body: str | None) -> str | None:
     from duckboard.bodies.choose import make_body
 
-    if body is None:
-        return None
+    if body is None or body == "bus":
+        return body
     try:
-        make_body(body, port="", fast_sync_read=True, board="beta")
+        make_body(body)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
     return printable(body)

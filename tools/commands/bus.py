@@ -49,8 +49,6 @@ def command(
 
     link = folder / "bus"
     try:
-        if spec == "bus":
-            raise ValueError(spec)
         body = None if spec == "twin" else make_body(spec)
     except ValueError:
         raise click.BadParameter(
