@@ -23,7 +23,12 @@ class Keyboard:
     def __init__(self, on_stderr: bool) -> None:
         self._on_stderr = on_stderr
         self._typed = b""
-        self.signalled: set[int] = set()
+        self._signalled: set[int] = set()
+
+    def note_signal(self, number: int, _frame: object) -> None:
+        self._signalled.add(number)
+        # Each signal restarts the wait for a reply, so a held Ctrl-C would stall the clean-up.
+        signal.signal(number, signal.SIG_IGN)
 
     def tell(self, text: str) -> None:
         with contextlib.suppress(OSError):  # a terminal that has gone also sends a signal
@@ -44,16 +49,14 @@ class Keyboard:
         return line.decode("utf-8-sig", "replace")
 
     def stop_reason(self) -> str | None:
-        received = self.signalled | (signal.sigpending() & _CRASHES)
+        received = self._signalled | (signal.sigpending() & _CRASHES)
         return f"signal {min(received)} ({signal.strsignal(min(received))})" if received else None
 
 
 @contextlib.contextmanager
 def keyboard(on_stderr: bool) -> Iterator[Keyboard]:
     person = Keyboard(on_stderr)
-    handlers = {
-        n: signal.signal(n, lambda number, _: person.signalled.add(number)) for n in _ENDING
-    }
+    handlers = {number: signal.signal(number, person.note_signal) for number in _ENDING}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _CRASHES)
     try:
         yield person

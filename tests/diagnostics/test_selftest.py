@@ -37,9 +37,10 @@ def named(result):
     return {(each.id, each.joint) for each in result.findings}
 
 
-def test_a_sound_twin_passes_and_no_joint_is_driven_to_a_stop(tmp_path):
+def test_a_sound_twin_passes_and_no_joint_meets_a_stop_even_under_another_id(tmp_path):
     variation = Variation.draw(random.Random(1))
-    with twin_on_bench(tmp_path, variation=variation, noise_rad=0.0005) as (bench, bus):
+    swap = "swap mouth right_hip_yaw"  # only a hand can show this one
+    with twin_on_bench(tmp_path, swap, variation=variation, noise_rad=0.0005) as (bench, bus):
         spans = {servo_id: [] for servo_id in robot.SERVO_IDS}
 
         def note_angles():
@@ -54,8 +55,9 @@ def test_a_sound_twin_passes_and_no_joint_is_driven_to_a_stop(tmp_path):
         assert all(write.address >= RAM_START for write in written(bus))
         assert (registers(bus, "torque"), registers(bus, "p_gain")) == ([0] * 15, [400] * 15)
     for (low, high), angles in zip(JOINT_RANGES, spans.values(), strict=True):
-        assert min(angles[0], low) - 0.005 <= min(angles) < max(angles)
-        assert max(angles) <= max(angles[0], high) + 0.005
+        # A limp joint may begin on its stop.
+        assert min(angles[0] - 0.005, low + 0.02) <= min(angles) < max(angles)
+        assert max(angles) <= max(angles[0] + 0.005, high - 0.02)
     assert last_selftest(tmp_path).joints == result.joints
 
 
@@ -102,6 +104,20 @@ def test_a_servo_that_falls_silent_under_torque_is_named_and_the_test_ends(tmp_p
         "cut the power now",
     )
     assert (result.ok, last_selftest(tmp_path)) == (False, None)
+
+
+def test_torque_is_cut_through_a_port_that_failed_and_came_back(tmp_path):
+    with twin_on_bench(tmp_path) as (bench, bus):
+
+        def replug_under_torque():
+            if bus.duck.servos[20]["torque"]:
+                bus.remove_port()
+                bus.restore_port()
+
+        bench.technician.stop_when = replug_under_torque
+        result = run_selftest(bench, tmp_path, guided=False)
+        assert not any(registers(bus, "torque"))
+    assert named(result) == {("unfinished", None)}
 
 
 def test_without_a_yes_a_standing_robot_is_left_standing(tmp_path):

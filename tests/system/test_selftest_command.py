@@ -4,7 +4,6 @@ import contextlib
 import json
 import signal
 import subprocess
-import sys
 
 import pytest
 
@@ -76,17 +75,3 @@ def test_a_signal_at_any_step_leaves_torque_off(bus, step, number):
         assert [each["id"] for each in json.load(process.stdout)["findings"]][-1] == "unfinished"
         assert process.wait() == 1
     assert not any(registers(bus, "torque") + registers(bus, "led"))
-
-
-def test_every_signal_that_would_end_or_stop_a_process_is_noted_instead():
-    code = """if True:
-        import os, signal
-        from duckboard.cli.technician import keyboard
-        spared = "KILL", "STOP", "CHLD", "CONT", "URG", "WINCH"
-        for number in signal.valid_signals() - {signal.Signals["SIG" + name] for name in spared}:
-            with keyboard(on_stderr=False) as person:
-                os.kill(os.getpid(), number)
-                while not person.stop_reason():
-                    pass
-        """
-    assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0

@@ -164,18 +164,26 @@ class Bench:
         """Returns the servos that did not confirm it. No signal and no silent servo stops this."""
         unsure = list(robot.SERVO_IDS)
         with contextlib.suppress(PortFault):
-            for _ in range(_TRIES):
-                self.wire.write_all(xl330.TORQUE_ENABLE, b"\0\0")  # the LED is the next register
-            for attempt in range(_TRIES):
-                # Asking a dead bus again would only keep the person from the power switch.
-                if attempt == 2 and len(unsure) == robot.JOINT_COUNT:
-                    break
-                for servo_id in list(unsure):
-                    self.wire.write_each([servo_id], xl330.TORQUE_ENABLE, b"\0\0")
-                    with contextlib.suppress(ReplyFault):
-                        if self.wire.read(servo_id, xl330.TORQUE_ENABLE, 1) == b"\0":
-                            unsure.remove(servo_id)
+            try:
+                self._cut_torque(unsure)
+            except PortFault:  # a port that failed is closed, but it may be back already
+                self.wire.open()
+                self._cut_torque(unsure)
         return unsure
+
+    def _cut_torque(self, unsure: list[int]) -> None:
+        """Takes each servo that confirms it off the list."""
+        for _ in range(_TRIES):
+            self.wire.write_all(xl330.TORQUE_ENABLE, b"\0\0")  # the LED is the next register
+        for attempt in range(_TRIES):
+            # Asking a dead bus again would only keep the person from the power switch.
+            if attempt == 2 and len(unsure) == robot.JOINT_COUNT:
+                break
+            for servo_id in list(unsure):
+                self.wire.write_each([servo_id], xl330.TORQUE_ENABLE, b"\0\0")
+                with contextlib.suppress(ReplyFault):
+                    if self.wire.read(servo_id, xl330.TORQUE_ENABLE, 1) == b"\0":
+                        unsure.remove(servo_id)
 
     def _zero(self, servo_id: int) -> float:
         joint = robot.JOINT_NAMES[robot.SERVO_IDS.index(servo_id)]

@@ -28,7 +28,7 @@ from duckboard.errors import Fault
 
 PLAN = (
     "Hang the robot by its trunk, with its feet off the ground, and lower its head by hand.",
-    "Every joint will go limp at once. Later each will move alone, by about 20 degrees, at a low",
+    "Every joint will go limp at once. Later each will move alone, by 15 to 30 degrees, at a low",
     "gain and with its light on. Ctrl-C ends the test, and torque is off afterwards.",
 )
 

@@ -30,6 +30,7 @@ _RUNAWAY_RAD = 0.2
 _STALL_S = 0.5
 _STALL_RAD = 0.01
 _MOST_S = 15.0
+_SHARED_RANGE = max(low for low, _ in JOINT_RANGES), min(high for _, high in JOINT_RANGES)
 _CARRY_THE_HEAD = ("neck_pitch", "head_pitch")
 _REFERENCE_GAIN, _REFERENCE_VOLTS = 100, 7.4
 _SMOOTHED_OVER = 4
@@ -57,6 +58,12 @@ class Sweep:
     @property
     def travel(self) -> float:
         return float(np.ptp([reading.angle for reading in self.readings]))
+
+    @property
+    def room(self) -> tuple[float, float]:
+        """Free of stops in any joint that can be where this one began, since ids get swapped."""
+        start, (low, high) = self.readings[0].angle, _SHARED_RANGE
+        return min(start, low), max(start, high)
 
 
 def sweep_joint(bench: Bench, servo_id: int) -> Sweep:
@@ -88,8 +95,7 @@ def _let_go(bench: Bench, servo_id: int, gains: bytes) -> None:
 
 
 def _strokes(bench: Bench, joint: int, sweep: Sweep) -> End:
-    low, high = JOINT_RANGES[joint]
-    start = sweep.readings[0].angle
+    start, (low, high) = sweep.readings[0].angle, sweep.room
     direction = math.copysign(1, (low + high) / 2 - start)
     clearance = min(_CLEARANCE_RAD, (high - low) / 2)
     centre = min(max(start + direction * _AWAY_RAD, low + clearance), high - clearance)
@@ -103,8 +109,8 @@ def _strokes(bench: Bench, joint: int, sweep: Sweep) -> End:
 
 
 def _stroke(bench: Bench, joint: int, sweep: Sweep, edge: float, rate: float) -> End:
-    """The goal runs ahead until the joint passes `edge`, and never leaves the joint's range."""
-    servo_id, (low, high) = robot.SERVO_IDS[joint], JOINT_RANGES[joint]
+    """The goal runs ahead until the joint passes `edge`, and never leaves the sweep's room."""
+    servo_id, (low, high) = robot.SERVO_IDS[joint], sweep.room
     most_ma = bench.limits.max_current_ma
     most_ma *= 2 if robot.JOINT_NAMES[joint] in _CARRY_THE_HEAD else 1
     direction = math.copysign(1, rate)
