@@ -1,4 +1,5 @@
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -34,20 +35,21 @@ def command(slot: str | None, connect: Connect, as_json: bool) -> None:
         echo(name)
         for entry in entries:
             if entry.slot == name:
-                _echo_entry(entry)
+                for line in entry_lines(entry):
+                    echo(line)
     for warning in answer.warnings:
         echo(f"warning: {warning}")
 
 
-def _echo_entry(entry: "HistoryEntry") -> None:
+def entry_lines(entry: "HistoryEntry") -> Iterator[str]:
     from duckboard.cli.slots import spell_tuning
 
     minutes, seconds = divmod(round(entry.driven_s), 60)
     loaded = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.loaded_at))
     source = f"{entry.source or 'off'}{' (default)' * entry.default}"
     digest, driven = (entry.digest or "-")[:12], f"{minutes}:{seconds:02}"
-    echo(_ROW.format(entry.state, loaded, digest, entry.trial or "-", driven, entry.falls, source))
+    yield _ROW.format(entry.state, loaded, digest, entry.trial or "-", driven, entry.falls, source)
     probation = "on probation" if entry.probation else None
     for detail in spell_tuning(entry.tuning), probation, entry.trial_reason, entry.note:
         if detail:
-            echo(f"  {'':<10} {detail}")
+            yield f"  {'':<10} {detail}"
