@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 
 class Blame(StrEnum):
@@ -29,6 +29,8 @@ class Fault(Exception):
 
     code: ClassVar[str] = "fault"
     blame: ClassVar[Blame] = Blame.FILE
+    denied = False
+    """This user lacks a permission, so the fault says nothing of the file itself."""
 
     def __init__(
         self, message: str, *, expected: str, found: str, fix: str, path: Path | None = None
@@ -39,6 +41,13 @@ class Fault(Exception):
         self.found = found
         self.fix = fix
         self.path = path
+
+    @classmethod
+    def recast(cls, fault: "Fault", path: Path) -> Self:
+        """The same failure, with this class's code and blame."""
+        new = cls(fault.message, expected=fault.expected, found=fault.found, fix=fault.fix)
+        new.path, new.denied = path, fault.denied
+        return new
 
     def __str__(self) -> str:
         return f"{self.path}: {self.message}" if self.path else self.message

@@ -51,13 +51,15 @@ def read_regular(path: Path, limit: int) -> bytes:
         ) from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or str(error)
-        raise UnreadableFile(
+        fault = UnreadableFile(
             f"cannot be read: {reason}",
             expected="a readable file",
             found=reason,
             fix="check the path, and the permissions of the file and its folders",
             path=path,
-        ) from None
+        )
+        fault.denied = isinstance(error, PermissionError)
+        raise fault from None
     if size > limit:
         most = f"{limit / MIB:.3g} MiB" if limit >= MIB else f"{limit:,} bytes"
         raise OversizedFile(

@@ -120,9 +120,7 @@ def read_layer(path: Path, root: Root = LIVE) -> bytes | None:
     except MissingFile:
         return None
     except UnreadableFile as fault:
-        raise ConfigFault(
-            fault.message, expected=fault.expected, found=fault.found, fix=fault.fix, path=path
-        ) from None
+        raise ConfigFault.recast(fault, path) from None
 
 
 def parse_layer(

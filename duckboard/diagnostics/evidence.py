@@ -18,7 +18,6 @@ from duckboard.config.slots import plan_slots
 from duckboard.config.validation import Validation
 from duckboard.config.verdict import ConfigVerdict, examine_header, judge_config
 from duckboard.diagnostics.answers import Answers, ask_daemon
-from duckboard.diagnostics.findings import is_denial
 from duckboard.errors import ConfigFault
 from duckboard.interpreter import bundle_root
 from duckboard.paths import LIVE, Root
@@ -184,9 +183,7 @@ class Evidence:
 
     def _judge_config(self) -> ConfigVerdict | None:
         config = self.config.result()
-        if isinstance(config, ConfigFault) or (
-            config.upper_fault and is_denial(config.upper_fault)
-        ):
+        if isinstance(config, ConfigFault) or (config.upper_fault and config.upper_fault.denied):
             return None
         policy = config.settings.policy
         # The mode can be switched without a trace in the config.

@@ -52,10 +52,6 @@ def no_permission(what: object) -> Finding:
     )
 
 
-def is_denial(fault: Fault) -> bool:
-    return fault.found == "Permission denied"
-
-
 @dataclass(frozen=True)
 class Result:
     summary: str

@@ -40,7 +40,7 @@ def parse_trace(content: bytes, path: Path) -> list[Step]:
     try:
         entries = json.loads(content, parse_int=float)
     except (ValueError, RecursionError) as error:
-        if str(error).startswith("Extra data"):
+        if isinstance(error, json.JSONDecodeError) and _is_json(error.doc[: error.pos]):
             fix = "make one list of it; `jq -s . FILE` does that for JSON Lines"
             raise fault("holds several JSON values, expected one list", str(error), fix) from None
         raise fault(f"is not valid JSON: {error}", str(error)) from None
@@ -56,6 +56,14 @@ def parse_trace(content: bytes, path: Path) -> list[Step]:
             except ValueError as error:
                 raise fault(f"step {index}: {error}", _describe(entry)) from None
     return steps
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text, parse_int=float)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _step(entry: object) -> Step:

@@ -39,9 +39,7 @@ def read_model(path: Path, root: Root = LIVE) -> Model:
     try:
         data = read_regular(root.locate(path), MAX_MODEL_BYTES)
     except UnreadableFile as fault:
-        raise _READ_FAULTS.get(type(fault), UnreadablePolicy)(
-            fault.message, expected=fault.expected, found=fault.found, fix=fault.fix, path=path
-        ) from None
+        raise _READ_FAULTS.get(type(fault), UnreadablePolicy).recast(fault, path) from None
     return parse_model(data, path, root)
 
 

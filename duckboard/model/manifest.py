@@ -95,9 +95,7 @@ def read_manifest(folder: Path, root: Root = LIVE, only: str | None = None) -> M
     except UnreadableFile as fault:
         if not root.locate(folder).is_dir():
             return None
-        raise ManifestFault(
-            fault.message, expected=fault.expected, found=fault.found, fix=fault.fix, path=path
-        ) from None
+        raise ManifestFault.recast(fault, path) from None
 
 
 def parse_manifest(content: bytes, path: Path, only: str | None = None) -> Manifest:

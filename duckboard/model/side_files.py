@@ -77,14 +77,16 @@ class SideFiles:
             raise self._oversized(f"{name} alone is {fault.found}") from None
         except UnreadableFile as fault:
             missing = isinstance(fault, MissingFile)
-            raise SideFileFault(
+            unread = SideFileFault(
                 f"its weights are in the side file {name}, "
                 f"which {'is missing' if missing else fault.message}",
                 expected=f"{name} in the model's folder",
                 found=fault.found,
                 fix=f"copy it there under that name, or {_ONE_FILE}" if missing else fault.fix,
                 path=self._model,
-            ) from None
+            )
+            unread.denied = fault.denied
+            raise unread from None
         self._room_for_files -= len(content)
         return content
 

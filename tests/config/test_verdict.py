@@ -174,3 +174,19 @@ def test_check_and_the_bus_agent_reach_the_same_verdict(folder, table):
     failed = {role for role, outcome in verdict.slots.outcomes.items() if outcome.error}
     assert refused == failed | set(verdict.bus_refusals)
     assert rig.health()["healthy"] == (verdict.word == "healthy")
+
+
+@pytest.mark.parametrize("name", ["robotd.toml", "good.onnx"])
+def test_doctor_knows_a_denied_file_whatever_words_the_system_uses(
+    folder, tmp_path, monkeypatch, name
+):
+    def deny(path, mode="r", *others, real=paths.Path.open, **options):
+        if (path.name, mode) == (name, "rb"):
+            raise PermissionError(1, "Operation not permitted")
+        return real(path, mode, *others, **options)
+
+    monkeypatch.setattr(paths.Path, "open", deny)
+    options = ("--socket", tmp_path / "none.sock", "--state-dir", tmp_path, "--json")
+    report = json.loads(run("doctor", folder, '[policy]\nwalk = "../good.onnx"', *options).stdout)
+    denied = [each for each in report["findings"] if each["id"] == "check.no_permission"]
+    assert any(name in each["message"] for each in denied), report["findings"]

@@ -13,7 +13,6 @@ from duckboard.diagnostics.findings import (
     Result,
     finding,
     from_fault,
-    is_denial,
     no_permission,
 )
 from duckboard.errors import ConfigFault
@@ -84,7 +83,7 @@ def _findings(evidence: Evidence, config: Config) -> Iterator[Finding]:
 
 
 def _unread(id: str, fault: ConfigFault, message: str) -> Finding:
-    if is_denial(fault):
+    if fault.denied:
         return no_permission(fault.path)
     return from_fault(id, fault, message)
 

@@ -11,7 +11,6 @@ from duckboard.diagnostics.findings import (
     Result,
     finding,
     from_fault,
-    is_denial,
     no_permission,
 )
 from duckboard.errors import Fault
@@ -47,7 +46,7 @@ def check(evidence: Evidence) -> Result:
             parts.append(f"the {kind.noun} has no list of files")
             message = f"the {kind.noun} is damaged: {folder / kind.index_name}: {fault.message}"
             damaged = from_fault(_DAMAGED[kind], fault, message, **_remedy(evidence, store))
-            findings.append(no_permission(folder) if is_denial(fault) else damaged)
+            findings.append(no_permission(folder) if fault.denied else damaged)
             continue
         facts[key] = contents.version
         parts.append(f"{kind.noun} {contents.version} ({len(contents.files):,} files)")

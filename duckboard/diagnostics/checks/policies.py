@@ -15,7 +15,6 @@ from duckboard.diagnostics.findings import (
     Result,
     finding,
     from_fault,
-    is_denial,
     no_permission,
     skipped,
 )
@@ -104,12 +103,12 @@ def _override(evidence: Evidence, slots: Slots, role: str, fault: Fault) -> Find
         command=evidence.client_command("reset", role) if resettable else None,
         explains=tuple(explains),
     )
-    instead = slots.outcomes[role].opened and not is_denial(fault)
+    instead = slots.outcomes[role].opened and not fault.denied
     return replace(found, message=f"{found.message}, so the default is used") if instead else found
 
 
 def _from_gate(roles: str, fault: Fault, **fields: object) -> Finding:
-    if is_denial(fault):
+    if fault.denied:
         return no_permission(fault.path)
     id = "config.slot" if isinstance(fault, ConfigFault) else fault.code
     return from_fault(

@@ -4,7 +4,7 @@ import contextlib
 
 from duckboard.client.robot import Robot
 from duckboard.diagnostics.evidence import Evidence
-from duckboard.diagnostics.findings import Result, finding, from_fault, is_denial, no_permission
+from duckboard.diagnostics.findings import Result, finding, from_fault, no_permission
 from duckboard.errors import Fault
 from duckboard.protocol.vetbook import Vetbook
 from duckboard.recording.vetbook import book_file, book_path
@@ -19,7 +19,7 @@ def check(evidence: Evidence) -> Result:
         saved = file.read()
     except Fault as fault:
         unusable = from_fault("vetbook.damaged", fault)
-        findings.append(no_permission(file.path) if is_denial(fault) else unusable)
+        findings.append(no_permission(file.path) if fault.denied else unusable)
     if aside := file.kept_aside():
         findings.append(
             finding(
