@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 from duckboard.agent.changes import reloads
 from duckboard.agent.changes.loads import Terms
-from duckboard.agent.changes.queue import PATIENCE_S, Change
+from duckboard.agent.changes.queue import ANSWER_WITHIN_S, Change
 from duckboard.agent.changes.reports import slot_rows
 from duckboard.agent.changes.requests import Changes, skill_fields, skill_refusal, slots_wanted
 from duckboard.agent.motion_methods import is_home
@@ -70,7 +70,7 @@ class PolicyMethods:
         change, queue = Change(), self._changes.queue
         queue.submit(change, lambda _: reloads.reload(self._loader, self._changes.trials, change))
         _OWN_RELOAD.set(change)
-        await asyncio.wait([asyncio.wrap_future(change.ended)], timeout=PATIENCE_S)
+        await asyncio.wait([asyncio.wrap_future(change.ended)], timeout=ANSWER_WITHIN_S)
         error = self._loader.change_error if change.ended.done() else None
         return accepted(Notice("change.failed", error) if error else None)
 

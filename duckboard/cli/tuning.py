@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from duckboard.config.settings import MAX_GAIN
 from duckboard.config.tuning import SlotTuning
+from duckboard.quantities import MAX_GAIN
 
 
 class FiniteRange(click.FloatRange):

@@ -17,6 +17,7 @@ from duckboard.protocol.health import Health
 from duckboard.protocol.message import Message
 from duckboard.protocol.policies import Policies, Skills
 from duckboard.protocol.state import State
+from duckboard.quantities import MAX_COMMAND
 
 if TYPE_CHECKING:
     from duckboard.client.ssh import Tunnel
@@ -213,6 +214,6 @@ class Robot:
 def _numbers(**given: float) -> dict[str, float]:
     """Plain floats, also of numpy's. A daemon would drop a bad `move` without a word."""
     for name, value in given.items():
-        if not abs(value) <= jsonrpc.MAX_COMMAND:
-            raise ValueError(f"{name} is {value}, expected a number within ±{jsonrpc.MAX_COMMAND}")
+        if not abs(value) <= MAX_COMMAND:
+            raise ValueError(f"{name} is {value}, expected a number within ±{MAX_COMMAND}")
     return {name: float(value) for name, value in given.items()}

@@ -5,20 +5,13 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from duckboard.config.selftest import SelftestSettings
+from duckboard.quantities import Factor, Fraction, Gain, Seconds, Twist
 from duckboard.robot import CONTROL_HZ
 from duckboard.schema import Between
 
-Fraction = Annotated[float, Between(0, 1)]
-Factor = Annotated[float, Between(0, 10)]
-Seconds = Annotated[float, Between(0, 3600)]
 Milliseconds = Annotated[float, Between(0, 86_400_000)]
 Count = Annotated[int, Between(1, 1_000_000)]
 GravityZ = Annotated[float, Between(-1, 1)]
-MAX_GAIN = 16_383  # the top of the XL330's position P register
-Gain = Annotated[int, Between(0, MAX_GAIN)]
-# Far past anything a duck can do, and far below what overflows a network's float32.
-Command = Annotated[float, Between(-1000, 1000)]
-Twist = tuple[Command, Command, Command]
 Mode = Literal["walk", "roller"]
 Limit = Annotated[float, Between(0, 1000)]
 Byte = Annotated[int, Between(0, 255)]

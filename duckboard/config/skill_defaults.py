@@ -5,6 +5,7 @@ from typing import Any
 
 from duckboard.errors import ConfigFault
 from duckboard.model.manifest import Entry, read_manifest
+from duckboard.quantities import MAX_COMMAND
 
 
 def skill_fields(name: str, policy: Path, duration: float | None) -> dict[str, Any]:
@@ -45,6 +46,6 @@ def _twist(command: object) -> list[float] | None:
     """Most manifests describe the twist in words, which are only for display."""
     twist: Any = command.get("twist") if isinstance(command, dict) else command
     match twist:
-        case [_, _, _] if all(type(v) in (int, float) and abs(v) <= 1000 for v in twist):
+        case [_, _, _] if all(type(v) in (int, float) and abs(v) <= MAX_COMMAND for v in twist):
             return [float(value) for value in twist]
     return None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from duckboard.config.settings import Factor, Fraction, Gain
+from duckboard.quantities import Factor, Fraction, Gain
 
 
 @dataclass(frozen=True)

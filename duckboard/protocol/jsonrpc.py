@@ -6,8 +6,6 @@ from typing import Any
 API_VERSION = 68
 MODEL_API = 2
 MAX_LINE_BYTES = 65_536
-# Far past anything a duck can do, and far below what overflows a network's float32.
-MAX_COMMAND = 1000
 
 PARSE_ERROR = -32700
 LINE_TOO_LONG = -32600

@@ -3,15 +3,11 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from duckboard.protocol.jsonrpc import MAX_COMMAND
+from duckboard.quantities import Command, Factor, Fraction, Gain, Seconds, Twist
 from duckboard.schema import Between
 
 Unsigned = Annotated[int, Between(0, 2**32 - 1)]
-Factor = Annotated[float, Between(0, 10)]
-Seconds = Annotated[float, Between(0, 3600)]
-Command = Annotated[float, Between(-MAX_COMMAND, MAX_COMMAND)]
 Amount = Annotated[float, Between(-1e15, 1e15)]
-Twist = tuple[Command, Command, Command]
 
 
 @dataclass(frozen=True)
@@ -94,9 +90,9 @@ class Load(LoadPolicy):
     source: str | None = None
     trial: bool = True
     action_scale: Factor | None = None
-    gain: Annotated[int, Between(0, 16_383)] | None = None
-    legs_lowpass: Annotated[float, Between(0, 1)] | None = None
-    head_lowpass: Annotated[float, Between(0, 1)] | None = None
+    gain: Gain | None = None
+    legs_lowpass: Fraction | None = None
+    head_lowpass: Fraction | None = None
 
 
 @dataclass(frozen=True)

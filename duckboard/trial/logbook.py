@@ -4,8 +4,8 @@ import numpy as np
 
 from duckboard import robot
 from duckboard.bodies.body import Floats
-from duckboard.config.settings import Twist
 from duckboard.errors import Notice
+from duckboard.quantities import Twist
 from duckboard.trial.results import Pose, Run
 from duckboard.trial.scenarios import STILL, Scenario
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from duckboard.config.settings import Twist
 from duckboard.errors import Fault, Notice
+from duckboard.quantities import Twist
 
 FELL = "trial.fell"
 BLEW_UP = "trial.blew_up"

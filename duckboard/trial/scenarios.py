@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from duckboard.config.settings import Twist
+from duckboard.quantities import Twist
 from duckboard.trial.lineup import Lineup
 
 STILL: Twist = (0.0, 0.0, 0.0)

@@ -6,7 +6,7 @@ from pathlib import Path
 from random import Random
 
 from duckboard.bodies.twin.physics import Twin
-from duckboard.config.settings import Settings, Twist
+from duckboard.config.settings import Settings
 from duckboard.config.slots import plan_slots
 from duckboard.config.validation import Outcome, Validation
 from duckboard.control.controller import Controller
@@ -15,6 +15,7 @@ from duckboard.model.file import parse_model
 from duckboard.policy.network import Network
 from duckboard.policy.practice import Gait, practice_model
 from duckboard.policy.runtime import PRODUCTION, open_session
+from duckboard.quantities import Twist
 from duckboard.robot import CONTROL_HZ
 from duckboard.robot.kinematics import Pose, yaw_of
 from duckboard.trial.animation import Still

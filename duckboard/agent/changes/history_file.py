@@ -12,7 +12,7 @@ from duckboard.files import MIB
 from duckboard.state_file import StateFile
 
 Whole = Annotated[int, schema.Between(0, 2**53)]
-Seconds = Annotated[float, schema.Between(0, 2**53)]
+Time = Annotated[float, schema.Between(0, 2**53)]
 State = Literal["expected", "running", "replaced", "undone", "withdrawn", "refused"]
 
 
@@ -54,8 +54,8 @@ class Entry:
     source: str | None = None
     tuning: SlotTuning = UNTUNED
     trial: Finding | None = None
-    loaded_at: Seconds = 0.0
-    driven_s: Seconds = 0.0
+    loaded_at: Time = 0.0
+    driven_s: Time = 0.0
     falls: Whole = 0
     probation: bool = False
     note: str | None = None

@@ -12,7 +12,7 @@ from duckboard.errors import Fault, InstallationFault, Notice
 
 log = logging.getLogger(__name__)
 # The stock updater waits 2 s for an answer.
-PATIENCE_S = 1.0
+ANSWER_WITHIN_S = 1.0
 _MOST_REMEMBERED = 256
 
 
@@ -65,7 +65,7 @@ class ChangeQueue:
     async def acceptance(self, change: Change) -> None:
         """Wait until it is accepted, or raise its refusal. No answer waits for a trial."""
         verdict = asyncio.wrap_future(change.accepted)
-        while not (await asyncio.wait([verdict], timeout=PATIENCE_S))[0]:
+        while not (await asyncio.wait([verdict], timeout=ANSWER_WITHIN_S))[0]:
             if any(each.on_twin for each in self.unfinished):
                 change.told_early = True
                 if not change.accepted.done():
