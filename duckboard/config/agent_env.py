@@ -1,33 +1,47 @@
-"""The agent's options that bear on whether a config runs, as its service would get them."""
+"""`agent.env`: the agent's options that bear on whether a config runs, as its service gets them."""
 
 import contextlib
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from duckboard import paths
 from duckboard.files import MIB, UnreadableFile, read_regular
 from duckboard.paths import LIVE, Root
 
-_LINE = re.compile(r"""(?m)^[ \t]*(DUCKBOARD_\w+)[ \t]*=[ \t]*["']?([^\s"']*)""")
+AGENT_ENV = paths.STATE_DIR / "agent.env"
+_BODY = "DUCKBOARD_BODY"
+_LINE = re.compile(r"""(?m)^\ufeff?[ \t]*(DUCKBOARD_\w+)[ \t]*=[ \t]*["']?([^\s"']*).*\n?""")
 _TRUE = ("1", "true", "t", "yes", "y", "on")  # as click reads a flag
 
 
 @dataclass(frozen=True)
 class AgentEnv:
-    on_bus: bool = True
+    body: str = "bus"
     allow_joint_order: bool = False
+
+    @property
+    def on_bus(self) -> bool:
+        return self.body == "bus"
 
 
 def read_agent_env(root: Root = LIVE) -> AgentEnv:
-    """From agent.env. For this machine's own agent, the environment lies over that."""
-    values: dict[str, str] = {}
+    """For this machine's own agent, the environment lies over the file."""
+    text = ""
     with contextlib.suppress(UnreadableFile):
-        content = read_regular(root.locate(paths.STATE_DIR / "agent.env"), MIB)
-        values |= _LINE.findall(content.decode("utf-8-sig", "replace"))
-    if root.folder is None:
-        values |= os.environ
+        text = read_regular(root.locate(AGENT_ENV), MIB).decode(errors="replace")
+    return parse_agent_env(text, os.environ if root.folder is None else None)
+
+
+def parse_agent_env(text: str, over: Mapping[str, str] | None = None) -> AgentEnv:
+    values = {**dict(_LINE.findall(text)), **(over or {})}
     return AgentEnv(
-        on_bus=(values.get("DUCKBOARD_BODY") or "bus") == "bus",
+        body=(values.get(_BODY) or "bus").lower(),
         allow_joint_order=values.get("DUCKBOARD_ALLOW_JOINT_ORDER", "").lower() in _TRUE,
     )
+
+
+def with_body(text: str, body: str) -> str:
+    others = _LINE.sub(lambda line: "" if line[1] == _BODY else line[0], text).strip()
+    return f"{others}\n{_BODY}={body}\n".lstrip()

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from duckboard import paths
 from duckboard.bodies.fake import FakeBody
 from duckboard.cli.main import main
+from duckboard.config.agent_env import AgentEnv, parse_agent_env, with_body
 from duckboard.config.layers import read_config
 from duckboard.config.settings import Settings
 from duckboard.config.slots import plan_slots
@@ -190,3 +191,10 @@ def test_doctor_knows_a_denied_file_whatever_words_the_system_uses(
     report = json.loads(run("doctor", folder, '[policy]\nwalk = "../good.onnx"', *options).stdout)
     denied = [each for each in report["findings"] if each["id"] == "check.no_permission"]
     assert any(name in each["message"] for each in denied), report["findings"]
+
+
+def test_agent_env_is_read_and_edited_as_people_save_it():
+    text = '\ufeffDUCKBOARD_BODY = "Fake"\r\n#DUCKBOARD_BODY=twin\r\nDUCKBOARD_ALLOW_JOINT_ORDER=1'
+    assert parse_agent_env(text) == AgentEnv("fake", allow_joint_order=True)
+    edited = with_body(text, "bus")
+    assert (parse_agent_env(edited), "Fake" in edited) == (AgentEnv("bus", True), False)

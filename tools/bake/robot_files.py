@@ -1,13 +1,13 @@
 """What makes the card this robot's: the release, the policy set, the config and the body."""
 
 import io
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 import tomlkit
 
 from duckboard import paths
+from duckboard.config.agent_env import AGENT_ENV, parse_agent_env, with_body
 from duckboard.config.layers import parse_layer, read_layer
 from duckboard.errors import ConfigFault
 from duckboard.files import MIB, read_regular
@@ -22,8 +22,6 @@ from tools.bake.stage import Stage
 from tools.bake.volume import Node
 
 _LARGEST_SET = 256 * MIB
-_AGENT_ENV = paths.STATE_DIR / "agent.env"
-_BODY_LINE = re.compile(r"^\s*DUCKBOARD_BODY\s*=\s*(.*?)\s*$", re.MULTILINE)
 # All that the installer looks at. It works on a plain folder, so these are copied in beforehand.
 _INSTALLERS_FILES = (
     *("/etc/group", "/etc/gshadow", "/usr/local/bin/duckboard"),
@@ -81,9 +79,8 @@ def set_config(stage: Stage, config: Path | None, board: str) -> None:
 
 def set_body(stage: Stage, body: str | None) -> str:
     """Returns the body that the card will have: without `body`, what its agent.env says."""
-    settings = stage.read_text(_AGENT_ENV) or ""
+    settings = stage.read_text(AGENT_ENV) or ""
     if body is None:
-        return str(["bus", *_BODY_LINE.findall(settings)][-1].strip("\"'") or "bus")
-    others = _BODY_LINE.sub("", settings).strip()
-    stage.write_text(_AGENT_ENV, f"{others}\nDUCKBOARD_BODY={body}\n".lstrip())
+        return parse_agent_env(settings).body
+    stage.write_text(AGENT_ENV, with_body(settings, body))
     return body

@@ -1,9 +1,8 @@
 """The robot's posture, and the states that keep it from walking."""
 
-import re
 from collections.abc import Iterator
 
-from duckboard import paths
+from duckboard.config.agent_env import AGENT_ENV, read_agent_env
 from duckboard.diagnostics.answers import Answers
 from duckboard.diagnostics.checks.guards import guard_findings
 from duckboard.diagnostics.evidence import Evidence
@@ -64,9 +63,7 @@ def _planned_body(evidence: Evidence) -> str | None:
     may_be_running = evidence.socket and not evidence.daemon.nobody_listens
     if may_be_running or evidence.driver != "duckboard":
         return None
-    settings = evidence.text(paths.STATE_DIR / "agent.env")
-    bodies = re.findall(r"""(?m)^\s*DUCKBOARD_BODY\s*=\s*["']?(\w+)""", settings)
-    return bodies[-1].lower() if bodies else None
+    return read_agent_env(evidence.root).body
 
 
 def _pauses(evidence: Evidence, daemon: Answers, policies_on: bool) -> Iterator[Finding]:
@@ -76,7 +73,7 @@ def _pauses(evidence: Evidence, daemon: Answers, policies_on: bool) -> Iterator[
             "the agent drives a fake body",
             expected="the servo bus",
             found="--body fake, or DUCKBOARD_BODY=fake",
-            fix=f"take DUCKBOARD_BODY out of {paths.STATE_DIR}/agent.env, and restart the agent",
+            fix=f"take DUCKBOARD_BODY out of {AGENT_ENV}, and restart the agent",
         )
     if not policies_on:
         yield finding(
