@@ -63,6 +63,14 @@ root_option = click.option(
 )
 
 
+def timeout_option(meaning: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """The gate's limit."""
+    seconds = click.IntRange(1, 3600)
+    return click.option(
+        "--timeout", type=seconds, default=10, show_default=True, metavar="SECONDS", help=meaning
+    )
+
+
 def robot_option(command: Callable[..., None]) -> Callable[..., None]:
     """Adds --socket and --host. The command gets `connect`, which returns the Robot they name."""
 

@@ -4,7 +4,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from duckboard.cli.options import config_option, json_option, policy_dir_option, root_option
+from duckboard.cli.options import (
+    config_option,
+    json_option,
+    policy_dir_option,
+    root_option,
+    timeout_option,
+)
 from duckboard.cli.output import echo, echo_json
 from duckboard.cli.slots import echo_config_verdict
 from duckboard.cli.sources import open_source, sha256_option
@@ -37,14 +43,7 @@ def _version(_ctx: click.Context, _parameter: click.Parameter, version: str | No
     callback=_version,
     help="Judge for this onnxruntime version, such as the robot's.",
 )
-@click.option(
-    "--timeout",
-    type=click.IntRange(1, 3600),
-    default=10,
-    show_default=True,
-    metavar="SECONDS",
-    help="Refuse a file that hangs onnxruntime within this time.",
-)
+@timeout_option("Refuse a file that hangs onnxruntime within this time.")
 @sha256_option
 @config_option
 @policy_dir_option

@@ -4,7 +4,13 @@ from pathlib import Path
 import click
 
 from duckboard import paths
-from duckboard.cli.options import PATH, config_option, json_option, policy_dir_option
+from duckboard.cli.options import (
+    PATH,
+    config_option,
+    json_option,
+    policy_dir_option,
+    timeout_option,
+)
 from duckboard.cli.sources import sha256_option
 from duckboard.cli.tuning import tuning_options
 from duckboard.config.settings import SLOTS
@@ -25,14 +31,7 @@ from duckboard.config.tuning import UNTUNED, SlotTuning
 @click.option("--model", type=PATH, metavar="FILE.xml", help="Your own MuJoCo robot, for the twin.")
 @click.option("--html", type=PATH, metavar="FILE", help="Write a page, with the duck animated.")
 @click.option("--seed", type=int, default=0, show_default=True, help="For the bodies and pushes.")
-@click.option(
-    "--timeout",
-    type=click.IntRange(1, 3600),
-    default=10,
-    show_default=True,
-    metavar="SECONDS",
-    help="Refuse a file that makes no progress for this long.",
-)
+@timeout_option("Refuse a file that makes no progress for this long.")
 @tuning_options
 @sha256_option
 @config_option
