@@ -1,9 +1,8 @@
 """Runs ONNX walking policies on a Microduck, and says why when it cannot."""
 
-import importlib
 import os
-from typing import TYPE_CHECKING
 
+TYPE_CHECKING = False  # importing `typing` would take longer than all the rest of this file
 if TYPE_CHECKING:
     from duckboard.client.check import check_policy as check_policy
     from duckboard.client.errors import CallFailed as CallFailed
@@ -33,6 +32,8 @@ __all__ = ["__version__", *_MODULE_OF]
 
 def __getattr__(name: str) -> object:
     """The public names are imported on first use, so that each command starts quickly."""
+    import importlib
+
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -46,6 +46,19 @@ def test_importing_the_package_imports_nothing_heavy_and_the_client_no_numpy():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_help_and_the_bare_package_import_none_of_the_work():
+    script = """
+import sys, duckboard
+assert "typing" not in sys.modules
+from duckboard.cli.main import main
+main(["--help"], standalone_mode=False)
+work = "client protocol agent control bodies diagnostics recording trial config.layers".split()
+early = {"numpy", "tomlkit", "asyncio", *(f"duckboard.{name}" for name in work)} & set(sys.modules)
+assert not early, early
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_the_page_names_all_that_is_public():
     methods = [name for name in vars(Robot) if not name.startswith("_")]
     named = set(re.findall(r"`(?:duckboard\.)?(\w+)", PAGE))

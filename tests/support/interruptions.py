@@ -15,6 +15,7 @@ from pathlib import Path
 
 from duckboard.cli.commands import release, service  # noqa: F401  (imported once, not per child)
 from duckboard.cli.main import main
+from duckboard.release import installer, update  # noqa: F401  (the commands import these late)
 
 _CHANGES = {"os.rename", "os.symlink", "os.link", "os.mkdir", "os.remove", "os.rmdir", "os.chmod"}
 _CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000

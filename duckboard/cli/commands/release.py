@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,7 +10,6 @@ from duckboard.cli.output import echo, echo_json
 from duckboard.cli.releasing import downgrade_option, with_machine
 from duckboard.errors import Fault
 from duckboard.paths import Root
-from duckboard.release import activation, update
 from duckboard.release.contents import Kind
 from duckboard.release.errors import RolledBack
 from duckboard.release.history import read_history
@@ -17,6 +17,9 @@ from duckboard.release.keys import trusted_keys
 from duckboard.release.machine import Machine
 from duckboard.release.units import AGENT
 from duckboard.release.version_store import VersionStore
+
+if TYPE_CHECKING:
+    from duckboard.release.update import Outcome
 
 
 @click.group()
@@ -33,6 +36,8 @@ def install(machine: Machine, archive: Path, allow_downgrade: bool, as_json: boo
 
     If the robot does worse for it, what ran before is put back, and the exit code is 1.
     """
+    from duckboard.release import update
+
     _carry_out(
         machine,
         lambda: update.install_archive(machine, archive, allow_downgrade=allow_downgrade),
@@ -46,6 +51,8 @@ def install(machine: Machine, archive: Path, allow_downgrade: bool, as_json: boo
 @with_machine
 def rollback(machine: Machine, policies: bool, as_json: bool) -> None:
     """Go back to the previous release. It never goes forward: for that, install again."""
+    from duckboard.release import update
+
     kind = Kind.POLICIES if policies else Kind.RELEASE
     _carry_out(machine, lambda: update.roll_back(machine, kind), "restored", as_json)
 
@@ -54,6 +61,8 @@ def rollback(machine: Machine, policies: bool, as_json: bool) -> None:
 @with_machine
 def settle(machine: Machine, as_json: bool) -> None:
     """Undo an update that was cut off before its verdict. Each boot does this."""
+    from duckboard.release import activation
+
     machine.current_release()
     undone = activation.settle(machine)
     if as_json:
@@ -103,9 +112,7 @@ def _state(store: VersionStore) -> dict[str, object]:
     }
 
 
-def _carry_out(
-    machine: Machine, action: Callable[[], update.Outcome], verb: str, as_json: bool
-) -> None:
+def _carry_out(machine: Machine, action: Callable[[], "Outcome"], verb: str, as_json: bool) -> None:
     try:
         outcome = action()
     except Fault as fault:

@@ -6,8 +6,6 @@ from duckboard import paths
 from duckboard.cli.options import PATH
 from duckboard.cli.output import echo, echo_json
 from duckboard.cli.releasing import downgrade_option, with_machine
-from duckboard.release import installer, service
-from duckboard.release.activation import exclusively
 from duckboard.release.contents import Kind
 from duckboard.release.errors import NotInstalled
 from duckboard.release.machine import Machine
@@ -34,6 +32,8 @@ def install(
     as_json: bool,
 ) -> None:
     """Install the unpacked BUNDLE. Its install.sh runs this."""
+    from duckboard.release import installer
+
     outcome = installer.install(
         machine, bundle, key_files=trust, take_over=take_over, allow_downgrade=allow_downgrade
     )
@@ -44,6 +44,9 @@ def install(
 @with_machine
 def take_over(machine: Machine, as_json: bool) -> None:
     """Run the agent in robotd's place, now and at every boot. It first lists what is lost."""
+    from duckboard.release import service
+    from duckboard.release.activation import exclusively
+
     machine.current_release()
     with exclusively(machine):
         changed = service.take_over(machine)
@@ -54,6 +57,9 @@ def take_over(machine: Machine, as_json: bool) -> None:
 @with_machine
 def hand_back(machine: Machine, as_json: bool) -> None:
     """Stop the agent, and leave robotd as it was before the take-over."""
+    from duckboard.release import service
+    from duckboard.release.activation import exclusively
+
     if not machine.units.has_robotd:
         raise NotInstalled(
             "there is no robotd to hand back to",
@@ -72,6 +78,8 @@ def hand_back(machine: Machine, as_json: bool) -> None:
 @with_machine
 def uninstall(machine: Machine, as_json: bool) -> None:
     """Hand back, and remove the releases. Configs, policies, keys and recordings stay."""
+    from duckboard.release import installer
+
     changed = installer.uninstall(machine)
     if as_json:
         echo_json({"ok": True, "changed": changed})
@@ -82,6 +90,8 @@ def uninstall(machine: Machine, as_json: bool) -> None:
 
 
 def _report(machine: Machine, changed: bool, as_json: bool) -> None:
+    from duckboard.release import installer
+
     store, units = machine.store(Kind.RELEASE), machine.units
     version = store.version(store.current)
     daemon = "duckboard" if units.is_enabled(AGENT) else "robotd" if units.has_robotd else None
