@@ -2,6 +2,7 @@
 
 import functools
 import json
+import pickle
 import shutil
 import tomllib
 
@@ -21,6 +22,8 @@ from duckboard.config.slots import plan_slots
 from duckboard.config.verdict import judge_config
 from duckboard.errors import ConfigFault
 from duckboard.files import write_atomically
+from duckboard.model.errors import PolicyFault
+from duckboard.model.file import read_model
 from duckboard.model.metadata import JOINT_ORDER
 from duckboard.policy.synthetic import write_synthetic
 from tests.support import models
@@ -177,20 +180,19 @@ def test_check_and_the_bus_agent_reach_the_same_verdict(folder, table):
     assert rig.health()["healthy"] == (verdict.word == "healthy")
 
 
-@pytest.mark.parametrize("name", ["robotd.toml", "good.onnx"])
-def test_doctor_knows_a_denied_file_whatever_words_the_system_uses(
-    folder, tmp_path, monkeypatch, name
-):
+def test_a_denied_file_is_known_whatever_words_the_system_uses(folder, tmp_path, monkeypatch):
     def deny(path, mode="r", *others, real=paths.Path.open, **options):
-        if (path.name, mode) == (name, "rb"):
+        if (path.parent, mode) == (folder, "rb"):
             raise PermissionError(1, "Operation not permitted")
         return real(path, mode, *others, **options)
 
     monkeypatch.setattr(paths.Path, "open", deny)
     options = ("--socket", tmp_path / "none.sock", "--state-dir", tmp_path, "--json")
-    report = json.loads(run("doctor", folder, '[policy]\nwalk = "../good.onnx"', *options).stdout)
-    denied = [each for each in report["findings"] if each["id"] == "check.no_permission"]
-    assert any(name in each["message"] for each in denied), report["findings"]
+    findings = json.loads(run("doctor", folder, "", *options).stdout)["findings"]
+    assert any(f["id"] == "check.no_permission" and "robotd.toml" in f["message"] for f in findings)
+    with pytest.raises(PolicyFault) as caught:
+        read_model(folder / "good.onnx")
+    assert pickle.loads(pickle.dumps(caught.value)).denied, "as it comes from the gate's child"
 
 
 def test_agent_env_is_read_and_edited_as_people_save_it():
