@@ -3,6 +3,8 @@
 import json
 import logging
 import shutil
+import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -11,6 +13,7 @@ from duckboard.agent.changes import way_back
 from duckboard.agent.changes.history_file import Document, Entry, Finding, Remembered, history_file
 from duckboard.agent.changes.queue import Change
 from duckboard.agent.changes.reports import history_row, slot_rows
+from duckboard.agent.changes.upkeep import Upkeep
 from duckboard.agent.loader import Loader
 from duckboard.cli.commands.history import entry_lines
 from duckboard.config.layers import read_config
@@ -42,9 +45,9 @@ class _Network:
 
 
 class _Robot:
-    """Stands for the loader's controller and its opener, so that no network has to run."""
+    """Stands for the controller, the opener and the trials, so that no network has to run."""
 
-    motions = None
+    motions = trouble = None
 
     def __init__(self) -> None:
         self.driver, self.usages = self, dict[object, object]()
@@ -58,6 +61,12 @@ class _Robot:
     def keep_only(self, _: object) -> None:
         pass
 
+    def keep_copies(self) -> None:
+        pass
+
+    def submit(self, work: Callable[[], None]) -> None:
+        work()
+
 
 def seeds() -> list[bytes]:
     a = Entry("walk", "replaced", "/a.onnx", "a.onnx", "/a.onnx", tuning=SlotTuning(0.5, 100))
@@ -69,7 +78,7 @@ def seeds() -> list[bytes]:
     documents = [
         Document((a, b)),
         Document((bow,), (Remembered("key", Finding("passed")),)),
-        Document((roll,)),
+        Document((b, roll)),
         Document((expected,)),
     ]
     return [json.dumps({"schema_version": 1, **asdict(each)}).encode() for each in documents]
@@ -102,7 +111,8 @@ def check(data: bytes) -> None:
 
 
 def _require_usable(loader: Loader) -> None:
-    history = loader.history
+    history, robot = loader.history, cast(Any, loader.opener)
+    Upkeep(loader, robot, robot, robot, time.monotonic)()
     assert history.describing(loader.slots, "walk"), "what runs has no entry"
     jsonrpc.encode(result=slot_rows(history, loader.slots))
     for entries in history.entries.values():
