@@ -91,9 +91,12 @@ def prune_store(state_dir: Path, needed: Iterable[Path], claimed: Iterable[Path]
 
 
 def _digests(store: Path, files: Iterable[Path]) -> set[str]:
-    real_store = Path(os.path.realpath(store))
-    real = (Path(os.path.realpath(file)) for file in files)
-    return {file.relative_to(real_store).parts[0] for file in real if real_store in file.parents}
+    real_store, digests = os.path.realpath(store), set[str]()
+    for file in files:
+        # A path outside the store names no copy. Nor does one that no file can have, as with a NUL.
+        with contextlib.suppress(ValueError):
+            digests.update(Path(os.path.realpath(file)).relative_to(real_store).parts[:1])
+    return digests
 
 
 def _manifest_bytes(folder: Path) -> bytes:

@@ -229,3 +229,14 @@ def test_the_store_is_bounded_but_keeps_what_runs_and_what_is_next(tmp_path, mon
     load(rig, "roulade", shutil.copy(copies[0], tmp_path))
     upkeep(rig)
     assert not on_its_way.exists()
+
+
+def test_a_path_that_no_file_can_have_does_not_stop_the_upkeep(tmp_path):
+    entries = [{"role": "walk", "state": "replaced", "path": p} for p in ("/a\0", "/\ud800")]
+    (tmp_path / "state").mkdir()
+    document = json.dumps({"schema_version": 1, "entries": entries})
+    (tmp_path / "state/slot-history.json").write_text(document)
+    rig = Rig(tmp_path, '[policy]\nstand = "/b\\u0000.onnx"')
+    upkeep(rig)
+    upkeep(rig)  # it raises what went wrong in the one before
+    assert walk(rig) == ("velstand", None)
