@@ -10,7 +10,9 @@ from duckboard.agent.changes.history import History, Slots
 from duckboard.agent.changes.history_file import State
 from duckboard.agent.opener import Opener
 from duckboard.config.layers import Config
+from duckboard.config.slot_warnings import with_tuning
 from duckboard.config.slots import Plan, plan_slots
+from duckboard.config.tuning import UNTUNED, SlotTuning
 from duckboard.config.validation import Outcome, Validation, validate_slots
 from duckboard.control.controller import Controller
 from duckboard.control.motions import MotionTable
@@ -86,12 +88,13 @@ class Loader:
         why: str | None = None,
     ) -> None:
         """`ending` and `why` are what the history says of a policy that this displaces."""
+        self.history.follow(slots, ending, why)
+        tunings = self.history.tunings(slots)
         for role, outcome in slots.outcomes.items():
             if outcome is not self.slots.outcomes.get(role):
-                _log_outcome(role, outcome)
-        self.history.follow(slots, ending, why)
+                _log_outcome(role, outcome, tunings.get(role, UNTUNED))
         self.slots, self.change_error = slots, change_error
-        self.controller.offered = MotionTable(slots, self._hz, self.history.tunings(slots))
+        self.controller.offered = MotionTable(slots, self._hz, tunings)
         self.history.save()
 
     def show_errors(self, errors: Mapping[str, Fault], change_error: str | None = None) -> None:
@@ -123,10 +126,10 @@ def _networks(outcomes: Mapping[str, Outcome[Network]]) -> set[Network]:
     return {outcome.opened for outcome in outcomes.values() if outcome.opened}
 
 
-def _log_outcome(role: str, outcome: Outcome[Network]) -> None:
+def _log_outcome(role: str, outcome: Outcome[Network], tuning: SlotTuning) -> None:
     if outcome.error:
         log.warning("%s: %s (%s)", role, outcome.error_text, outcome.error.fix)
     if outcome.opened:
         log.info("%s runs %s (%s)", role, outcome.choice.path, outcome.opened.digest[:12])
-        for warning in outcome.warnings:
+        for warning in with_tuning(outcome.warnings, tuning):
             log.warning("%s: %s", role, warning)

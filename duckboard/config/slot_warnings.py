@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from duckboard.config.slots import Choice, Plan
+from duckboard.config.tuning import SlotTuning
 from duckboard.errors import Notice
 from duckboard.model.declarations import DeclaredScale, scale_warning
 from duckboard.model.manifest import ManifestFault, read_manifest
@@ -35,6 +36,18 @@ def slot_warnings(
     used = _scale_in_use(plan, role, choice)
     warnings += [scale_warning(scale, used, where) for where, scale in scales.items()]
     return tuple(filter(None, warnings))
+
+
+def with_tuning(warnings: Iterable[Notice], tuning: SlotTuning) -> tuple[Notice, ...]:
+    """A slot's own scale wins over the config's, so a declared one is held to that instead."""
+    used = tuning.action_scale
+    judged = (
+        scale_warning(each.scale, used, each.where)
+        if isinstance(each, DeclaredScale) and used is not None
+        else each
+        for each in warnings
+    )
+    return tuple(filter(None, judged))
 
 
 def _scale_in_use(plan: Plan, role: str, choice: Choice) -> float:

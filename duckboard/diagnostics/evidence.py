@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from duckboard import paths
+from duckboard.agent.changes.history_file import as_tuned
 from duckboard.config.layers import Config, read_config
 from duckboard.config.settings import Settings
 from duckboard.config.slots import plan_slots
@@ -190,7 +191,10 @@ class Evidence:
         if mode := self.daemon.policies.mode:
             policy = replace(policy, mode="roller" if mode == "roller" else "walk")
         plan = plan_slots(policy, self.policy_dir, self.root)
-        return judge_config(config, plan, self._examine, self.root)
+        verdict = judge_config(config, plan, self._examine, self.root)
+        if self.driver == "robotd":  # it runs each file without our tuning
+            return verdict
+        return replace(verdict, slots=as_tuned(verdict.slots, self.root.locate(self.state_dir)))
 
     def _examine(self, path: Path) -> Verdict:
         if isinstance(self.runtime.result(), str):

@@ -27,6 +27,7 @@ from duckboard.model.file import read_model
 from duckboard.model.metadata import JOINT_ORDER
 from duckboard.policy.synthetic import write_synthetic
 from tests.support import models
+from tests.support.changes import load
 from tests.support.policy_sets import write_set
 from tests.support.rig import Rig, shared_gate
 from tools.bake.errors import WouldNotWalk
@@ -67,6 +68,10 @@ def run(command, folder, text, *options):
 def test_check_says_what_the_bus_agent_will_refuse_and_still_exits_0(folder, text, said):
     done = run("check", folder, text)
     assert (done.exit_code, said in done.output, "healthy" in done.output) == (0, True, False)
+    done = run("check", folder, text, "--json")
+    report = json.loads(done.stdout)
+    assert (done.exit_code, report["ok"], report["verdict"]) == (0, True, "refused")
+    assert {"runtime", "mode", "config_error", "warnings", "slots", "skills"} < set(report)
 
 
 def test_bake_refuses_another_joint_order_unless_the_card_allows_it(folder, tmp_path):
@@ -200,3 +205,16 @@ def test_agent_env_is_read_and_edited_as_people_save_it():
     assert parse_agent_env(text) == AgentEnv("fake", allow_joint_order=True)
     edited = with_body(text, "bus")
     assert (parse_agent_env(edited), "Fake" in edited) == (AgentEnv("bus", True), False)
+
+
+@pytest.mark.parametrize(("tuned", "said"), [(0.35, None), (2, "0.35, but the robot uses 2:")])
+def test_all_hold_a_declared_scale_to_the_slots_stored_tuning(folder, tmp_path, tuned, said):
+    (tmp_path / "set").symlink_to(folder / "set")
+    rig, small = Rig(tmp_path), tmp_path / "small.onnx"
+    models.linear(small, metadata={"action_scale": "0.35"})
+    report = load(rig, "walk", small, action_scale=tuned)
+    text, state = rig.config.read_text(), ("--state-dir", tmp_path / "state")
+    doctor = run("doctor", folder, text, *state, "--socket", tmp_path / "none.sock", "--json")
+    for told in str(report), run("check", folder, text, *state).output, doctor.output:
+        assert (said in told) if said else ("gives action_scale" not in told), told
+    assert "but the robot uses 0.9" in run("check", folder, text).output

@@ -1,14 +1,17 @@
 """`slot-history.json`: what each slot has run, and the verdicts of trials."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 from duckboard import schema
 from duckboard.config.settings import Skill
+from duckboard.config.slot_warnings import with_tuning
 from duckboard.config.tuning import UNTUNED, SlotTuning
-from duckboard.errors import Notice
+from duckboard.config.validation import Validation
+from duckboard.errors import Fault, Notice
 from duckboard.files import MIB
+from duckboard.policy.verdict import Verdict
 from duckboard.state_file import StateFile
 
 Whole = Annotated[int, schema.Between(0, 2**53)]
@@ -78,3 +81,18 @@ class Document:
 def history_file(state_dir: Path) -> StateFile[Document]:
     path = state_dir / "slot-history.json"
     return StateFile(path, lambda table: schema.parse(Document, table, {}), limit=16 * MIB)
+
+
+def as_tuned(slots: Validation[Verdict], state_dir: Path) -> Validation[Verdict]:
+    """`slots` with the warnings that are left under the tuning that the agent would start with."""
+    try:
+        entries = (history_file(state_dir).read() or Document()).entries
+    except Fault:
+        return slots  # the agent would start with no tuning
+    outcomes = dict(slots.outcomes)
+    for role, outcome in slots.outcomes.items():
+        file = role, str(outcome.choice.path), outcome.opened and outcome.opened.digest
+        own = {each.state: each for each in entries if (each.role, each.path, each.digest) == file}
+        if entry := own.get("expected") or own.get("running"):
+            outcomes[role] = replace(outcome, warnings=with_tuning(outcome.warnings, entry.tuning))
+    return replace(slots, outcomes=outcomes)

@@ -6,6 +6,7 @@ from duckboard.agent.changes.queue import Change, ChangeQueue
 from duckboard.agent.changes.way_back import on_probation
 from duckboard.agent.loader import Loader
 from duckboard.config.settings import SLOTS
+from duckboard.config.slot_warnings import with_tuning
 from duckboard.errors import Fault, Notice
 from duckboard.protocol.answers import FaultReport
 from duckboard.protocol.changes import ChangeReport, HistoryEntry, Replaced
@@ -76,9 +77,7 @@ def _with_entry(row: Json, history: History, slots: Slots) -> Json:
         row = row | {"error_code": error.code}
     if not (entry := history.describing(slots, row["slot"])):
         return row
-    notices = list(slots.outcomes[entry.role].warnings)
-    if entry.tuning.action_scale is not None:  # then the config's scale is not the one in use
-        notices = [each for each in notices if each.code != "policy.action_scale"]
+    notices = list(with_tuning(slots.outcomes[entry.role].warnings, entry.tuning))
     if entry.note:
         notices.append(Notice("probation.returned", entry.note))
     if (trial := entry.trial) and trial.warning:

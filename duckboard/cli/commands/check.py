@@ -1,10 +1,12 @@
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from duckboard.cli.options import (
+    PATH,
     config_option,
     json_option,
     policy_dir_option,
@@ -16,10 +18,11 @@ from duckboard.cli.slots import echo_config_verdict
 from duckboard.cli.sources import open_source, sha256_option
 from duckboard.cli.verdicts import echo_refusal, echo_verdict, outcome_json
 from duckboard.model.errors import PolicyFault
-from duckboard.paths import Root
+from duckboard.paths import STATE_DIR, Root
 from duckboard.policy.verdict import Verdict
 
 if TYPE_CHECKING:
+    from duckboard.config.verdict import ConfigVerdict
     from duckboard.policy.gate import Gate
 
 Outcomes = Iterator[tuple[Path | str, Verdict | PolicyFault]]
@@ -47,6 +50,13 @@ def _version(_ctx: click.Context, _parameter: click.Parameter, version: str | No
 @sha256_option
 @config_option
 @policy_dir_option
+@click.option(
+    "--state-dir",
+    type=PATH,
+    default=STATE_DIR,
+    show_default=True,
+    help="The agent's own folder, which has each slot's tuning.",
+)
 @root_option
 @json_option
 @click.pass_context
@@ -59,6 +69,7 @@ def command(
     sha256: str | None,
     config_file: Path | None,
     policy_dir: Path | None,
+    state_dir: Path,
     root: Root,
     as_json: bool,
 ) -> None:
@@ -77,27 +88,29 @@ def command(
     with Gate(timeout, judge_for=judge_for) as gate:
         if paths:
             ctx.exit(_check_files(gate, _outcomes(gate, paths, sha256, root, run), run, as_json))
-        ctx.exit(_check_config(gate, config_file, policy_dir, root, run, as_json))
+        verdict = _judge(gate, config_file, policy_dir, state_dir, root, run)
+        if as_json:
+            echo_json({**verdict.to_json(), "runtime": gate.runtime()})
+        else:
+            echo_config_verdict(verdict, gate.runtime())
+        ctx.exit(0 if verdict.loads else 1)
 
 
-def _check_config(
-    gate: "Gate", file: Path | None, policy_dir: Path | None, root: Root, run: bool, as_json: bool
-) -> int:
+def _judge(
+    gate: "Gate", file: Path | None, policy_dir: Path | None, state_dir: Path, root: Root, run: bool
+) -> "ConfigVerdict":
+    from duckboard.agent.changes.history_file import as_tuned
     from duckboard.config.layers import read_config
     from duckboard.config.slots import plan_slots
     from duckboard.config.verdict import judge_config
 
     config = read_config(file, root)
     plan = plan_slots(config.settings.policy, policy_dir, root)
-    runtime = gate.runtime()
+    gate.runtime()  # a broken onnxruntime is a fault even where no file is opened
     verdict = judge_config(config, plan, lambda path: gate.validate(path, run=run, root=root), root)
     if verdict.slots.runtime_fault:
         raise verdict.slots.runtime_fault
-    if as_json:
-        echo_json({**verdict.to_json(), "runtime": runtime})
-    else:
-        echo_config_verdict(verdict, runtime)
-    return 0 if verdict.loads else 1
+    return replace(verdict, slots=as_tuned(verdict.slots, root.locate(state_dir)))
 
 
 def _check_files(gate: "Gate", outcomes: Outcomes, run: bool, as_json: bool) -> int:

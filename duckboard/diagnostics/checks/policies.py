@@ -168,9 +168,7 @@ def _warnings(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
     roles: dict[Notice, list[str]] = {}
     for role in opened:
         for warning in slots.outcomes[role].warnings:
-            ran = evidence.daemon.slots.get(role)
-            tuned = ran and "action_scale" in (ran.tuning or ())
-            if warning.code not in _HARMLESS + ("policy.action_scale",) * bool(tuned):
+            if warning.code not in _HARMLESS:
                 roles.setdefault(warning, []).append(role)
     for warning, named in roles.items():
         slow = warning.code == "policy.slow"
