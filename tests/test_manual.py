@@ -3,7 +3,10 @@
 tests/system/test_manual_commands.py runs the commands that need no robot.
 """
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -85,6 +88,15 @@ def test_the_readme_leads_to_every_page():
     readme, *pages = manual.PAGES
     linked = {CHECKOUT / link.partition("#")[0] for link in manual.links(readme)}
     assert set(pages) - linked == set()
+
+
+def test_the_readmes_line_turns_completion_on_in_bash():
+    (line,) = [span for span in manual.spans(manual.PAGES[0]) if "_COMPLETE" in span]
+    tab = "COMP_WORDS=(duckboard load ki) COMP_CWORD=2; _duckboard_completion duckboard"
+    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    script = f"{line}; {tab}; echo ${{COMPREPLY[*]}}"
+    offered = subprocess.check_output(["bash", "-c", script], env=env, text=True)
+    assert offered.split() == ["kick_left", "kick_right"]
 
 
 @pytest.mark.parametrize(
