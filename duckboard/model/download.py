@@ -1,12 +1,13 @@
 """Fetches a model over HTTP, with the side files that it names and the manifest beside it."""
 
+import base64
 import contextlib
 import http.client
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
-from urllib.parse import quote, unquote, urljoin, urlsplit
+from urllib.parse import quote, unquote, unquote_to_bytes, urljoin, urlsplit
 
 from duckboard.files import MIB
 from duckboard.model.errors import OversizedPolicy, SourceFault
@@ -24,17 +25,22 @@ TIMEOUT_S = 30
 _CHUNK_BYTES = 1 << 16
 _PRIVATE = (401, 403)
 _MISSING = (404, 410)
+_PASSING = (408, 429)
 
 
 class DownloadFault(SourceFault):
     code = "download.failed"
 
 
-class MissingDownload(DownloadFault):
+class RefusedDownload(DownloadFault):
+    """The server answered, and would answer the same again."""
+
+
+class MissingDownload(RefusedDownload):
     code = "download.missing"
 
 
-class PrivateDownload(DownloadFault):
+class PrivateDownload(RefusedDownload):
     code = "download.private"
 
 
@@ -54,7 +60,7 @@ def download_url(url: str, folder: Path, progress: Progress) -> Path:
     content = get(url, name, MAX_MODEL_BYTES, progress)
     model = save_model(content, name, folder, beside)
     # Some servers answer any name with a page, or with a refusal. That means no manifest.
-    with contextlib.suppress(MissingDownload, PrivateDownload, ManifestFault):
+    with contextlib.suppress(RefusedDownload, ManifestFault):
         manifest = beside(MANIFEST_NAME, MIB)
         parse_manifest(manifest, Path(MANIFEST_NAME))
         (folder / MANIFEST_NAME).write_bytes(manifest)
@@ -83,10 +89,7 @@ def get(
     """`headers` go to this URL alone, so that a redirect cannot carry a token elsewhere."""
     content = bytearray()
     try:
-        request = urllib.request.Request(quote(url, safe="%/:=&?~#+!$,;'@()*[]"))
-        for key, value in (headers or {}).items():
-            request.add_unredirected_header(key, value)
-        with urllib.request.urlopen(request, timeout=TIMEOUT_S) as response:
+        with urllib.request.urlopen(_request(url, headers or {}), timeout=TIMEOUT_S) as response:
             size = getattr(response, "length", None)
             while max(size or 0, len(content)) <= limit and (chunk := response.read(_CHUNK_BYTES)):
                 content += chunk
@@ -111,6 +114,21 @@ def get(
     return bytes(content)
 
 
+def _request(url: str, headers: Mapping[str, str]) -> urllib.request.Request:
+    # urllib would take a login for a part of the host's name, and send it to the name server.
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    plain = parts._replace(netloc=host).geturl()
+    request = urllib.request.Request(quote(plain, safe="%/:=&?~#+!$,;'@()*[]"))
+    if login:
+        user, _, password = login.partition(":")
+        pair = base64.b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
+        request.add_unredirected_header("Authorization", f"Basic {pair}")
+    for key, value in headers.items():
+        request.add_unredirected_header(key, value)
+    return request
+
+
 def public_url(url: str) -> str:
     """Without a password or a query, which may hold a token, and so fit for a log."""
     scheme, _, rest = url.partition("?")[0].partition("#")[0].partition("://")
@@ -125,6 +143,8 @@ def refusal(subject: str, status: int) -> DownloadFault:
     elif status in _PRIVATE:
         kind, what = PrivateDownload, "is private"
         fix = "get access to it; or download it yourself, and give the file"
+    elif 400 <= status < 500 and status not in _PASSING:
+        kind, fix = RefusedDownload, "check the address; a signed one may have expired"
     message = f"{subject} {what} (HTTP {status})"
     return kind(message, expected="a file to download", found=f"HTTP {status}", fix=fix)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from duckboard.errors import Fault
 from duckboard.files import read_regular
 from duckboard.model.download import DownloadFault, Progress, download_url, public_url
-from duckboard.model.errors import SourceFault
+from duckboard.model.errors import MissingPolicy, SourceFault
 from duckboard.model.file import read_model
 from duckboard.model.folders import single_policy
 from duckboard.model.hub import HubName, download_from_hub
@@ -59,6 +59,13 @@ def local_policy(
     source: str, sha256: str | None = None, progress: Progress = lambda *_: None
 ) -> Iterator[LocalPolicy]:
     """Raises a PolicyFault. Nothing is opened with onnxruntime: that is the gate's work."""
+    if not source:  # as a path, it would be the current folder
+        raise MissingPolicy(
+            "the policy's path is empty",
+            expected="a file, a folder, a URL or a Hub name",
+            found="an empty argument",
+            fix="give its path; if that is a shell variable, see that it is set",
+        )
     if not is_remote(source):
         path = single_policy(Path(source))
         require_sha256(path, sha256)

@@ -157,3 +157,26 @@ def test_a_folder_a_url_and_a_hub_name_each_load(server, run, tmp_path):
         assert agent.settle()["stand"]["source"] == f"ann/duck@{COMMIT}:policy.onnx"
     assert "control_hz 100" in done.stdout
     assert "calls it episodic" in done.stdout
+
+
+def test_a_login_in_a_url_is_used_for_every_file_and_never_shown(server, run):
+    url = server.publish("ann/duck", run) + "/policy.onnx"
+    server.private.add("ann/duck")
+    with local_policy(url.replace("//", "//ann:p%40ss@")) as policy:
+        assert (policy.origin, (policy.path.parent / "manifest.json").is_file()) == (url, True)
+    fault = refusal(url.replace("//", "//ann:wrong@"))
+    assert (fault.code, "wrong" in str(fault.to_json())) == ("download.private", False)
+
+
+def test_a_signed_url_loads_though_its_server_refuses_the_unsigned_manifest(server, tmp_path):
+    server.files["/a.onnx"] = models.linear(tmp_path / "a.onnx").read_bytes()
+    server.status_of_missing = 400
+    with local_policy(f"{server.url}/a.onnx?signature=1") as policy:
+        assert policy.path.read_bytes() == server.files["/a.onnx"]
+    server.status_of_missing = 503  # there may be a manifest, and it may refuse the model
+    assert refusal(f"{server.url}/a.onnx").found == "HTTP 503"
+
+
+def test_an_empty_source_is_not_the_current_folder(run, monkeypatch):
+    monkeypatch.chdir(run)
+    assert refusal("").code == "policy.missing"

@@ -1,5 +1,6 @@
 """A web server on loopback that also answers as the Hugging Face Hub does."""
 
+import base64
 import hashlib
 import json
 import re
@@ -9,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 COMMIT = "c0ffee" + "0" * 34
 TOKEN = "hf_test"
+_LOGIN = f"Basic {base64.b64encode(b'ann:p@ss').decode()}"
 
 
 class FileServer(ThreadingHTTPServer):
@@ -16,6 +18,7 @@ class FileServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files, self.requests = {}, []
+        self.status_of_missing = 404
         self.private, self.cut_off, self.endless = set(), set(), set()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -33,13 +36,13 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, path = self.server, unquote(urlsplit(self.path).path)
         server.requests.append(path)
-        allowed = self.headers["Authorization"] == f"Bearer {TOKEN}"
+        allowed = self.headers["Authorization"] in (f"Bearer {TOKEN}", _LOGIN)
         if any(name in path for name in server.private) and not allowed:
             return self._send(401, b"")
         if asked := re.fullmatch(r"/api/models/([^/]+/[^/]+)(?:/revision/(.+))?", path):
             return self._describe(*asked.groups())
         if path not in server.files:
-            return self._send(404, b"")
+            return self._send(server.status_of_missing, b"")
         content, name = server.files[path], path.rpartition("/")[2]
         if name in server.endless and self.command == "GET":
             self.send_response(200)
