@@ -29,14 +29,12 @@ def echo_slots(slots: Iterable["Slot"]) -> None:
 
 
 def echo_config_verdict(verdict: "ConfigVerdict", runtime: str) -> None:
-    from duckboard.config.settings import SLOTS
     from duckboard.protocol.policies import Slot
 
     slots = verdict.slots
     word = "loads, but is refused on the bus" if verdict.word == "refused" else verdict.word
     echo(f"{word}: {slots.plan.policy.mode} mode, onnxruntime {runtime}")
-    skills = [{"slot": s["name"], **s} for s in slots.skills_json() if s["name"] not in SLOTS[4:]]
-    echo_slots(map(Slot.read, [*slots.slots_json(), *skills]))
+    echo_slots(map(Slot.read, slots.rows_json().values()))
     for warning in verdict.warnings:
         echo(f"warning: {warning}")
     if verdict.config.upper_fault:

@@ -1,14 +1,13 @@
 """The policies that `trial` is given, as files. Unlike `load`, it takes many from one folder."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from duckboard.cli.sources import open_source
 from duckboard.model.download import public_url
 from duckboard.model.errors import PolicyFault
-from duckboard.model.folders import policy_files
+from duckboard.model.folders import checkpoints
 from duckboard.model.sources import is_remote, require_sha256
 
 
@@ -35,7 +34,7 @@ class Downloads:
         for source in dict.fromkeys(sources):
             remote = is_remote(source)
             try:
-                paths = [self.one(source, sha256)] if remote else _checkpoints(Path(source))
+                paths = [self.one(source, sha256)] if remote else checkpoints(Path(source))
                 for path in paths:
                     require_sha256(path, sha256)
             except PolicyFault as fault:
@@ -43,13 +42,3 @@ class Downloads:
                 yield Path(source), fault
             else:
                 yield from ((path, None) for path in paths)
-
-
-def _checkpoints(path: Path) -> list[Path]:
-    """A folder's models or, where it has none, those of the runs just below it."""
-    for pattern in ("*", "*/*") if os.path.isdir(path) else ():
-        # macOS leaves a hidden `._NAME.onnx` beside each file that it copies to a card.
-        files = [file for file in path.glob(pattern) if not file.name.startswith(".")]
-        if models := sorted(file for file in files if file.suffix.lower() == ".onnx"):
-            return models
-    return policy_files(path)

@@ -83,6 +83,15 @@ class Validation(Generic[T]):
             if outcome.choice.path or outcome.error
         ]
 
+    def rows_json(self) -> dict[str, dict[str, object]]:
+        """By role: the slots, and then the skills that are no slot."""
+        rows = {str(row["slot"]): row for row in self.slots_json()}
+        for role in self.plan.skill_roles:
+            outcome = self.outcomes[role]
+            if role not in rows and (outcome.choice.path or outcome.error):
+                rows[role] = {"slot": role.removeprefix("skill "), **self._describe(outcome)}
+        return rows
+
     def _describe(self, outcome: Outcome[T]) -> dict[str, object]:
         path, opened = outcome.choice.path, outcome.opened
         return {

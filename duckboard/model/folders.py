@@ -53,6 +53,13 @@ def single_policy(path: Path) -> Path:
     return files[0]
 
 
+def checkpoints(path: Path) -> list[Path]:
+    """A folder's models or, where it has none, those of the runs just below it."""
+    runs = sorted(path.glob("*/")) if os.path.isdir(path) else []
+    below = (model for run in runs for model in models_in(run, LIVE))
+    return models_in(path, LIVE) or list(below) or policy_files(path)
+
+
 def models_in(folder: Path, root: Root) -> list[Path]:
     try:
         names = sorted(os.listdir(root.locate(folder)))

@@ -182,12 +182,7 @@ def _warnings(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
 
 
 def _rows(evidence: Evidence, slots: Slots, verdicts: trials.Verdicts) -> Iterator[Json]:
-    rows = {str(row["slot"]): row for row in slots.slots_json()}
-    for skill in slots.skills_json():
-        if (name := str(skill.pop("name"))) not in SLOTS[4:]:
-            del skill["duration"]
-            rows[f"skill {name}"] = {"slot": name, **skill}
-    for role, row in rows.items():
+    for role, row in slots.rows_json().items():
         opened = slots.outcomes[role].opened
         yield {
             **row,
