@@ -149,7 +149,7 @@ def _configured(skill: Skill, replaced: Choice, folder: Path) -> Choice:
             f"skill {skill.name} has no duration",
             expected="a duration above 0 seconds",
             found="none",
-            fix="add `duration` to its [[policy.skill]] entry",
+            fix="give `skill add` a --duration, or add `duration` to its [[policy.skill]] entry",
         )
     return Choice(folder / str(skill.path), overridden=True, skill=skill, fault=fault)
 

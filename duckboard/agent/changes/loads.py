@@ -98,7 +98,7 @@ class Loads:
             and new.outcomes[role].choice.path != new.plan.folder / entries[name]["path"]
         ):
             raise ConfigFault(
-                f"the slot {name} has a file of its own, which wins over a skill's",
+                f"the slot {name} is set in the config, which wins over a skill's file",
                 expected="a skill whose slot is not set",
                 found=str(entry.override),
                 fix=f"run `duckboard reset {name}` first",
