@@ -1,13 +1,12 @@
-"""Changes one section of robotd.toml, and nothing else: comments and other sections stay."""
+"""Changes one section of robotd.toml, and nothing else: comments and other sections stay.
+
+tomlkit is imported late: the agent starts on tomllib, and most runs edit nothing.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import tomlkit
-import tomlkit.items
-from tomlkit.exceptions import TOMLKitError
 
 from duckboard.config.layers import MAX_CONFIG_BYTES, Table, parse_layer, read_layer
 from duckboard.errors import ConfigFault
@@ -31,6 +30,7 @@ def set_slots(path: Path, slots: Mapping[str, str | None]) -> Edit:
 
 def set_keys(path: Path, section: str, keys: Mapping[str, str | None]) -> Edit:
     """Set each key, or remove it for None."""
+    import tomlkit
 
     def change(table: Any) -> None:
         for key, value in keys.items():
@@ -59,6 +59,7 @@ def undo_slots(edit: Edit, slots: Sequence[str]) -> None:
 
 def set_skills(path: Path, skills: Sequence[Table]) -> Edit:
     """Make `[[policy.skill]]` these entries. Those that stay keep their comments."""
+    import tomlkit.items
 
     def change(policy: Any) -> None:
         # Taken out and put back, since tomlkit cannot add to entries that other sections divide.
@@ -83,6 +84,9 @@ def _edit(
     path: Path, section: str, keys: Mapping[str, object], change: Callable[[Any], None]
 ) -> Edit:
     """`change` edits the document; the result must differ by `keys` and by nothing else."""
+    import tomlkit
+    from tomlkit.exceptions import TOMLKitError
+
     before = read_layer(path) or b""
     original = parse_layer(before, path)
     if not isinstance(original.get(section, {}), dict):

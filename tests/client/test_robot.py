@@ -59,6 +59,15 @@ assert not early, early
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_the_agent_starts_without_what_only_a_change_needs():
+    script = """
+import sys, duckboard.agent.daemon
+early = {"tomlkit", "urllib.request", "duckboard.trial", "duckboard.client"} & set(sys.modules)
+assert not early, early
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_the_page_names_all_that_is_public():
     methods = [name for name in vars(Robot) if not name.startswith("_")]
     named = set(re.findall(r"`(?:duckboard\.)?(\w+)", PAGE))

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-import secrets
+import random
 from collections.abc import Callable, Collection
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
@@ -47,7 +47,7 @@ class ChangeQueue:
         self._worker, self._on_failure = worker, on_failure
         self.changes: dict[int, Change] = {}
         # A number from before a restart must not name a change after it.
-        self._number = secrets.randbelow(1 << 30)
+        self._number = random.randrange(1 << 30)
 
     @property
     def unfinished(self) -> list[Change]:
