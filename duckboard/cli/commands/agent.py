@@ -20,6 +20,8 @@ from duckboard.cli.options import PATH, config_option, policy_dir_option, socket
 @click.option(
     "--body",
     "body_spec",
+    type=str.lower,
+    metavar="BODY",
     default="bus",
     envvar="DUCKBOARD_BODY",
     show_default=True,
