@@ -93,11 +93,12 @@ def test_a_stall_is_saved_even_if_the_agent_stops_at_once(rig):
 
 
 def test_a_folder_that_cannot_be_written_is_reported_until_it_can(rig):
-    (rig.folder / "state").write_text("a file is in the way")
+    (rig.folder / "state").mkdir(exist_ok=True)
+    (rig.folder / "state/recordings").write_text("a file is in the way")
     answer = rig.call("duckboard.record")
     assert (answer["accepted"], answer["fault"]["blame"]) == (False, "robot")
     assert "cannot be saved" in rig.call("duckboard.status")["recorder_error"]
-    (rig.folder / "state").unlink()
+    (rig.folder / "state/recordings").unlink()
     assert record(rig).exists()
     assert rig.call("duckboard.status")["recorder_error"] is None
 

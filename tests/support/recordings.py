@@ -35,7 +35,7 @@ def sway(rig, ticks, **twist):
     """Tick with a gyro that keeps changing, so that no two observations are alike."""
     for _ in range(ticks):
         rig.body.sample.gyro[:] = math.sin(3 * rig.now), math.cos(7 * rig.now), 0.1
-        rig.tick(**twist)
+        rig.labels(1, **twist)
 
 
 def _await_the_recorder(rig):
@@ -50,7 +50,7 @@ def saved(rig):
 
 def watch(rig, ticks, **twist):
     for _ in range(ticks):
-        rig.tick(**twist)
+        rig.labels(1, **twist)
         rig.agent.recorder.watch()
         _await_the_recorder(rig)  # or the fake clock runs on before the ring is copied
     return saved(rig)

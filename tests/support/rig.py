@@ -41,9 +41,7 @@ class Rig:
         self.agent.loader.start()
         self.tick()
 
-    def tick(self, count=1, **twist):
-        """Each tick's `robot.state`. A twist is sent before each, as a client would."""
-        states = []
+    def _ticks(self, count, twist):
         for _ in range(count):
             self.now += 1 / self.loop.hz
             motors = self.loop.motors
@@ -54,11 +52,15 @@ class Rig:
             if twist:
                 self.call("robot.move", **twist)
             self.loop.tick(self.now)
-            states.append(state(self.loop, self.loop.ring.count - 1).to_json())
-        return states
+            yield self.loop.ring.count - 1
+
+    def tick(self, count=1, **twist):
+        """Each tick's `robot.state`. A twist is sent before each, as a client would."""
+        return [state(self.loop, tick).to_json() for tick in self._ticks(count, twist)]
 
     def labels(self, count, **twist):
-        return [frame["policy"] for frame in self.tick(count, **twist)]
+        """As `tick`, but several times quicker, since it builds no frames."""
+        return [self.loop.ring.mark(tick).label for tick in self._ticks(count, twist)]
 
     def call(self, method, **params):
         """A change of policies has been offered to the tick by the time this returns."""
