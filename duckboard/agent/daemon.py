@@ -134,6 +134,7 @@ class Agent:
             threading.Thread(target=vital, args=(work,), name=name, daemon=True)
             for name, work in (("reconnect", self.loop.motors.keep_connected), ("tick", self._tick))
         ]
+        tick = threads[-1]
         for thread in threads:
             thread.start()
         self.loading.submit(vital, self._load)
@@ -141,16 +142,13 @@ class Agent:
         listening = await events.create_unix_server(server.make_protocol, sock=listener)
         try:
             while not ending.is_set():
-                self.housekeeping()
-                self.vetbook.watch()
-                if self.loop.controller.motions:
-                    self._priorities.adjust_others()
-                vital(self.changes.upkeep)
+                vital(self._do_rounds)
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(ending.wait(), housekeeping.PERIOD_S)
             housekeeping.notify_systemd("STOPPING=1")
-            if not crashes:
-                await self._come_to_rest(ending)
+            # Even after a crash elsewhere, a tick that lives can still end the stride.
+            await self._come_to_rest(ending, tick)
+            vital(self.housekeeping)
         finally:
             listening.close()
             self.loop.stopping = self.loader.stopping = True
@@ -169,16 +167,24 @@ class Agent:
             )
         log.info("stopped; torque is as it was")
 
-    async def _come_to_rest(self, signalled: asyncio.Event) -> None:
+    def _do_rounds(self) -> None:
+        self.housekeeping()
+        self.vetbook.watch()
+        if self.loop.controller.motions:
+            self._priorities.adjust_others()
+        self.changes.upkeep()
+
+    async def _come_to_rest(self, signalled: asyncio.Event, tick: threading.Thread) -> None:
         """End the stride, and sit where that is possible. A second signal cuts it short."""
         controller, deadline = self.loop.controller, time.monotonic() + _LONGEST_EXIT_S
         signalled.clear()
         controller.commands.order(Event.EXIT)
-        while not (controller.may_exit or signalled.is_set() or time.monotonic() > deadline):
+        while tick.is_alive() and time.monotonic() < deadline:
+            if controller.may_exit or signalled.is_set():
+                break
             await asyncio.sleep(1 / self.loop.hz)
         # The servos get the last targets on the tick that allowed the exit.
         await asyncio.sleep(1 / self.loop.hz)
-        self.housekeeping()
 
     def _load(self) -> None:
         self.loader.start()

@@ -5,6 +5,7 @@ import json
 import math
 import random
 import socket
+import sys
 
 import pytest
 
@@ -116,3 +117,28 @@ def test_sigterm_ends_the_stride_first(shared, tmp_path):
         truth = duck.read()
     assert truth["falls"] == 0
     assert max(map(abs, truth["imu"]["gyro"])) < 1
+
+
+CRASHES_ONCE_IT_DRIVES = """
+from duckboard.agent.recorder import Recorder
+from duckboard.cli.main import main
+
+def watch(self):
+    if self._loop.controller.smoothed.twist[0]:
+        Recorder.watch = lambda self: None
+        raise RuntimeError("a bug")
+
+Recorder.watch = watch
+main()
+"""
+
+
+def test_a_crash_outside_the_tick_sits_the_robot_down_before_the_agent_ends(tmp_path):
+    command = (sys.executable, "-c", CRASHES_ONCE_IT_DRIVES)
+    with running_agent(tmp_path, command=command) as agent:
+        agent.enable()
+        agent.ask("robot.move", vx=0.3)
+        agent.wait_for(lambda: agent.label() == "sit")
+        assert agent.process.wait(60) == 3
+        assert "the agent failed: RuntimeError('a bug')" in agent.log()
+        agent.log_file.write_text("")  # its trace belongs there
