@@ -16,6 +16,7 @@ from duckboard.protocol.requests import RpcError
 
 HEAD_JOINT_NAMES = [robot.JOINT_NAMES[joint] for joint in robot.HEAD_JOINTS]
 _LYING_DOWN = Notice("robot.lying_down", "the robot is lying down: ask again when it has")
+_POWERING_OFF = Notice("robot.powering_off", "the robot has shut down: switch it off and on")
 _NOT_DRIVING = {STOPPING: "it is being replaced", PICKED_UP: "the robot has been picked up"}
 
 
@@ -88,8 +89,8 @@ class MotionMethods:
 
     @method("robot.init", on_arrival=True)
     def init(self, _: params.NoParams) -> Intent:
-        if self._is_lying_down():
-            return accepted(_LYING_DOWN)  # the gamepad takes any refusal for a fault
+        if ending := self._ending():
+            return accepted(ending)  # the gamepad takes any refusal for a fault
         if fault := self._why_no_torque():
             return refused(fault)
         self._commands.order(Event.INIT)
@@ -105,9 +106,7 @@ class MotionMethods:
 
     @method("robot.rest", on_arrival=True)
     def rest(self, _: params.NoParams) -> Intent:
-        # robotd reboots every servo here. Only one that has latched an error gains by it.
-        vitals = self._loop.motors.vitals
-        self._commands.order(Event.REST, tuple(vitals.hardware_errors) if vitals else ())
+        self._commands.order(Event.REST)
         return ACCEPTED
 
     @method("robot.shutdown", on_arrival=True)
@@ -151,16 +150,20 @@ class MotionMethods:
             return Notice("do.busy", f"{waiting[0]} is still running")
         return None
 
-    def _is_lying_down(self) -> bool:
+    def _ending(self) -> Notice | None:
         waiting = self._commands.orders.copy()
-        return any(order.event in LIES_DOWN for order in waiting) or bool(self._controller.ending)
+        if any(order.event in LIES_DOWN for order in waiting) or self._controller.ending:
+            return _LYING_DOWN
+        # Servos would keep their torque with the board off, and nothing could cut it.
+        powering_off = self._controller.shut_down and self._loop.motors.on_a_robot
+        return _POWERING_OFF if powering_off else None
 
     def _why_no_torque(self) -> Fault | Notice | None:
         motors = self._loop.motors
         if self._controller.battery.empty and self._loop.settings.safety.battery_empty_shutdown:
             return Notice("battery.empty", "the battery is empty: charge it")
-        if self._is_lying_down():
-            return _LYING_DOWN
+        if ending := self._ending():
+            return ending
         if hot := overheating(motors.vitals, self._loop.settings.duckboard.guards.servo_rest_c):
             return Notice("servo.hot", f"{hot}: let it cool")
         # A simulator may start later. Real servos must never come alive long after the request.

@@ -28,9 +28,9 @@ class _Retries:
     def reset(self) -> None:
         self.fault, self._ticks = None, 0
 
-    def attempt(self, send: Callable[[], None]) -> None:
+    def attempt(self, send: Callable[[], None], *, urgent: bool = False) -> None:
         self._ticks += 1
-        if self._ticks > _QUICK_TRIES and self._ticks % _TICKS_BETWEEN_TRIES:
+        if not urgent and self._ticks > _QUICK_TRIES and self._ticks % _TICKS_BETWEEN_TRIES:
             return
         try:
             send()
@@ -59,10 +59,12 @@ class Motors:
         self.lost_reads = 0
         self.startup_failures = 0
         self.torque_on: bool | None = None
-        self.rebooting: tuple[int, ...] = ()
+        self.rebooting: set[int] = set()
+        """The tick only adds to it, and the reconnect thread only takes away."""
         self.gain_retries, self.torque_retries = _Retries(self._note), _Retries(self._note)
         self._body = body
         self._gain: int | None = None
+        self._gain_tried: int | None = None
         self._order: Torque | None = None
         self._delivered: Torque | None = None
         self._reads = 0
@@ -124,14 +126,14 @@ class Motors:
             self.torque_retries.attempt(self._cut_torque_if_asked)
         if targets is not None:
             if gain != self._gain:
-                self.gain_retries.attempt(lambda: self._send_gain(gain))
+                self._change_gain(gain)
             try:
                 self._body.write(targets)
             except BodyFault as fault:
                 self.last_error = fault
             else:
                 # After the targets, or the servos would leap to their last goal.
-                if pending and pending.on and self._sensed:
+                if pending and pending.on and self._sensed and not self.rebooting:
                     self._give_torque()
         if not self._sensed or self.rebooting:
             self.linked = self._sensed = False
@@ -155,7 +157,7 @@ class Motors:
         try:
             self.wrong_settings = self._body.connect()
         except BodyFault as fault:
-            self.fault, self.vitals, self.rebooting = fault, None, ()
+            self.fault, self.vitals = fault, None
             self.startup_failures += 1
             return
         if not self.real:
@@ -177,12 +179,14 @@ class Motors:
         self.last_error = fault
 
     def _take_order(self, torque: Torque | None) -> None:
-        self._order = torque
+        before, self._order = self._order, torque
         if torque:
             self.torque_retries.reset()
-            self.rebooting = torque.reboot or self.rebooting
+            self.rebooting.update(torque.reboot)
         else:
-            self._delivered = self.torque_on = None
+            if before is not self._delivered:
+                self.torque_on = None  # some servos may have taken it
+            self._delivered = None
         if not self.linked:
             self._wake.set()
 
@@ -193,12 +197,12 @@ class Motors:
             self._delivered, self.torque_on = order, False
 
     def _reboot_if_asked(self) -> None:
-        if self.rebooting:
+        if servo_ids := sorted(self.rebooting.copy()):
             try:
                 self.vitals = None
-                self._body.reboot(self.rebooting)
+                self._body.reboot(servo_ids)
             finally:
-                self.rebooting = ()
+                self.rebooting.difference_update(servo_ids)
 
     def _give_torque(self) -> None:
         def send() -> None:
@@ -210,7 +214,11 @@ class Motors:
         if fault := self.torque_retries.fault:
             self.alarm = Event.SERVO_UNFIT, str(fault)
 
-    def _send_gain(self, gain: int) -> None:
-        self._gain = None  # some servos may take it, even if this fails
-        self._body.set_gain(gain)
-        self._gain = gain
+    def _change_gain(self, gain: int) -> None:
+        def send() -> None:
+            self._gain, self._gain_tried = None, gain  # some servos may take it, even if this fails
+            self._body.set_gain(gain)
+            self._gain = gain
+
+        # One servo that refuses must not keep the others stiff in a fall.
+        self.gain_retries.attempt(send, urgent=gain != self._gain_tried)

@@ -41,6 +41,8 @@ SETTLING_RAD_S = 4.0
 # A policy starts with no ramp only from this near the home pose.
 _NEAR_HOME_RAD = 0.5
 _NEEDS_IMU = BALANCING | {PICKED_UP}
+# These wait out a gap in the readings. Begun afresh each time, they might never end.
+_RAMPS = frozenset({HOMING, PICKED_UP, LIMP_POSE, RESTING})
 
 
 class Controller(StateMachine):
@@ -115,14 +117,13 @@ class Controller(StateMachine):
             self._blind_since = None
             return True
         if self._blind_since is None or (self._waits_for_body and not self._has_sensed):
-            self._blind_since = now
-            if blind and not (phase is READY and self.sequencer.sitting):
+            # An IMU is known to be frozen only once it has been so for a while.
+            sample = self.frame.sample
+            self._blind_since = now - sample.imu_frozen * sample.consecutive_stale_blocks / self._hz
+            if blind and phase not in _RAMPS and not (phase is READY and self.sequencer.sitting):
                 self._follow_joints()
-                self.targets.begin_ramp()
                 if phase in BALANCING:
                     self.targets.filter.continue_from(self.targets.values)
-                elif phase is not FADING:
-                    self._ticks = 0
         # After a shorter gap the policy goes on, since a ramp would leave it with no balance.
         if now - self._blind_since > OUTAGE_S:
             self.handle(Event.OUTAGE, "the IMU failed" if sensed else "the body could not be read")
@@ -225,7 +226,8 @@ class Controller(StateMachine):
 
     def _come_to_rest(self, now: float) -> None:
         sequencer, ending = self.sequencer, self.ending
-        if self.falls.fallen or (sequencer.sitting and not sequencer.busy):
+        # A roulade is down on purpose, and is given the time to come back up.
+        if (self.falls.fallen or sequencer.sitting) and not sequencer.busy:
             at_rest = True
         else:
             at_rest = self._stride.has_ended(self.frame.sample, self.smoothed.twist, sequencer.busy)

@@ -40,6 +40,7 @@ from duckboard.control.stopping import LIES_DOWN, Ending, Stride
 from duckboard.control.targets import Targets
 
 _MID_SEQUENCE = frozenset({HOMING, LIMP_FALL, LIMP_POSE, STOPPING, SITTING_DOWN})
+_LEFT_ALONE = IDLE | {FADING}
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,7 @@ class StateMachine:
         self.may_exit = False
         """The robot has come to rest after an EXIT. It obeys no later enable."""
         self._ticks = 0  # in this phase
+        self._latched: tuple[int, ...] = ()
         self._blind_since: float | None = None
         self._has_sensed = self._oriented = self._newly_enabled = False
 
@@ -113,6 +115,7 @@ class StateMachine:
 
     def take_vitals(self, vitals: Vitals) -> None:
         """Called about once a second."""
+        self._latched = tuple(vitals.hardware_errors)
         self.battery.measure(vitals.volts)
         if self.battery.empty and self._safety.battery_empty_shutdown and not self.shut_down:
             # Once begun it goes on, since sitting lets the voltage recover.
@@ -133,9 +136,10 @@ class StateMachine:
             )
         if rule.withdraws:
             self.commands.granted = False
-        if phase := rule.moves[self.phase]:
-            if rule.message and phase in IDLE and self.torque and self.torque.on:
-                self.torque = None  # torque that is still on its way must not come late
+        phase = rule.moves[self.phase]
+        if rule.message and (phase or self.phase) in _LEFT_ALONE and self.torque and self.torque.on:
+            self.torque = None  # torque that is still on its way must not come late
+        if phase:
             self._enter(phase)
 
     def _obey(self, order: Order, detail: str = "") -> None:
@@ -190,9 +194,10 @@ class StateMachine:
             self.gain = self._holding_gain
         if phase is RELAXED:
             ending = self.ending or Ending()
-            self.ending = Ending(exits=True) if ending.exits else None
-            self.torque = Torque(on=False, reboot=ending.reboot)
+            self.torque = Torque(on=False, reboot=ending.servos_to_reboot(self._latched))
+            # In this order, so that the socket always finds one of the two.
             self.shut_down = ending.powers_off or self.shut_down
+            self.ending = Ending(exits=True) if ending.exits else None
 
     def _consider_offer(self) -> None:
         new, old, motion = self.offered, self.motions, self.driver.motion

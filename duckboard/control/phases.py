@@ -103,7 +103,7 @@ def _to(phase: Phase | None, *sources: Phase) -> dict[Phase, Phase | None]:
 
 _ANYWHERE = _to(None, *Phase)
 # A robot in mid-fall stays soft, since a stiff one lands on its gears.
-_HALT = _to(HOLDING, STARTING, HOMING, *HOMED, LIMP_POSE, RESTING) | {LIMP_FALL: SOFT}
+_HALT = _ANYWHERE | _to(HOLDING, STARTING, HOMING, *HOMED, LIMP_POSE, RESTING) | {LIMP_FALL: SOFT}
 _LET_GO = (
     _ANYWHERE
     | _to(HOLDING, HOLDING, STARTING, HOMING, LIMP_POSE)

@@ -25,6 +25,7 @@ class Ending:
     lowers: bool = False
     powers_off: Event | None = None
     reboot: tuple[int, ...] = ()
+    clears_errors: bool = False
     exits: bool = False
 
     def joined_by(self, order: Order) -> "Ending":
@@ -32,8 +33,13 @@ class Ending:
             lowers=self.lowers or order.event in LIES_DOWN,
             powers_off=self.powers_off or (order.event if order.event in _POWERS_OFF else None),
             reboot=tuple(sorted({*self.reboot, *order.servo_ids})),
+            clears_errors=self.clears_errors or order.event is Event.REST,
             exits=self.exits or order.event is Event.EXIT,
         )
+
+    def servos_to_reboot(self, latched: tuple[int, ...]) -> tuple[int, ...]:
+        """robotd's rest reboots every servo. Only one that has latched an error gains by it."""
+        return tuple(sorted({*self.reboot, *latched})) if self.clears_errors else self.reboot
 
 
 class Stride:

@@ -4,7 +4,7 @@ import os
 import re
 
 import numpy as np
-from hypothesis import settings
+from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -36,6 +36,7 @@ class FaultyTwin(TwinBody):
     def __init__(self):
         super().__init__()
         self.faults, self.torque, self.torque_asked, self.offences = set(), False, False, []
+        self.ticks_since_asked = 0
 
     def _fail_on(self, *faults):
         if self.faults & {"absent", *faults}:
@@ -56,6 +57,12 @@ class FaultyTwin(TwinBody):
         errors = {23: ("overload",)} if "overload" in self.faults else {}
         return Vitals(5.0 if "flat" in self.faults else 7.4, (celsius,) * 15, errors)
 
+    def write(self, targets):
+        if self.twin.held:  # it then moves joints straight to their targets, even through a stop
+            targets = targets.copy()
+            targets[JOINTS] = np.clip(targets[JOINTS], LOWEST, HIGHEST)
+        super().write(targets)
+
     def set_gain(self, gain):
         self._fail_on("gain")
         super().set_gain(gain)
@@ -63,6 +70,8 @@ class FaultyTwin(TwinBody):
     def set_torque(self, on):
         if on and not self.torque_asked:
             self.offences.append("torque, unasked")
+        if on and not self.torque and self.ticks_since_asked > 150:
+            self.offences.append("torque, late")
         self._fail_on("torque")
         self.torque = on
         super().set_torque(on)
@@ -104,6 +113,7 @@ def test_the_robot_is_safe_and_health_says_why_after_any_commands_and_faults(tmp
                 self.wants_to_walk = wish == "enable"
                 if wish in ("enable", "init"):
                     self.body.torque_asked, self.relaxed = True, False
+                    self.body.ticks_since_asked = 0
                 elif wish == "relax":
                     self.relaxed, self.well_ticks = True, 0
             self.wait(ticks)
@@ -135,6 +145,7 @@ def test_the_robot_is_safe_and_health_says_why_after_any_commands_and_faults(tmp
         def wait(self, ticks):
             for _ in range(ticks):
                 self.rig.tick()
+                self.body.ticks_since_asked += 1
                 self.well_ticks = 0 if self.body.faults else self.well_ticks + 1
                 if not self.body.torque and self.controller.phase is Phase.RELAXED:
                     self.body.torque_asked = False
@@ -169,9 +180,14 @@ def test_the_robot_is_safe_and_health_says_why_after_any_commands_and_faults(tmp
         def teardown(self):
             self.rig.agent.close()
 
-    run_state_machine_as_test(
-        AnyOrder, settings=settings(max_examples=8 * DEPTH, stateful_step_count=30)
-    )
+    # Hypothesis also draws on the source's constants, so any edit can change what a seed covers.
+    for number in range(8):
+        run_state_machine_as_test(
+            seed(number)(AnyOrder),
+            settings=settings(max_examples=8 * DEPTH, stateful_step_count=30),
+        )
+        if len(phases) >= 10 and len(stops) >= 3:
+            break
     assert len(phases) >= 10
     assert len(stops) >= 3
 

@@ -360,3 +360,45 @@ def test_a_halt_cannot_overwrite_a_relax_that_came_in_the_same_tick(rig):
     rig.body.read_vitals = lambda: (rig.call("robot.relax"), read_vitals())[1]
     rig.tick(52)
     assert not rig.body.torque
+
+
+def test_a_servo_that_refuses_gains_does_not_keep_the_others_from_going_soft(tmp_path):
+    rig = driven_by(tmp_path, 1.0)
+    gains = []
+
+    def taken_by_all_but_one(gain):
+        gains.append(gain)
+        raise BodyFault("the gain was not taken by servo 23", expected="", found="", fix="")
+
+    rig.body.set_gain = taken_by_all_but_one
+    rig.loop.motors.reconnect()
+    rig.tick(10)
+    assert answer(rig, *[57] * 5)[-1] == "held"
+    assert gains == [200, 200, 200, 50]
+    assert rig.loop.motors.gain_retries.fault
+
+
+@pytest.mark.parametrize("how", ["refused", "unreachable"])
+def test_torque_that_was_on_its_way_at_a_disable_does_not_come_later(rig, how):
+    rig.body.refuses = {"torque"}
+    rig.call("robot.enable", on=True)
+    rig.body.lose_every = int(how == "unreachable")
+    rig.tick()
+    rig.call("robot.enable", on=False)
+    rig.tick(200)
+    rig.body.refuses, rig.body.lose_every = set(), 0
+    rig.tick(120)
+    assert not rig.body.torque
+
+
+@pytest.mark.parametrize("method", ["init", "rest"])
+def test_a_ramp_ends_on_a_bus_that_drops_out_again_and_again(rig, method):
+    if method == "rest":
+        rig.enable()
+    rig.call(f"robot.{method}")
+    for _ in range(6):
+        rig.tick(70)
+        rig.body.lose_every = 1
+        rig.tick(6)
+        rig.body.lose_every = 0
+    assert rig.call("duckboard.status")["phase"] == ("ready" if method == "init" else "relaxed")

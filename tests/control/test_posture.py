@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from duckboard import robot
-from duckboard.bodies.body import Vitals
+from duckboard.bodies.body import BodyFault, Vitals
 from duckboard.bodies.fake import FakeBody
 from duckboard.control.phases import Event
 from tests.support import models
@@ -196,6 +196,51 @@ def test_a_reboot_clears_latched_errors(rig, method, params, left):
     rig.tick(160)
     assert list(rig.health()["motors"].get("hardware_errors", ())) == left
     assert rig.call("robot.enable", on=True)["accepted"] == (not left)
+
+
+@pytest.mark.parametrize("during", ["reboot", "connect"])
+def test_a_reboot_that_is_asked_for_while_the_reconnect_thread_works_is_not_lost(rig, during):
+    rig.call("robot.relax")
+    rig.tick()
+    rebooted = []
+    rig.body.reboot = rebooted.extend
+    usual = getattr(rig.body, during)
+
+    def slowly(*ids):
+        setattr(rig.body, during, usual)
+        rig.call("robot.rebootMotors", ids=[13])
+        rig.loop.tick(rig.now)
+        usual(*ids)
+        raise BodyFault("no answer from servo 30", expected="", found="", fix="")
+
+    setattr(rig.body, during, slowly)
+    rig.call("robot.rebootMotors", ids=[23])
+    rig.tick(60)
+    assert rebooted == [23, 13]
+
+
+def test_a_rest_lets_a_roulade_come_back_up_and_then_sits(rig):
+    rig.enable()
+    do(rig, "roulade")
+    rig.body.sample.gravity[:] = 0, 0, 1
+    rig.tick(20)
+    rig.call("robot.rest")
+    assert set(rig.labels(15)) == {"roulade"}
+    rig.body.sample.gravity[:] = 0, 0, -1
+    assert [label for label, _ in runs(rig.labels(60))] == ["roulade", "walk", "sit"]
+
+
+@pytest.mark.parametrize("on_a_robot", [True, False])
+def test_torque_does_not_come_on_while_the_board_powers_off(tmp_path, on_a_robot):
+    body = FakeBody()
+    body.real, body.pseudo_terminal = True, not on_a_robot
+    rig = Rig(tmp_path, body=body)
+    rig.call("robot.shutdown")
+    rig.tick(110)
+    assert rig.call("robot.init")["accepted"]
+    assert rig.call("robot.enable", on=True)["accepted"] != on_a_robot
+    rig.tick(5)
+    assert (body.torque, bool(rig.controller.shut_down)) == (not on_a_robot, on_a_robot)
 
 
 def test_a_reboot_of_an_unknown_id_is_refused(rig):
