@@ -1,0 +1,122 @@
+"""The guards and the rest, with a trained gait that walks the twin through the emulated bus."""
+
+import contextlib
+
+import onnx
+import pytest
+
+from duckboard import robot
+from tests.support import models
+from tests.support.bus import registers, rig_on_twin
+from tests.support.policy_sets import only_walk
+from tools.emulated_bus.console import inject
+from tools.emulated_bus.packets import Instruction
+
+ALL, NONE = [1] * robot.JOINT_COUNT, [0] * robot.JOINT_COUNT
+NO_TRIAL = "[duckboard]\ntrial = false\n"
+
+
+@pytest.fixture
+def walking(tmp_path, shared):
+    with contextlib.ExitStack() as stack:
+
+        def start(config=None):
+            config = config or only_walk(shared / "today/walk.onnx")
+            rig, bus = stack.enter_context(rig_on_twin(tmp_path, config + NO_TRIAL))
+            rig.enable()
+            assert set(rig.labels(40, vx=0.3)) == {"walk"}
+            return rig, bus
+
+        yield start
+
+
+def codes(rig, key="reasons"):
+    return [each["code"] for each in rig.health().get(key, ())]
+
+
+def enabled(rig):
+    return rig.call("duckboard.status")["enabled"]
+
+
+def rebooted(bus):
+    with bus.settled():
+        requests = list(bus.responder.requests)
+    return [each.device_id for each in requests if each.instruction == Instruction.REBOOT]
+
+
+def magnified(source, target, factor):
+    model = onnx.load(source)
+    graph, output = model.graph, model.graph.output[0].name
+    for node in graph.node:
+        node.output[:] = ["sound" if name == output else name for name in node.output]
+    graph.initializer.append(models.constant("factor", factor))
+    graph.node.append(models.node("Mul", ["sound", "factor"], [output]))
+    onnx.save(model, target)
+    return target
+
+
+def test_a_gait_that_is_57_times_too_strong_is_soft_within_200_ms(tmp_path, shared):
+    wild = magnified(shared / "today/walk.onnx", tmp_path / "wild.onnx", 57)
+    with rig_on_twin(tmp_path, only_walk(wild) + NO_TRIAL) as (rig, bus):
+        rig.enable()
+        last = rig.tick(9)[-1]
+        assert (last["policy"], set(registers(bus, "p_gain"))) == ("held", {50})
+        assert (codes(rig), enabled(rig)) == (["stopped.runaway"], False)
+        assert "wild.onnx" in rig.health()["reason"]
+        assert rig.call("duckboard.status")["torque"] is True
+
+
+def test_an_overload_stops_the_gait_and_a_reboot_of_that_servo_mends_it(walking):
+    rig, bus = walking()
+    inject(bus, "overload 23")
+    for _ in range(52):
+        (frame,) = rig.tick(vx=0.3)
+        if not enabled(rig):
+            break
+    assert (frame["policy"], frame["targets"]) == ("held", frame["joints"])
+    assert "servo 23 (left_knee) reports: overload" in rig.health()["reason"]
+    assert not rig.call("robot.enable", on=True)["accepted"]
+
+    rig.call("robot.rebootMotors", ids=[23])
+    rig.tick(160)
+    assert (rebooted(bus), registers(bus, "torque"), codes(rig)) == ([23], NONE, [])
+    inject(bus, "put_down")
+    rig.enable()
+    assert (registers(bus, "torque"), set(registers(bus, "p_gain"))) == (ALL, {200})
+
+
+def test_it_walks_on_with_one_read_in_five_lost_and_is_degraded(walking):
+    rig, bus = walking()
+    for _ in range(20):
+        inject(bus, "checksum 200 1")
+        assert set(rig.labels(5, vx=0.3)) == {"walk"}
+    assert (codes(rig), bus.duck.mechanics.twin.falls) == (["body.lost_reads"], 0)
+    assert rig.health()["reason"].startswith("20 % of reads are lost")
+
+
+@pytest.mark.parametrize(("fault", "cure"), [("checksum 32", "mend"), ("freeze", "thaw")])
+def test_after_an_outage_of_just_over_a_second_it_does_not_walk_again(walking, fault, cure):
+    rig, bus = walking()
+    inject(bus, fault)
+    rig.tick(57, vx=0.3)
+    inject(bus, cure)
+    assert set(rig.labels(40, vx=0.3)) == {"held"}
+    assert (enabled(rig), codes(rig, "warnings")[0]) == (False, "stopped.outage")
+
+
+def test_a_hot_servo_has_the_robot_lowered_before_it_cuts_out(walking):
+    rig, bus = walking()
+    inject(bus, "heat 13 69")
+    rig.tick(230, vx=0.3)
+    assert (registers(bus, "torque"), codes(rig)) == (NONE, [])
+    assert codes(rig, "warnings") == ["stopped.servo_hot", "servo.hot"]
+
+
+def test_a_rest_ends_limp_and_reboots_a_servo_that_latched_on_the_way(walking, shared):
+    sits = f'sitstand = "{shared}/today/stand.onnx"'  # which stays up, if it does not sit
+    rig, bus = walking(only_walk(shared / "today/walk.onnx").replace('sitstand = "none"', sits))
+    rig.call("robot.rest")
+    inject(bus, "overload 34")  # the mouth, which stops nothing
+    labels = rig.labels(340, vx=0.3)
+    assert (labels.count("sit"), labels.count("rest")) == (150, 100)
+    assert (rebooted(bus), registers(bus, "torque"), codes(rig)) == ([34], NONE, [])
