@@ -3,11 +3,12 @@
 import glob
 import itertools
 import json
+import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, Generic, TypeVar
 
 from duckboard.errors import Fault
 from duckboard.files import MIB, MissingFile, OversizedFile, read_regular, write_atomically
@@ -53,7 +54,7 @@ class StateFile(Generic[T]):
         except OversizedFile as error:
             raise self._damaged(error.expected, error.found) from None
         try:
-            document = json.loads(content, parse_constant=_not_a_number)
+            document = json.loads(content, parse_float=_finite, parse_constant=_finite)
         except (ValueError, RecursionError) as error:
             raise self._damaged("JSON", str(error) if content else "an empty file") from None
         if not isinstance(document, dict):
@@ -118,5 +119,8 @@ class StateFile(Generic[T]):
         )
 
 
-def _not_a_number(word: str) -> NoReturn:
-    raise ValueError(word)
+def _finite(word: str) -> float:
+    """1e999 reads as infinity, which could not be written back."""
+    if not math.isfinite(number := float(word)):
+        raise ValueError(word[:60])
+    return number

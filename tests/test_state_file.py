@@ -40,6 +40,7 @@ def test_a_file_saved_by_a_windows_editor_reads_the_same(file):
         b"[" * 4000,
         b'{"angle": 0.5}',
         b'{"schema_version": 1, "angle": NaN}',
+        b'{"schema_version": 1, "angle": 0.5, "unknown": 1e999}',
         b'{"schema_version": 1, "angle": "wide"}',
         b" " * 5001,
     ],

@@ -33,3 +33,11 @@ def scratch_folder(name: str) -> Path:
     folder = Path(_scratch().name).resolve() / name
     folder.mkdir(exist_ok=True)
     return folder
+
+
+def empty_folder(name: str) -> Path:
+    """For a target whose input may be moved aside."""
+    folder = scratch_folder(name)
+    for path in folder.iterdir():
+        path.unlink()
+    return folder

@@ -4,4 +4,14 @@
 may also have `mutate`, where plain changes to the bytes would not get past the first check.
 """
 
-PARSERS = ("header", "manifest", "config", "socket", "imu", "recording", "history")
+PARSERS = (
+    "header",
+    "manifest",
+    "config",
+    "socket",
+    "imu",
+    "recording",
+    "calibration",
+    "vetbook",
+    "history",
+)
