@@ -22,6 +22,7 @@ from duckboard.diagnostics.selftest.calibrate import measure
 from duckboard.diagnostics.selftest.imu_test import tipping_findings
 from duckboard.diagnostics.selftest.results import last_selftest
 from duckboard.diagnostics.selftest.run import run_selftest
+from duckboard.diagnostics.selftest.sweep import End, sweep_joint
 from duckboard.robot.links import JOINT_RANGES
 from tests.support.bench import twin_on_bench
 from tests.support.bus import registers, rig_on_twin, written
@@ -38,7 +39,7 @@ def named(result):
 
 
 def test_a_sound_twin_passes_and_no_joint_meets_a_stop_even_under_another_id(tmp_path):
-    variation = Variation.draw(random.Random(1))
+    variation = Variation.draw(random.Random(2))
     swap = "swap mouth right_hip_yaw"  # only a hand can show this one
     with twin_on_bench(tmp_path, swap, variation=variation, noise_rad=0.0005) as (bench, bus):
         spans = {servo_id: [] for servo_id in robot.SERVO_IDS}
@@ -58,6 +59,7 @@ def test_a_sound_twin_passes_and_no_joint_meets_a_stop_even_under_another_id(tmp
         # A limp joint may begin on its stop.
         assert min(angles[0] - 0.005, low + 0.02) <= min(angles) < max(angles)
         assert max(angles) <= max(angles[0] + 0.005, high - 0.02)
+    assert spans[30][-1] - min(spans[30]) > 0.2, "the head was let go at the top of its stroke"
     assert last_selftest(tmp_path).joints == result.joints
 
 
@@ -92,6 +94,16 @@ def test_each_fault_is_named_with_its_joint_and_no_other_joint_is(tmp_path):
     assert set(robot.SERVO_IDS) - powered == {10, 20, 21, 31, 33}
 
 
+def test_a_motor_that_turns_the_wrong_way_is_given_up_before_its_stop(tmp_path):
+    with twin_on_bench(tmp_path) as (bench, bus):
+        servo = bus.duck.servos[20]
+        sound = servo.drive
+        servo.drive = lambda: sound() and sound()._replace(goal=2 * servo.angle - sound().goal)
+        sweep = sweep_joint(bench, 20)
+    assert sweep.end is End.RAN_AWAY
+    assert sweep.readings[-1].angle > JOINT_RANGES[0][0] + 0.1
+
+
 def test_a_servo_that_falls_silent_under_torque_is_named_and_the_test_ends(tmp_path):
     with twin_on_bench(tmp_path) as (bench, bus):
         bench.technician.stop_when = lambda: bus.duck.servos[20]["torque"] and bus.unplug(20)
@@ -118,6 +130,20 @@ def test_torque_is_cut_through_a_port_that_failed_and_came_back(tmp_path):
         result = run_selftest(bench, tmp_path, guided=False)
         assert not any(registers(bus, "torque"))
     assert named(result) == {("unfinished", None)}
+
+
+def test_a_robot_left_on_the_floor_is_told_so_and_no_joint_is_blamed(tmp_path):
+    with twin_on_bench(tmp_path, "put_down") as (bench, bus):
+        (found,) = run_selftest(bench, tmp_path, guided=False).findings
+        assert not any(registers(bus, "torque"))
+    assert (found.id, found.joint, "toppled" in found.message) == ("unfinished", None, True)
+
+
+def test_with_nobody_to_hold_the_trunk_a_tilt_is_a_warning(tmp_path, monkeypatch):
+    monkeypatch.setattr(inspection, "safe_to_power", lambda _: [])
+    with twin_on_bench(tmp_path, "tilt 12") as (bench, _):
+        result = run_selftest(bench, tmp_path, guided=False)
+    assert (result.ok, named(result)) == (True, {("imu_tilted", None)})
 
 
 def test_without_a_yes_a_standing_robot_is_left_standing(tmp_path):

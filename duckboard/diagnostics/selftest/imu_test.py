@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from duckboard import robot
-from duckboard.bodies.body import Floats
+from duckboard.bodies.body import BodyFault, Floats
 from duckboard.bodies.bus import imu
-from duckboard.bodies.bus.calibration import Tilt
+from duckboard.bodies.bus.calibration import LEVEL, Tilt
 from duckboard.diagnostics.selftest.bench import Bench
 from duckboard.diagnostics.selftest.by_hand import SKIP
 from duckboard.diagnostics.selftest.results import WARNING, Finding, finding
@@ -17,6 +17,9 @@ _GRAVITY = slice(3, 6)
 _HAND_STILL = 0.03
 _LEAST_TIP_DEGREES = 10
 _MOST_HEADING_ERROR_DEGREES = 35
+# A hanging trunk is seldom level, and it swings as the head moves.
+_MOST_ASKEW_DEGREES = 10
+_TOPPLED_DEGREES = 45
 # Each tip, and the way in which it swings gravity in the trunk's frame.
 _TIPS = {"forward, nose down": (1, 0, 0), "to its right, right side down": (0, -1, 0)}
 _REFIT = "refit the IMU board as it is drawn, and check `version` under [board]"
@@ -36,15 +39,32 @@ def liveness_findings(bench: Bench) -> Iterator[Finding]:
         yield finding("imu_frozen", robot.IMU_ID, "gives no orientation", evidence, repair)
 
 
-def steady_gravity(bench: Bench) -> Floats | None:
+def gravity_now(bench: Bench) -> Floats:
     """Calibrated, in the trunk's frame."""
-    tilt = bench.calibration.imu_tilt_deg
-    sensor = imu.Imu(bench.settings.board.version, tilt.roll, tilt.pitch)
-    for _ in range(2):  # to fill its median filter
-        sensor.decode(bench.imu_block())
-    return bench.when_still(
-        lambda: np.array(sensor.decode(bench.imu_block())[_GRAVITY]), _HAND_STILL
-    )
+    return _gravity(bench, bench.settings.board.version, bench.calibration.imu_tilt_deg)
+
+
+def steady_gravity(bench: Bench) -> Floats | None:
+    return bench.when_still(lambda: gravity_now(bench), _HAND_STILL)
+
+
+def askew_findings(gravity: Floats) -> Iterator[Finding]:
+    """With nobody to hold the trunk level, a tilt may be the trunk's as well as the IMU's."""
+    if (degrees := tilt_of(gravity).degrees) > _MOST_ASKEW_DEGREES:
+        what, evidence = "is tilted, or the robot does not hang level", f"{degrees:.0f} degrees"
+        repair = "hang it level, feet off the ground, and run `duckboard selftest` without --yes"
+        yield finding("imu_tilted", robot.IMU_ID, what, evidence, repair, WARNING)
+
+
+def require_still_hanging(bench: Bench, hung: Floats) -> None:
+    """On the floor, sound joints would be judged weak or loose."""
+    if (degrees := _degrees_between(hung, gravity_now(bench))) > _TOPPLED_DEGREES:
+        raise BodyFault(
+            "the robot has toppled, so its joints cannot be judged",
+            expected="a trunk that hangs still",
+            found=f"the trunk turned by {degrees:.0f} degrees",
+            fix="hang it by its trunk, with its feet off the ground, and run the test again",
+        )
 
 
 def tilt_of(gravity: Floats) -> Tilt:
@@ -55,8 +75,8 @@ def tilt_of(gravity: Floats) -> Tilt:
 def mount_finding(bench: Bench, tilt: Tilt) -> Finding:
     """For a tilt, measured on a level trunk, that is too large for a trim."""
     evidence = f"on a level trunk it reads a tilt of {tilt.degrees:.0f} degrees"
-    block, most = bench.imu_block(), bench.limits.max_trim_deg
-    if boards := [board for board in robot.BOARDS if _tilt_on(board, block) <= most]:
+    most = bench.limits.max_trim_deg
+    if boards := [b for b in robot.BOARDS if tilt_of(_gravity(bench, b)).degrees <= most]:
         what = f"is not mounted as on a {bench.settings.board.version} board"
         repair = f"set `version` under [board] to {' or '.join(boards)}, whichever this robot has"
         return finding("wrong_board", robot.IMU_ID, what, evidence, repair)
@@ -98,10 +118,10 @@ def _unchecked(why: str) -> Finding:
     return finding("unchecked", robot.IMU_ID, what, why, "run the test again", WARNING)
 
 
-def _tilt_on(board: str, block: bytes) -> float:
-    sensor = imu.Imu(board)
-    readings = [sensor.decode(block) for _ in range(3)]  # to fill its median filter
-    return tilt_of(np.array(readings[-1][_GRAVITY])).degrees
+def _gravity(bench: Bench, board: str, tilt: Tilt = LEVEL) -> Floats:
+    sensor = imu.Imu(board, tilt.roll, tilt.pitch)
+    readings = [sensor.decode(bench.imu_block()) for _ in range(3)]  # to fill its median filter
+    return np.array(readings[-1][_GRAVITY])
 
 
 def _degrees_between(a: Floats, b: Floats) -> float:

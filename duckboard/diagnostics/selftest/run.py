@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
-from duckboard.bodies.body import BodyFault
+from duckboard.bodies.body import BodyFault, Floats
 from duckboard.bodies.bus.calibration import usable_calibration
 from duckboard.bodies.bus.survey import Survey
 from duckboard.diagnostics.selftest import by_hand, imu_test, inspection
@@ -65,6 +65,8 @@ class _Run:
         self.joints: dict[str, JointFigures] = {}
         self.loss_percent: dict[int, float] = {}
         self.battery: BatteryFigures | None = None
+        self._hung: Floats | None = None
+        """Gravity as the joints began to move, where the IMU lives."""
 
     def result(self) -> Selftest:
         return Selftest(
@@ -98,6 +100,10 @@ class _Run:
                 self.findings += imu_test.tipping_findings(bench)
             if self.guided and found.servos:
                 bench.ask("Hang the robot level again and let go of it, then press Enter.")
+        if imu_lives:
+            self._hung = imu_test.gravity_now(bench)
+            if not self.guided:
+                self.findings += imu_test.askew_findings(self._hung)
         sound = self._move([i for i in inspection.safe_to_power(found) if i not in swapped])
         with self._unless_nobody_answers():
             for servo_id in sound:
@@ -163,6 +169,8 @@ class _Run:
         self.tell(f"Moving {joint_of(servo_id)}...")
         self.bench.when_still(lambda: self.bench.angles(servo_ids), SETTLED_RAD)
         sweep = sweep_joint(self.bench, servo_id)
+        if self._hung is not None:
+            imu_test.require_still_hanging(self.bench, self._hung)
         self.joints[joint_of(servo_id)] = figures(sweep)
         return sweep
 

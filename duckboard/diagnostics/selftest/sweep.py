@@ -17,7 +17,8 @@ from duckboard.robot.links import JOINT_RANGES
 
 LEAST_TRAVEL_RAD = 0.05
 # Two speeds tell lag, which grows with speed, from friction, which does not.
-_GOAL_RATES_RAD_S = (0.8, 0.4, 0.4, 1.3, 1.3, 0.4, 1.3)
+# The last stroke leads back: a head that is let go on its way up may topple over backward.
+_GOAL_RATES_RAD_S = (0.8, 0.4, 0.4, 1.3, 1.3, 0.4, 1.3, 0.4)
 _TURNING_RATE_RAD_S = 4.0
 _HALF_STROKE_RAD = 0.07
 # A limp joint may rest on its stop, so the strokes lie this far toward the middle of its range.
@@ -114,7 +115,7 @@ def _stroke(bench: Bench, joint: int, sweep: Sweep, edge: float, rate: float) ->
     most_ma = bench.limits.max_current_ma
     most_ma *= 2 if robot.JOINT_NAMES[joint] in _CARRY_THE_HEAD else 1
     direction = math.copysign(1, rate)
-    first = before = progress = now = sweep.readings[-1]
+    first = before = progress = overtaken = now = sweep.readings[-1]
     goal = sweep.goals[-1] if sweep.goals else now.angle
     while direction * (edge - now.angle) > 0:
         if now.at - sweep.readings[0].at > _MOST_S:
@@ -132,10 +133,10 @@ def _stroke(bench: Bench, joint: int, sweep: Sweep, edge: float, rate: float) ->
         sweep.readings.append(now)
         if now.current_ma > most_ma:
             return End.OVERCURRENT
-        if (
-            min(direction * (first.angle - now.angle), direction * (goal - now.angle))
-            > _RUNAWAY_RAD
-        ):
+        lead = direction * (goal - now.angle)
+        if lead < 0:  # until its goal has turned and passed it, a heavy joint only coasts
+            overtaken = now
+        if min(direction * (overtaken.angle - now.angle), lead) > _RUNAWAY_RAD:
             return End.RAN_AWAY
         if goal == wanted or abs(now.angle - progress.angle) > _STALL_RAD:
             progress = now
