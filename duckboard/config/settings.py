@@ -156,7 +156,7 @@ class GuardSettings:
     max_pose_rad: Limit = 0.35
     runaway_reach_rad: Limit = 8.0
     runaway_step_rad: Limit = 1.5
-    runaway_ms: Milliseconds = 80
+    runaway_ms: Milliseconds = 120
     max_lost_reads: Fraction = 0.05
     servo_warn_c: Limit = 60.0
     servo_rest_c: Limit = 67.0

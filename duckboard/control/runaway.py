@@ -1,7 +1,8 @@
 """Tells a network that asks for what no motion could want.
 
 A sound one asks for targets up to 2 rad from home, past the joints' ranges, since a far target is
-how it asks for torque. Its actions seldom change by over 0.8 in a tick, and never for long.
+how it asks for torque. In a hard stumble one joint after another sweeps over 2 rad a tick, but
+none swings to and fro.
 """
 
 import math
@@ -18,6 +19,8 @@ class RunawayGuard:
         self._trips_after = max(1, ticks_in(guards.runaway_ms / 1000, hz))
         self._falls = falls
         self._previous: list[float] | None = None
+        self._steps: list[float] = []
+        """Each joint's, on the last wild tick."""
         self._wild_ticks = 0
 
     def restart(self) -> None:
@@ -31,7 +34,10 @@ class RunawayGuard:
         if reach <= self._most_reach and scale * math.dist(action, previous) <= self._most_step:
             self._wild_ticks = 0
             return None
-        step = scale * max(abs(new - old) for new, old in zip(action, previous, strict=True))
+        steps = [scale * (new - old) for new, old in zip(action, previous, strict=True)]
+        earlier, self._steps = self._steps if self._wild_ticks else [0.0] * len(steps), steps
+        # Only a step that does not go on with the one before is part of a swing.
+        step = max(abs(now) * (now * then <= 0) for now, then in zip(steps, earlier, strict=True))
         # A head that is told to turn far is no sign of anything.
         too_far = reach > self._most_reach + math.hypot(*head)
         # On its back a sound network is wild too, so only a robot that stands can start the count.

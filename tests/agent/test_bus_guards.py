@@ -78,7 +78,7 @@ def test_an_overload_stops_the_gait_and_a_reboot_of_that_servo_mends_it(walking)
     assert not rig.call("robot.enable", on=True)["accepted"]
 
     rig.call("robot.rebootMotors", ids=[23])
-    rig.tick(160)
+    rig.labels(160)
     assert (rebooted(bus), registers(bus, "torque"), codes(rig)) == ([23], NONE, [])
     inject(bus, "put_down")
     rig.enable()
@@ -98,7 +98,7 @@ def test_it_walks_on_with_one_read_in_five_lost_and_is_degraded(walking):
 def test_after_an_outage_of_just_over_a_second_it_does_not_walk_again(walking, fault, cure):
     rig, bus = walking()
     inject(bus, fault)
-    rig.tick(57, vx=0.3)
+    rig.labels(57, vx=0.3)
     inject(bus, cure)
     assert set(rig.labels(40, vx=0.3)) == {"held"}
     assert (enabled(rig), codes(rig, "warnings")[0]) == (False, "stopped.outage")
@@ -107,7 +107,7 @@ def test_after_an_outage_of_just_over_a_second_it_does_not_walk_again(walking, f
 def test_a_hot_servo_has_the_robot_lowered_before_it_cuts_out(walking):
     rig, bus = walking()
     inject(bus, "heat 13 69")
-    rig.tick(230, vx=0.3)
+    rig.labels(230, vx=0.3)
     assert (registers(bus, "torque"), codes(rig)) == (NONE, [])
     assert codes(rig, "warnings") == ["stopped.servo_hot", "servo.hot"]
 

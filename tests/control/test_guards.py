@@ -92,7 +92,7 @@ ONE_KNEE = np.eye(14)[3]
 def test_a_runaway_is_stopped_softly_recorded_and_named(tmp_path, actions, gains, what):
     rig = driven_by(tmp_path, actions)
     labels = answer(rig, *gains)
-    assert labels[5:] == ["held"] * 5
+    assert labels[7:] == ["held"] * 3
     (frame,) = rig.tick()
     assert (frame["targets"], rig.body.gain, enabled(rig)) == (frame["joints"], 50, False)
     assert [path.name for path in watch(rig, 200)] == ["000001-runaway.npz"]
@@ -112,8 +112,9 @@ def test_a_runaway_is_stopped_softly_recorded_and_named(tmp_path, actions, gains
         (np.tile([0, 0, 1, 1, 1, 0, 0], 2), np.linspace(0, 2.4, 30)),
         (0.4, [1, -1] * 20),
         (1.0, [0, 57, 0, 0] * 10),
+        (ONE_KNEE, [0, -2, -4, -2, 0, 2, 4, 2, 0, 0]),
     ],
-    ids=["far past the ranges", "the largest sound steps", "single glitches"],
+    ids=["far past the ranges", "the largest sound steps", "single glitches", "a hard stumble"],
 )
 def test_what_a_motion_might_want_is_no_runaway(tmp_path, actions, gains):
     assert set(answer(driven_by(tmp_path, actions), *gains)) == {"walk"}
@@ -373,7 +374,7 @@ def test_a_servo_that_refuses_gains_does_not_keep_the_others_from_going_soft(tmp
     rig.body.set_gain = taken_by_all_but_one
     rig.loop.motors.reconnect()
     rig.tick(10)
-    assert answer(rig, *[57] * 5)[-1] == "held"
+    assert answer(rig, *[57] * 8)[-1] == "held"
     assert gains == [200, 200, 200, 50]
     assert rig.loop.motors.gain_retries.fault
 

@@ -14,6 +14,7 @@ from duckboard.model.file import read_model
 from tests.support.agent import running_agent
 from tests.support.bus import ENDLESS_TIMEOUT_S
 from tests.support.policy_sets import only_walk
+from tests.support.practice import twin_rig
 from tests.support.rig import Rig
 from tests.support.simulator import simulator
 
@@ -52,14 +53,14 @@ def test_a_hundred_swaps_at_any_moment_and_twist_end_with_no_fall(shared, tmp_pa
             twist, file = any_twist(seeded), files[swap % 2]
             if file == files[1]:  # the untuned gait drives, and walking backward fells it unaided
                 twist["vx"] = abs(twist["vx"])
-            rig.tick(seeded.randint(1, 80), **twist)
+            rig.labels(seeded.randint(1, 80), **twist)
             assert rig.call("robot.loadPolicy", slot="walk", path=str(file))["accepted"]
             for _ in range(100):
                 assert rig.labels(1, **twist) == ["walk"]
                 if not rig.call("robot.policies")["pending"]:
                     break
             assert rig.controller.stepped.network.digest == read_model(file).digest
-        rig.tick(100, vx=0)
+        rig.labels(100, vx=0)
         assert duck.read()["falls"] == 0
 
 
@@ -69,15 +70,32 @@ def test_no_guard_trips_in_ten_minutes_of_sound_policies_and_pushes(shared, tmp_
     with walking(shared, tmp_path, config) as (rig, duck):
         for stretch in range(300):
             twist, angle = any_twist(seeded), seeded.uniform(0, math.tau)
-            frames = rig.tick(50, **twist)
+            labels = rig.labels(50, **twist)
             if twist["vx"] >= 0:  # walking backward, it survives next to no push
                 tell(duck, op="push", velocity=[0.12 * math.cos(angle), 0.12 * math.sin(angle)])
-            frames += rig.tick(50, **twist)
-            assert {frame["policy"] for frame in frames} <= {"walk", "stand"}, stretch
-            assert not any("limited_by" in frame["move"] for frame in frames)
+            labels += rig.labels(50, **twist)
+            assert set(labels) <= {"walk", "stand"}, stretch
+            ring = rig.loop.ring
+            assert not any(ring.mark(ring.count - ago).limited_by for ago in range(1, 101))
         health, truth = rig.health(), duck.read()
     assert (health["healthy"], health.get("warnings")) == (True, None)
     assert (truth["falls"], round(truth["sim_time"])) == (0, 600)
+
+
+def test_a_sound_gait_that_is_pushed_to_its_limit_is_no_runaway(shared, tmp_path):
+    seeded, rig = random.Random(0), twin_rig(tmp_path, shared / "today/walk.onnx")
+    twin, survived = rig.body.twin, 0
+    for _ in range(120):
+        rig.call("robot.relax")
+        rig.labels(2)
+        twin.place("held")
+        rig.enable()
+        rig.labels(seeded.randint(25, 50), vx=0.3)
+        angle, speed = seeded.uniform(0, math.tau), seeded.uniform(0.4, 1)
+        twin.trunk_velocity[:2] += speed * math.cos(angle), speed * math.sin(angle)
+        survived += set(rig.labels(60, vx=0.3)) == {"walk"}
+    assert rig.controller.runaway_count == 0
+    assert 20 < survived < 100
 
 
 def test_a_robot_on_its_back_parks_and_no_joint_goes_on_pulling(shared, tmp_path):
