@@ -1,7 +1,7 @@
 """From the text of `--body` to a body that is no robot."""
 
 from duckboard.bodies.body import Body
-from duckboard.bodies.fake import FakeBody
+from duckboard.bodies.fake import SlowFakeBody
 from duckboard.bodies.sim import SimBody
 from duckboard.robot import CONTROL_HZ
 
@@ -12,7 +12,7 @@ def make_body(spec: str, *, hz: int = CONTROL_HZ) -> Body:
     `bus` needs the config and the calibration, so only `agent.servo_bus.bus_body` builds it.
     """
     if spec == "fake":
-        return FakeBody()
+        return SlowFakeBody()
     if spec == "twin":
         from duckboard.bodies.twin.body import TwinBody
         from duckboard.bodies.twin.physics import Twin

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from duckboard import robot
 from duckboard.bodies.body import Floats, Sample, Vitals, WrongSetting
 
 NOMINAL_VOLTS = 7.4
 ROOM_WARM_C = 32.0
+_MOST_STEP_RAD = 0.03  # in one read, which is 1.5 rad/s
 
 
 class FakeBody:
@@ -58,3 +61,28 @@ class FakeBody:
 
     def close(self) -> None:
         pass
+
+
+class SlowFakeBody(FakeBody):
+    """Its joints take time to follow a quick move.
+
+    A trained gait thrashes on joints that follow at once, and would be stopped as a runaway.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._goals = self.sample.positions.copy()
+
+    def read(self, sample: Sample) -> None:
+        self.move()
+        super().read(sample)
+
+    def write(self, targets: Floats) -> None:
+        self._goals[...] = targets
+
+    def move(self) -> None:
+        positions = self.sample.positions
+        most = _MOST_STEP_RAD if self.torque else 0
+        reached = np.clip(self._goals, positions - most, positions + most)
+        self.sample.velocities[...] = (reached - positions) * robot.CONTROL_HZ
+        positions[...] = reached

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from duckboard.agent.daemon import Agent, Options
-from duckboard.bodies.fake import FakeBody
+from duckboard.bodies.fake import FakeBody, SlowFakeBody
 from duckboard.config.layers import read_config
 from duckboard.policy.gate import Gate
 from duckboard.policy.runtime import import_runtime, session_options
@@ -19,11 +19,18 @@ from duckboard.policy.runtime import import_runtime, session_options
 _WARM_TICKS = 200  # the home ramp, and the interpreter's specialising
 
 
+class _Body(SlowFakeBody):
+    """It moves between ticks, since a robot's servos cost its board nothing."""
+
+    read = FakeBody.read
+
+
 def main(folder: Path, ticks: int) -> None:
     time, config = SimpleNamespace(now=0.0), folder / "robotd.toml"
     clock = functools.partial(getattr, time, "now")  # in C, as time.monotonic is
+    body = _Body()
     with Gate(timeout_s=120) as gate:
-        agent = Agent(read_config(config), FakeBody(), gate, Options(config, folder, folder), clock)
+        agent = Agent(read_config(config), body, gate, Options(config, folder, folder), clock)
         agent.loader.start()
     loop = agent.loop
     walk = import_runtime().InferenceSession(folder / "walk.onnx", session_options())
@@ -38,6 +45,7 @@ def main(folder: Path, ticks: int) -> None:
         walk.run(None, feed)
         mark()
         time.now += sleep_s
+        body.move()
         count = loop.ring.count
         feed["obs"][0] = loop.controller.frame.observation
         # As from a gamepad: a twist that never rests, so that its smoothing is always counted.
