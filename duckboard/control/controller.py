@@ -41,6 +41,7 @@ SETTLING_RAD_S = 4.0
 # A policy starts with no ramp only from this near the home pose.
 _NEAR_HOME_RAD = 0.5
 _NEEDS_IMU = BALANCING | {PICKED_UP}
+_BLAMES_THE_NETWORK = BALANCING | {LIMP_FALL, SOFT}
 # These wait out a gap in the readings. Begun afresh each time, they might never end.
 _RAMPS = frozenset({HOMING, PICKED_UP, LIMP_POSE, RESTING})
 
@@ -136,7 +137,7 @@ class Controller(StateMachine):
         elif self.phase is LIMP_FALL or (self.falls.fallen and not self.sequencer.busy):
             self.falls.uncounted = False
             self.fall_count += 1
-            self.driver.usage.falls += self.phase is LIMP_FALL or self.phase in BALANCING
+            self.driver.usage.falls += self.phase in _BLAMES_THE_NETWORK
 
     def _hold(self, _now: float) -> None:
         if not self.targets.known:

@@ -133,6 +133,14 @@ def test_a_network_may_be_wild_on_its_back_and_as_it_rolls_through_upright(tmp_p
         assert set(answer(rig, *[3, -3] * swings)) == {"walk"}
 
 
+def test_the_fall_after_a_runaway_counts_against_that_network(tmp_path):
+    rig = driven_by(tmp_path, 0.2)
+    answer(rig, *[57] * 10)
+    rig.body.sample.gravity[:] = ON_ITS_BACK
+    rig.labels(20)
+    assert [usage.falls for usage in rig.controller.driver.usages.values()] == [1]
+
+
 def test_the_runaway_limits_are_settings(tmp_path):
     rig = driven_by(tmp_path, 1.0, "[duckboard.guards]\nrunaway_step_rad = 2")
     assert set(answer(rig, *[1, -1] * 10)) == {"walk"}
