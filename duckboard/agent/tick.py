@@ -7,7 +7,7 @@ import numpy as np
 
 from duckboard.agent.motors import Motors
 from duckboard.agent.odometer import Odometer
-from duckboard.bodies.body import Body
+from duckboard.bodies.body import Body, Held
 from duckboard.config.settings import Settings
 from duckboard.control.controller import Controller
 from duckboard.control.frame import COLUMNS
@@ -32,6 +32,7 @@ class Loop:
         self.loaded_at_tick: int | None = None
         self.stopping = False
         self._vitals_due = 0
+        self._held = body if isinstance(body, Held) else None
 
     def run(self, sleep: Callable[[float], None] = time.sleep) -> None:
         """Tick on absolute deadlines. Lost periods are skipped, never made up in a burst."""
@@ -61,6 +62,9 @@ class Loop:
             motors.alarm = None
             controller.handle(*alarm)
         controller.step(now, sensed)
+        if self._held and controller.stepped:
+            self._held.let_go()
+            self._held = None
         motors.write(targets.values if targets.known else None, controller.gain, controller.torque)
 
         if ring.count >= self._vitals_due and motors.linked:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -144,3 +144,10 @@ class Body(Protocol):
 
     def close(self) -> None:
         """Let go of the link, leaving torque as it is."""
+
+
+@runtime_checkable
+class Held(Protocol):
+    """A body that a simulated hand holds upright until a policy first drives."""
+
+    def let_go(self) -> None: ...

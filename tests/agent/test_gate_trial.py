@@ -53,6 +53,15 @@ def test_a_policy_that_falls_is_refused_with_its_cause_once(tmp_path, shared, wr
     assert trials == ["knees_reversed", "walk"]
 
 
+def test_the_hand_lets_go_of_a_policy_that_asks_for_the_home_pose(tmp_path, wrong):
+    rig = on_twin(tmp_path, wrong("all_zero"))
+    rig.tick(50)
+    assert rig.body.twin.held
+    rig.enable()
+    rig.tick(150)
+    assert rig.body.twin.falls == 1
+
+
 def test_the_running_file_loaded_again_keeps_its_one_entry(tmp_path, shared):
     good = shared / "today/walk.onnx"
     rig = on_twin(tmp_path, good)

@@ -53,5 +53,10 @@ class TwinBody:
         """A servo comes back with its torque off."""
         self.twin.set_torque(self.twin.powered & ~np.isin(robot.SERVO_IDS, servo_ids))
 
+    def let_go(self) -> None:
+        """The twin sees only targets, and a policy's first ones may be the home pose."""
+        if self.twin.held:
+            self.twin.let_go()
+
     def close(self) -> None:
         pass
