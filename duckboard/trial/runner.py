@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from duckboard.bodies.twin.likeness import unlike_joints
 from duckboard.bodies.twin.model import TwinModelFault
 from duckboard.bodies.twin.physics import Twin
 from duckboard.bodies.twin.variation import NOMINAL, Variation
@@ -57,6 +58,15 @@ class Runner:
     def network(self, correction: Correction | None = None) -> Network:
         own = self._networks[self.lineup.role]
         return CorrectedNetwork(own, correction) if correction else own
+
+    def model_warnings(self) -> tuple[Notice, ...]:
+        if not self.lineup.robot_model or not (names := unlike_joints(self._twin)):
+            return ()
+        text = (
+            f"the model is not the robot at {', '.join(names)} (another axis or place, at the home "
+            "pose), so this verdict says little: give the model the robot's zeros and signs"
+        )
+        return (Notice("trial.unlike_model", text),)
 
     def play(
         self,

@@ -37,6 +37,7 @@ class FullTrial:
         lineup, random = self.lineup, Random(self.seed)
         runner, course = Runner(lineup, report), calm_course(lineup)
         card = judging.judge(lineup, tuple(runner.play(course, film=self.film)))
+        card = replace(card, warnings=(*runner.model_warnings(), *card.warnings))
         if card.verdict is Judgement.INCONCLUSIVE:
             return card
         for number in range(1, BODIES + 1):

@@ -7,6 +7,7 @@ from duckboard.config.settings import Settings
 from duckboard.config.tuning import SlotTuning
 from duckboard.trial import judging
 from duckboard.trial.results import Run
+from duckboard.trial.runner import Runner
 from duckboard.trial.scenarios import BACK, FORWARD, TURN_LEFT, TURN_RIGHT, calm_course
 from duckboard.trial.scoring import FullTrial
 from tests.support import models
@@ -85,6 +86,19 @@ def test_a_move_must_end_upright(walk, stand, wrong, slot, with_walk):
 def test_a_move_is_not_blamed_for_a_walk_that_cannot_stand(stand, wrong):
     card = calm_card(lineup(stand, "kick_left", walk=wrong("knees")))
     assert (card.verdict, codes(card.reasons)) == ("inconclusive", ["trial.no_balance"])
+
+
+def test_a_model_with_other_zeros_or_signs_is_warned_of(shared, stand, tmp_path):
+    def warned(model):
+        runner = Runner(replace(lineup(stand, "stand"), robot_model=model), unheard)
+        return "".join(map(str, runner.model_warnings()))
+
+    today, turned = shared / "sim/microduck.xml", tmp_path / "turned.xml"
+    knee = '<joint name="left_knee"'
+    turned.write_text(today.read_text().replace(knee, f'{knee} axis="0 0 -1"'))
+    assert warned(today) == ""
+    assert "not the robot at left_knee (" in warned(turned)
+    assert "zeros and signs" in warned(shared / "sim/duck.xml")
 
 
 def test_rollers_are_not_judged(tmp_path):
