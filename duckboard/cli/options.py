@@ -55,6 +55,13 @@ policy_dir_option = click.option(
     type=PATH,
     help=f"The default policies: {paths.CURRENT_POLICY_SET}, else {paths.STOCK_POLICY_DIR}.",
 )
+stored_tuning_option = click.option(
+    "--state-dir",
+    type=PATH,
+    default=paths.STATE_DIR,
+    show_default=True,
+    help="The agent's own folder, which has each slot's tuning.",
+)
 root_option = click.option(
     "--root",
     type=click.Path(path_type=Path, exists=True, file_okay=False, resolve_path=True),

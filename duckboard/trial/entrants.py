@@ -1,5 +1,6 @@
 """From the files that a person names, and the robot's config, to what is tried."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,10 +32,10 @@ class Entrants:
             if role not in balancers_of(slot)
         }
         # A laptop has none of the robot's files, and the trial then goes without.
-        self._robot = validate_slots(plan, lambda path: gate.validate(path, run=True), idle)
+        self.robot = validate_slots(plan, lambda path: gate.validate(path, run=True), idle)
 
-    def lineup(self, path: Path, tuning: SlotTuning) -> Lineup:
-        """Raises a PolicyFault for a file that does not pass the gate."""
+    def lineup(self, path: Path, tunings: Mapping[str, SlotTuning]) -> Lineup:
+        """`tunings` is by role. Raises a PolicyFault for a file that does not pass the gate."""
         verdict = self._gate.validate(path, run=True)
         policy = replace(self._policy, **{self._slot: str(path.absolute())})  # type: ignore[arg-type]
         manifest = read_manifest(path.parent, only=path.name)
@@ -42,8 +43,8 @@ class Entrants:
             policy = replace(policy, mode="roller")
         plan = plan_slots(policy, self._policy_dir)
         outcomes = {
-            **self._robot.outcomes,
+            **self.robot.outcomes,
             self._slot: Outcome(plan.choices[self._slot][0], verdict),
         }
         slots = Validation(plan, outcomes)
-        return Lineup.of(self._slot, slots, self._settings, {self._slot: tuning}, self._robot_model)
+        return Lineup.of(self._slot, slots, self._settings, tunings, self._robot_model)

@@ -1,5 +1,6 @@
 """The `trial` command, with its throwaway processes."""
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
+from duckboard.agent.changes.history_file import history_file
 from tests.support.commands import DUCKBOARD, duckboard
 from tests.support.trials import trial_json
 from tests.support.trouble import bloats_when_walking, hangs_when_walking
@@ -76,7 +78,23 @@ def test_an_authors_model_is_used_in_place_of_the_twin(shared):
     assert trial_json(*prototype, "--model", shared / "sim/microduck.xml")[0] == 1
     today = shared / "today/stand.onnx", "--slot", "stand"
     assert trial_json(*today, "--model", shared / "sim/microduck.xml")[0] == 0
-    assert trial_json(*today, "--model", shared / "sim/duck.xml")[0] == 1
+    status, document = trial_json(*today, "--model", shared / "sim/duck.xml")
+    assert (status, document["policies"][0]["warning_codes"]) == (1, ["trial.unlike_model"])
+
+
+def test_the_walk_beside_a_move_has_its_stored_tuning(walk, tmp_path):
+    strong = MISTAKES["strong"][0].export(walk, tmp_path / "strong.onnx")
+    (config := tmp_path / "robotd.toml").write_text(f"[policy]\nwalk = '{strong}'\n")
+    move = walk.with_name("stand.onnx"), "--slot", "kick_left", "--config", config
+
+    def verdict():
+        return trial_json(*move, "--state-dir", tmp_path)[1]["policies"][0]["verdict"]
+
+    entry = {"role": "walk", "state": "running", "path": str(strong)}
+    entry["digest"] = hashlib.sha256(strong.read_bytes()).hexdigest()
+    assert verdict() != "passed"
+    history_file(tmp_path).write({"entries": [{**entry, "tuning": {"action_scale": 0.225}}]})
+    assert verdict() == "passed"
 
 
 def test_a_damaged_model_is_named(shared, walk, tmp_path):

@@ -9,7 +9,6 @@ from duckboard.bodies.body import Floats
 from duckboard.bodies.twin.engine import engine
 from duckboard.bodies.twin.physics import Twin
 from duckboard.config.settings import Settings
-from duckboard.config.tuning import UNTUNED
 from duckboard.model.file import read_model
 from duckboard.policy.gate import Gate
 from duckboard.policy.practice import write_practice
@@ -26,7 +25,7 @@ def measure_trial(folder: Path, policy: Path | None, rounds: int) -> list[Row]:
     """Random weights would fall at once, so the default here is the practice gait."""
     policy = policy or write_practice(folder / "practice.onnx")
     with Gate() as gate:
-        lineup = Entrants(gate, "walk", Settings(), folder).lineup(policy, UNTUNED)
+        lineup = Entrants(gate, "walk", Settings(), folder).lineup(policy, {})
     runner, twin = Runner(lineup, lambda progress: None), Twin()
     controls = _controls(runner, twin)
     own, floor = [], []

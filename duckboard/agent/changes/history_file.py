@@ -83,16 +83,25 @@ def history_file(state_dir: Path) -> StateFile[Document]:
     return StateFile(path, lambda table: schema.parse(Document, table, {}), limit=16 * MIB)
 
 
-def as_tuned(slots: Validation[Verdict], state_dir: Path) -> Validation[Verdict]:
-    """`slots` with the warnings that are left under the tuning that the agent would start with."""
+def stored_tunings(slots: Validation[Verdict], state_dir: Path) -> dict[str, SlotTuning]:
+    """By role, the tuning that the agent would start these files with."""
     try:
         entries = (history_file(state_dir).read() or Document()).entries
     except Fault:
-        return slots  # the agent would start with no tuning
-    outcomes = dict(slots.outcomes)
+        return {}  # the agent would start with no tuning
+    tunings = {}
     for role, outcome in slots.outcomes.items():
         file = role, str(outcome.choice.path), outcome.opened and outcome.opened.digest
         own = {each.state: each for each in entries if (each.role, each.path, each.digest) == file}
         if entry := own.get("expected") or own.get("running"):
-            outcomes[role] = replace(outcome, warnings=with_tuning(outcome.warnings, entry.tuning))
+            tunings[role] = entry.tuning
+    return tunings
+
+
+def as_tuned(slots: Validation[Verdict], state_dir: Path) -> Validation[Verdict]:
+    """`slots` with the warnings that are left under their stored tuning."""
+    outcomes = dict(slots.outcomes)
+    for role, tuning in stored_tunings(slots, state_dir).items():
+        warnings = with_tuning(outcomes[role].warnings, tuning)
+        outcomes[role] = replace(outcomes[role], warnings=warnings)
     return replace(slots, outcomes=outcomes)

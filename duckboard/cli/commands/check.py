@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from duckboard.cli.options import (
-    PATH,
     config_option,
     json_option,
     policy_dir_option,
     root_option,
+    stored_tuning_option,
     timeout_option,
 )
 from duckboard.cli.output import echo, echo_json
@@ -18,7 +18,7 @@ from duckboard.cli.slots import echo_config_verdict
 from duckboard.cli.sources import open_source, sha256_option
 from duckboard.cli.verdicts import echo_refusal, echo_verdict, outcome_json
 from duckboard.model.errors import PolicyFault
-from duckboard.paths import STATE_DIR, Root
+from duckboard.paths import Root
 from duckboard.policy.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -50,13 +50,7 @@ def _version(_ctx: click.Context, _parameter: click.Parameter, version: str | No
 @sha256_option
 @config_option
 @policy_dir_option
-@click.option(
-    "--state-dir",
-    type=PATH,
-    default=STATE_DIR,
-    show_default=True,
-    help="The agent's own folder, which has each slot's tuning.",
-)
+@stored_tuning_option
 @root_option
 @json_option
 @click.pass_context

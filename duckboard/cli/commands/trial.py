@@ -9,6 +9,7 @@ from duckboard.cli.options import (
     config_option,
     json_option,
     policy_dir_option,
+    stored_tuning_option,
     timeout_option,
 )
 from duckboard.cli.sources import sha256_option
@@ -36,6 +37,7 @@ from duckboard.config.tuning import UNTUNED, SlotTuning
 @sha256_option
 @config_option
 @policy_dir_option
+@stored_tuning_option
 @json_option
 @click.pass_context
 def command(
@@ -52,6 +54,7 @@ def command(
     sha256: str | None,
     config_file: Path | None,
     policy_dir: Path | None,
+    state_dir: Path,
     as_json: bool,
 ) -> None:
     """Say whether policies keep a simulated robot up, and follow its commands.
@@ -59,6 +62,7 @@ def command(
     Each POLICY is a file, a folder, a URL or a Hub name. Several are ranked in one table. Nothing
     moves. Exits 1 if one fails; a pass does not prove that it is safe on a robot.
     """
+    from duckboard.agent.changes.history_file import stored_tunings
     from duckboard.cli import scorecards
     from duckboard.cli.trial_sources import Downloads
     from duckboard.config.layers import read_config
@@ -77,13 +81,15 @@ def command(
         downloads = Downloads(stack)
         gate = stack.enter_context(Gate(timeout))
         entrants = Entrants(gate, slot, config.settings, policy_dir, model)
-        references = [entrants.lineup(downloads.one(against), UNTUNED)] if against else []
+        stored = stored_tunings(entrants.robot, state_dir)
+        untuned, tuned = stored | {slot: UNTUNED}, stored | {slot: tuning}
+        references = [entrants.lineup(downloads.one(against), untuned)] if against else []
         lineups, cards = [], []
         for path, fault in downloads.all(sources, sha256):
             try:
                 if fault:
                     raise fault
-                lineups.append(entrants.lineup(path, tuning))
+                lineups.append(entrants.lineup(path, tuned))
             except PolicyFault as refusal:
                 cards.append(Scorecard.refused(path, slot, refusal))
         progress = stack.enter_context(scorecards.progress())
