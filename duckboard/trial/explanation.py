@@ -11,7 +11,7 @@ from duckboard.trial.mistakes import all_corrections
 from duckboard.trial.results import Cause, Run
 from duckboard.trial.scenarios import calm_course
 
-# The second round is three times the work, and is played only if the first finds nothing.
+# The second round is five times the work, and is played only if the first finds nothing.
 ROUNDS = ((Rarity.USUAL, Rarity.KNOWN, Rarity.RARE), (Rarity.FAR_FETCHED,))
 _MOST_CAUSES = 3
 _NEARLY_AS_GOOD = 0.3
@@ -21,7 +21,8 @@ _NEARLY_AS_GOOD = 0.3
 class Findings:
     mending: tuple[tuple[float, Cause], ...] = ()
     """The causes whose correction makes it pass, each with its cost: the lower, the likelier."""
-    symptom: Cause | None = None
+    symptoms: tuple[Cause, ...] = ()
+    """What to say where no correction mends it."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,9 @@ class Search:
 
         runner = Runner(self.lineup, report)
         if constant := symptoms.constant_output(runner.network()):
-            return Findings(symptom=constant)
-        deaf = symptoms.ignored_commands(runner.network()) if self.lineup.role == "walk" else None
+            return Findings(symptoms=(constant,))
+        asked = {run.axis for run in self.calm}
+        deaf = symptoms.ignored_commands(runner.network(), asked)
         corrections = [c for c in all_corrections(runner.action_scale) if c.rarity in self.rarities]
         corrections = corrections[self.share :: self.shares]
         glance, course = search.glance(runner, self.calm), calm_course(self.lineup)
@@ -49,13 +51,15 @@ class Search:
         for done, correction in enumerate(corrections):
             runner.fraction = done / len(corrections)
             runner.beat()
-            if deaf and symptoms.ignored_commands(runner.network(correction)):
+            if deaf and symptoms.ignored_commands(runner.network(correction), asked):
                 continue
             if search.passes(runner, glance, correction) is None:
                 continue
             if runs := search.passes(runner, course, correction):
                 mending.append((search.cost(runner, runs, correction), correction.cause("passes")))
-        return Findings(tuple(mending), deaf)
+        shown = deaf or symptoms.ignored_sensors(runner.network())
+        rest = () if deaf else (symptoms.NOTHING_HELPS,)
+        return Findings(tuple(mending), (shown, *rest) if shown else rest)
 
 
 def causes(findings: Sequence[Findings]) -> tuple[Cause, ...]:
@@ -65,6 +69,6 @@ def causes(findings: Sequence[Findings]) -> tuple[Cause, ...]:
         key=lambda each: (each[0], each[1].message),
     )
     if not mending:
-        return (findings[0].symptom or symptoms.NOTHING_HELPS,)
+        return findings[0].symptoms
     near = (cause for cost, cause in mending if cost < mending[0][0] + _NEARLY_AS_GOOD)
     return tuple(dict.fromkeys(near))[:_MOST_CAUSES]

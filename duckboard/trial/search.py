@@ -16,8 +16,8 @@ _FULL_SPEEDS = (0.3, 0.3, 1.0)
 _TILT_WEIGHT = 4.0
 _ROUGHNESS_WEIGHT = 2.0
 _RARITY_WEIGHT = 0.05
-_TRAINED_LOPSIDEDNESS = 4.0  # four trained networks had 2.5 to 5
-_DULLING_WEIGHT, _MOST_FOR_DULLING = 0.12, 0.2
+_TRAINED_LOPSIDEDNESS = 2.0  # trained networks had 2.2 to 5
+_DULLING_WEIGHT, _MOST_FOR_DULLING = 0.12, 0.28
 
 
 def glance(runner: Runner, calm: Sequence[Run]) -> Course:

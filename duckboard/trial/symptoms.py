@@ -1,5 +1,7 @@
 """What a network's outputs show with no physics, such as causes that no correction mends."""
 
+from collections.abc import Container
+
 import numpy as np
 
 from duckboard import robot
@@ -10,6 +12,7 @@ from duckboard.trial.results import Cause
 _PROBES = 4
 _UNMOVED = 1e-6
 _TWIST = robot.OBSERVATION_BLOCKS["twist command"]
+_COMMANDS = {0: "forward (vx)", 2: "turn (vyaw)"}  # a sound gait may ignore sideways
 # How far each sensor swings in a gait.
 _SWINGS = {"gyro": 1.0, "gravity": 0.1, "joint positions": 0.1, "joint velocities": 1.5}
 _NORMALISER = (
@@ -42,33 +45,61 @@ def constant_output(network: Network) -> Cause | None:
     )
 
 
-def ignored_commands(network: Network) -> Cause | None:
-    seen = _observations()
-    commanded = seen.copy()
-    commanded[:, _TWIST] += 0.3
-    before, after = _answers(network, seen), _answers(network, commanded)
-    if before is None or after is None or np.abs(after - before).max() > _UNMOVED:
+def ignored_commands(network: Network, asked: Container[int | None]) -> Cause | None:
+    """Of the twist's axes that are `asked`."""
+    ignored = [
+        name
+        for axis, name in _COMMANDS.items()
+        if axis in asked and _response(network, _TWIST.start + axis, 0.3) == 0
+    ]
+    if not ignored:
         return None
+    what = "twist" if len(ignored) == len(_COMMANDS) else ignored[0]
     return Cause(
         "ignores_commands",
-        "it ignores the twist command: its actions are the same whatever is asked",
+        f"it ignores the {what} command: its actions are the same whatever is asked",
         f"wire obs[{_TWIST.start}:{_TWIST.stop}] to the network in the export; if it was trained "
         "only to stand, try it with --slot stand",
     )
 
 
+def ignored_sensors(network: Network) -> Cause | None:
+    ignored = [block for block, response in _responses(network).items() if response == 0]
+    if not ignored:
+        return None
+    spans = (robot.OBSERVATION_BLOCKS[block] for block in ignored)
+    return Cause(
+        "ignores_sensors",
+        f"it ignores part of the observation ({', '.join(ignored)}): its actions are the same "
+        "whatever that reads",
+        f"unless it was trained so, wire {', '.join(f'obs[{s.start}:{s.stop}]' for s in spans)} "
+        "to the network in the export",
+    )
+
+
 def lopsidedness(network: Network) -> float:
     """How many times more its actions follow one sensor than another, of those that it uses."""
-    seen = _observations()
-    noise = np.random.default_rng(1).normal(size=seen.shape)
-    before, responses = _answers(network, seen), []
-    for block, swing in _SWINGS.items():
-        swung, span = seen.copy(), robot.OBSERVATION_BLOCKS[block]
-        swung[:, span] += swing * noise[:, span]
-        if before is not None and (after := _answers(network, swung)) is not None:
-            responses.append(float(np.linalg.norm(after - before)))
-    used = [response for response in responses if response > _UNMOVED]
+    used = [response for response in _responses(network).values() if response]
     return max(used) / min(used) if used else 1.0
+
+
+def _responses(network: Network) -> dict[str, float | None]:
+    return {
+        block: _response(network, robot.OBSERVATION_BLOCKS[block], swing)
+        for block, swing in _SWINGS.items()
+    }
+
+
+def _response(network: Network, columns: slice | int, swing: float) -> float | None:
+    """How far its actions move when those inputs do. None where a step fails."""
+    seen = _observations()
+    swung = seen.copy()
+    swung[:, columns] += swing * np.random.default_rng(1).normal(size=seen.shape)[:, columns]
+    before, after = _answers(network, seen), _answers(network, swung)
+    if before is None or after is None:
+        return None
+    response = float(np.linalg.norm(after - before))
+    return response if response > _UNMOVED else 0.0
 
 
 def _observations() -> Floats:

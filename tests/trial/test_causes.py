@@ -6,7 +6,7 @@ from duckboard.trial.corrections import Rarity
 from duckboard.trial.explanation import Search
 from duckboard.trial.mistakes import all_corrections
 from tests.support.trials import calm_card, codes, lineup, unheard
-from tests.support.wrong_exports import MISTAKES, TWIST, Mistake, scaled
+from tests.support.wrong_exports import MISTAKES, POSITIONS, TWIST, Mistake, scaled
 
 CORRECTIONS = all_corrections(0.9)
 
@@ -35,6 +35,21 @@ def test_the_true_cause_comes_first_where_several_corrections_keep_it_up(wrong):
     assert first.message == "it passes if the gyro is divided by 57.3"
     assert "degrees" in first.fix
     assert others
+
+
+def test_of_factors_that_walk_alike_the_true_one_comes_first(wrong, monkeypatch):
+    gyro = [each for each in CORRECTIONS if each.change.startswith("the gyro is divided")]
+    monkeypatch.setattr(explanation, "all_corrections", lambda scale: gyro)
+    first, *_ = explained(wrong("gyro_tenfold"), *Rarity)
+    assert first.message == "it passes if the gyro is divided by 10"
+
+
+def test_one_lost_command_or_sensor_is_named(wrong):
+    (cause,) = explained(wrong(scaled(TWIST[2:], 0)))
+    assert (cause.code, "the turn (vyaw) command" in cause.message) == ("ignores_commands", True)
+    causes = explained(wrong(scaled(POSITIONS, 0)))
+    assert codes(causes) == ["ignores_sensors", "no_correction"]
+    assert "(joint positions)" in causes[0].message
 
 
 def test_what_no_correction_mends_is_named_from_the_outputs(wrong):

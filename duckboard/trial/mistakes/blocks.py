@@ -7,7 +7,7 @@ from duckboard.robot import OBSERVATION_BLOCKS, OBSERVATION_WIDTH
 from duckboard.trial.corrections import Correction, Rarity, Rewiring
 
 USUAL, KNOWN, RARE, FAR_FETCHED = Rarity
-Layout = Mapping[str, range]
+Layout = Mapping[str, Sequence[int]]
 _ROBOTS = {name: range(OBSERVATION_WIDTH)[span] for name, span in OBSERVATION_BLOCKS.items()}
 _GYRO, _GRAVITY, _POSITIONS, _VELOCITIES, _PREVIOUS, _TWIST, _, _ = _ROBOTS
 _COMMANDS = "commands"
@@ -15,6 +15,15 @@ _COMMANDS = "commands"
 _MERGED = {
     **dict(list(_ROBOTS.items())[:5]),
     _COMMANDS: range(_ROBOTS[_TWIST].start, OBSERVATION_WIDTH),
+}
+_INTERLEAVED: Layout = {
+    **{name: _ROBOTS[name] for name in (_GYRO, _GRAVITY)},
+    "each joint's position with its velocity": [
+        column
+        for pair in zip(_ROBOTS[_POSITIONS], _ROBOTS[_VELOCITIES], strict=True)
+        for column in pair
+    ],
+    **{name: _MERGED[name] for name in (_PREVIOUS, _COMMANDS)},
 }
 _FIX = f"export it with the observation in the robot's order: {', '.join(_ROBOTS)}"
 
@@ -35,6 +44,10 @@ def corrections() -> Iterator[Correction]:
             yield from _both_ways(layout, moved, RARE)
     for order in itertools.permutations(_MERGED):
         yield from _both_ways(_MERGED, order, FAR_FETCHED)
+    *gait, head, body = _ROBOTS
+    for order in itertools.permutations(gait):
+        yield from _both_ways(_ROBOTS, [*order, head, body], FAR_FETCHED)
+    yield from _both_ways(_INTERLEAVED, list(_INTERLEAVED), KNOWN)
 
 
 def _habits(commands: str) -> Iterator[tuple[str, ...]]:

@@ -81,7 +81,10 @@ def _reversed_sets() -> Iterator[tuple[Sequence[int], Rarity]]:
     pitching = _LEFT[2:], _RIGHT[2:], _LEFT[2:] + _RIGHT[2:], _HEAD[:2]
     yield from ((joints, KNOWN) for joints in (*pitching, _HEAD, _LEFT + _RIGHT))
     yield from (([*one, *other], RARE) for one, other in itertools.combinations(_PAIRS, 2))
-    yield from ((joints, FAR_FETCHED) for joints in itertools.combinations(_ALL, 2))
+    for leg, count in itertools.product((_LEFT, _RIGHT), (2, 3, 4)):
+        yield from ((joints, RARE) for joints in itertools.combinations(leg, count))
+    for count in 2, 3:
+        yield from ((joints, FAR_FETCHED) for joints in itertools.combinations(_ALL, count))
     # Another model of the robot may have turned any of its axes, the two legs alike.
     groups = [*_PAIRS, *([joint] for joint in _HEAD)]
     for count in range(2, len(groups) + 1):
@@ -107,6 +110,13 @@ def _orders() -> Iterator[tuple[str, list[int], Rarity]]:
     yield "put in reverse order", list(reversed(_ALL)), KNOWN
     yield "put in order from each foot up", _LEFT[::-1] + _HEAD + _RIGHT[::-1], KNOWN
     yield "moved along by one place", [*_ALL[1:], 0], RARE
+    for places in itertools.permutations(range(len(_LEFT))):
+        left, right = ([leg[place] for place in places] for leg in (_LEFT, _RIGHT))
+        moved = sum(joint != usual for joint, usual in zip(left, _LEFT, strict=True))
+        if moved > 2:  # two are a swap, and are called so
+            listed = ", ".join(_NAMES[joint].removeprefix("left_") for joint in left)
+            rarity = RARE if moved == 3 else FAR_FETCHED
+            yield f"put in order within each leg as {listed}", left + _HEAD + right, rarity
 
 
 def _swaps() -> Iterator[tuple[str, Sequence[tuple[int, int]], Rarity]]:

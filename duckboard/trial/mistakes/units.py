@@ -27,7 +27,19 @@ _BLOCKS = {
 }
 # Neighbours are far enough apart that the twin can tell them from each other.
 _ANY_BLOCK = {2: KNOWN, 4: KNOWN, 10: KNOWN, 20: KNOWN, _DEGREES: KNOWN, 100: RARE, 1000: RARE}
-_ACTION = {4: USUAL, 2: USUAL, _DEGREES: USUAL, 10: KNOWN, 3: KNOWN, 1.5: RARE, 6: RARE, 20: RARE}
+_ACTION = {
+    **dict.fromkeys((4, 2, _DEGREES), USUAL),
+    **dict.fromkeys((10, 3), KNOWN),
+    **dict.fromkeys((1.5, 5, 7, 14, 20, 35, 100, _COUNTS, 1000), RARE),
+}
+# Inputs that share a unit, and so share its mistake: their factors, as powers of that one.
+_GROUPS: dict[str, tuple[str, Mapping[str, ArrayLike]]] = {
+    "the gyro and the joint velocities are": ("rad/s", {"gyro": 1, _VELOCITIES: 1}),
+    "the joint positions and velocities are": ("rad and rad/s", {_POSITIONS: 1, _VELOCITIES: 1}),
+    "the forward and sideways commands are": ("m/s", {_TWIST: (1, 1, 0)}),
+    "the forward command is": ("m/s", {_TWIST: (1, 0, 0)}),
+    "the turn command is": ("rad/s", {_TWIST: (0, 0, 1)}),
+}
 _HABITS: dict[str, Mapping[str, ArrayLike]] = {
     "legged_gym's scales (gyro 0.25, joint velocities 0.05, commands 2, 2 and 0.25)": {
         "gyro": 0.25,
@@ -53,6 +65,7 @@ _HABITS: dict[str, Mapping[str, ArrayLike]] = {
 def corrections(action_scale: float) -> Iterator[Correction]:
     yield from _action_scales(action_scale)
     yield from _block_scales()
+    yield from _group_scales()
     yield from _zeros(action_scale)
 
 
@@ -130,6 +143,15 @@ def _block_scales() -> Iterator[Correction]:
         yield Correction("observation_scale", change, fix, KNOWN, scaling)
         change = f"the observation is divided by {words}"
         yield Correction("observation_scale", change, fix, KNOWN, scaling.inverse())
+
+
+def _group_scales() -> Iterator[Correction]:
+    for subject, (unit, powers) in _GROUPS.items():
+        for factor in 4, 10, _DEGREES, 100, 1000:
+            for gain, words in _both_ways(factor):
+                inputs = _scaling({block: np.power(float(gain), p) for block, p in powers.items()})
+                fix = f"on the robot {subject} in {unit}: export it with that input {words}"
+                yield Correction("observation_scale", f"{subject} {words}", fix, RARE, inputs)
 
 
 def _zeros(action_scale: float) -> Iterator[Correction]:
