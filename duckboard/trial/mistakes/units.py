@@ -27,7 +27,7 @@ _BLOCKS = {
 }
 # Neighbours are far enough apart that the twin can tell them from each other.
 _ANY_BLOCK = {2: KNOWN, 4: KNOWN, 10: KNOWN, 20: KNOWN, _DEGREES: KNOWN, 100: RARE, 1000: RARE}
-_ACTION = {
+_ACTION: dict[float, Rarity] = {
     **dict.fromkeys((4, 2, _DEGREES), USUAL),
     **dict.fromkeys((10, 3), KNOWN),
     **dict.fromkeys((1.5, 5, 7, 14, 20, 35, 100, _COUNTS, 1000), RARE),
