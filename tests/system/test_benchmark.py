@@ -10,10 +10,20 @@ def test_a_short_benchmark_samples_the_agent_and_its_floors():
 
     assert done.returncode == 0, done.stderr
     rows = {row["key"]: row for row in json.loads(done.stdout)["rows"]}
-    for key in ("cpu", "memory", "load", "start", "doctor", "period", "trial"):
+    for key in ("cpu", "memory", "load", "start", "doctor", "status", "period", "trial"):
         assert len(rows[key]["ratios"]) == len(rows[key]["agent"]) > 0, key
     assert "5 swaps" in rows["missed"]["title"]
     assert rows["rate"]["usual"]
+
+
+def test_a_short_benchmark_samples_the_agent_and_its_floor_on_the_bus():
+    done = tools("bench", "bus", "pressure", "--rounds=1", "--seconds=2", "--json")
+
+    assert done.returncode == 0, done.stderr
+    rows = {row["key"]: row for row in json.loads(done.stdout)["rows"]}
+    assert rows["gap"]["ratios"][0] > 0
+    assert len(rows["pressure"]["agent"]) == len(rows["pressure"]["floor"]) == 1
+    assert "without real-time priority" in rows["pressure_ordinary"]["title"]
 
 
 def test_a_policy_that_fails_the_gate_is_not_measured(tmp_path):

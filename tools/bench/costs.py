@@ -1,6 +1,7 @@
 """What the agent costs. Each round runs it, then the floors, one at a time."""
 
 import subprocess
+import sys
 import time
 from collections import defaultdict
 from contextlib import closing
@@ -16,6 +17,7 @@ from tools.host.programs import progress
 
 Samples = defaultdict[str, list[float]]
 _LOADS = 10
+_STATUSES = 7
 
 
 def measure_costs(folder: Path, rounds: int, window_s: float) -> tuple[list[Row], Samples]:
@@ -39,10 +41,11 @@ def measure_costs(folder: Path, rounds: int, window_s: float) -> tuple[list[Row]
 
     return [
         row("cpu", "CPU while walking, all processes", "% of a core", times=2),
-        row("memory", "PSS with seven slots, all processes", "MB", plus=130),
+        row("memory", "PSS with seven slots, all processes", "MB", times=1.6),
         row("load", "`robot.loadPolicy` answer", "ms", times=3),
-        row("start", "Start to all slots loaded", "ms", times=3),
+        row("start", "Start to all slots loaded", "ms", times=2),
         row("doctor", "`doctor`, beside `check`", "ms", times=3),
+        row("status", "`status`, beside starting Python and importing click", "ms", times=2),
     ], usual
 
 
@@ -52,8 +55,13 @@ def _sample_agent(folder: Path, window_s: float, own: Samples, floor: Samples) -
         agent.walk()
         own["cpu"].append(agent.cpu_percent(window_s))
         own["memory"].append(agent.pss_mb())
-        if not agent.walks():
-            raise BenchmarkFailed("a robot that walked throughout", "one that stopped")
+        agent.require_walking()
+        pairs = [
+            (_command_ms("status", f"--socket={agent.socket}"), _click_ms())
+            for _ in range(_STATUSES)
+        ]
+        own["status"].append(median(status for status, _ in pairs))
+        floor["status"].append(median(click for _, click in pairs))
         answers = []
         for turn in range(_LOADS):
             name = SPARES[turn % len(SPARES)] if turn < _LOADS - 1 else "kick_left"
@@ -73,6 +81,12 @@ def _sample_loop(job: str, folder: Path, window_s: float, samples: Samples) -> N
         starts = loop.stop()["starts"]
     samples["rate"].append(rate_error_percent(starts))
     samples["period"].append(p99_period_error_ms(starts))
+
+
+def _click_ms() -> float:
+    began = time.monotonic()
+    subprocess.run([sys.executable, "-c", "import click"], capture_output=True, check=True)
+    return 1000 * (time.monotonic() - began)
 
 
 def _command_ms(*arguments: str) -> float:

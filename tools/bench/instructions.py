@@ -1,11 +1,14 @@
-"""Counts a walking tick's instructions on an emulated Cortex-A55. Unlike seconds, they repeat."""
+"""Counts instructions on an emulated Cortex-A55. Unlike seconds, they repeat."""
 
 import shutil
+import sys
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
+from duckboard.config.settings import SLOTS
 from duckboard.interpreter import bundled_python
+from duckboard.policy.practice import write_practice
 from tools.bench.rows import Row
 from tools.bundle.build import unpacked_bundle
 from tools.emulation.user_mode import NoEmulator, emulator_environment, qemu
@@ -35,7 +38,33 @@ def measure_instructions(folder: Path) -> list[Row]:
         return [fmean(block) - fmean(marking) for block in blocks]
 
     title = "Instructions for a walking tick, emulated Cortex-A55"
-    return [Row("instructions", title, "", block_means(tick), block_means(bare), times=1.6)]
+    return [Row("instructions", title, "", block_means(tick), block_means(bare), times=1.3)]
+
+
+def measure_waits(folder: Path, policy: Path | None) -> list[Row]:
+    """Random weights would fall at once, so the trial's default is the practice gait."""
+    python = (_plugin_qemu(), *bundled_python(unpacked_bundle("arm64")))
+    total, script = folder / "total", _HERE / "counted_waits.py"
+    plugin = f"{_plugin()},total={total}"
+
+    def millions(*program: str | Path, **settings: str) -> list[float]:
+        total.write_bytes(bytes(8))
+        run(*python, *program, env=emulator_environment(_plugin_qemu()) | settings, cwd=folder)
+        return [int.from_bytes(total.read_bytes(), sys.byteorder) / 1e6]
+
+    progress("counting a cold start")
+    places = ("--config=robotd.toml", "--policy-dir=.", "--state-dir=.", "--socket=robot.sock")
+    start = millions(script, "start", "agent", "--body=fake", *places, QEMU_PLUGIN=plugin)
+    slots = (f"{slot}.onnx" for slot in SLOTS)
+    floor = millions(_HERE / "floors.py", "start", *slots, QEMU_PLUGIN=plugin)
+    progress("counting the gate's trial")
+    walk = folder / "walk.onnx" if policy else write_practice(folder / "practice.onnx")
+    trial = millions(script, "trial", walk, plugin)
+    title = "Instructions for {}, emulated Cortex-A55"
+    return [
+        Row("cold_start", title.format("a cold start"), "millions", start, floor),
+        Row("gate_trial", title.format("the gate's trial"), "millions", trial),
+    ]
 
 
 def _plugin() -> Path:

@@ -11,10 +11,11 @@ from typing import Any
 
 import psutil
 
-from duckboard.client.errors import DaemonUnreachable
+from duckboard.client.errors import DaemonUnreachable, Refused
 from duckboard.client.robot import Robot
 from duckboard.errors import Fault
 
+PYTHON: tuple[str, ...] = (sys.executable, "-P")
 DUCKBOARD = (sys.executable, "-m", "duckboard")
 MB = 1e6
 _TIMEOUT_S = 120
@@ -57,9 +58,9 @@ class Program:
 
 
 class Floor(Program):
-    def __init__(self, job: str, *files: Path) -> None:
+    def __init__(self, job: str, *files: Path, python: tuple[str, ...] = PYTHON) -> None:
         script = Path(__file__).with_name("floors.py")
-        super().__init__(sys.executable, "-P", script, job, *files, stdout=subprocess.PIPE)
+        super().__init__(*python, script, job, *files, stdout=subprocess.PIPE)
         assert self.process.stdout
         self._output = self.process.stdout
         if not self._output.readline():
@@ -75,12 +76,16 @@ class Floor(Program):
 
 
 class Agent(Program):
-    def __init__(self, folder: Path) -> None:
+    """On the fake body, or on the emulated bus at `port`, whose folder has its config and state."""
+
+    def __init__(self, folder: Path, port: Path | None, python: tuple[str, ...]) -> None:
         self.socket, self._log = folder / "robot.sock", folder / "agent.log"
-        self.files = (f"--config={folder}/robotd.toml", f"--policy-dir={folder}")
-        places = (*self.files, f"--socket={self.socket}", f"--state-dir={folder}")
+        config = port.with_suffix(".toml") if port else folder / "robotd.toml"
+        self.files = (f"--config={config}", f"--policy-dir={folder}")
+        places = (*self.files, f"--socket={self.socket}", f"--state-dir={config.parent}")
+        body = f"--body={'bus' if port else 'fake'}"
         with self._log.open("w") as log:
-            super().__init__(*DUCKBOARD, "agent", "--body=fake", *places, stderr=log)
+            super().__init__(*python, "-m", "duckboard", "agent", body, *places, stderr=log)
 
     def connect(self) -> bool:
         try:
@@ -96,12 +101,21 @@ class Agent(Program):
             raise BenchmarkFailed("seven loaded slots", failed[0].error)
 
     def walk(self) -> None:
-        self.client.enable()
+        self.wait_until("a robot that can be enabled", self._enable)
         self.client.move(vx=0.3)
         self.wait_until("a walking robot", self.walks)
 
     def walks(self) -> bool:
         return (status := self.client.status()) is not None and status.policy == "walk"
+
+    def require_walking(self) -> None:
+        # Not at once, since a lost read holds it for a tick.
+        self.wait_until("a robot that walked throughout", self.walks)
+
+    def missed(self) -> int:
+        loop = self.client.health().control_loop
+        assert loop
+        return loop.missed
 
     def wait_until(self, expected: str, condition: Callable[[], object]) -> None:
         deadline = time.monotonic() + _TIMEOUT_S
@@ -110,10 +124,19 @@ class Agent(Program):
                 raise BenchmarkFailed(expected, self._log.read_text(errors="replace")[-500:])
             time.sleep(_POLL_S)
 
+    def _enable(self) -> bool:
+        try:
+            self.client.enable()
+        except Refused:  # the bus may not have answered yet
+            return False
+        return True
+
 
 @contextlib.contextmanager
-def loaded_agent(folder: Path) -> Iterator[Agent]:
-    with contextlib.closing(Agent(folder)) as agent:
+def loaded_agent(
+    folder: Path, port: Path | None = None, python: tuple[str, ...] = PYTHON
+) -> Iterator[Agent]:
+    with contextlib.closing(Agent(folder, port, python)) as agent:
         agent.wait_until("a socket", agent.connect)
         with agent.client:
             agent.settle()

@@ -14,9 +14,15 @@ _MODEL_VERSION_FIELD = 5
 
 def write_robot(folder: Path, model: bytes | None) -> None:
     """Each file has the same weights under its own digest, so that no two slots share a network."""
-    model = model or synthetic_model(hidden=TRAINED_LAYERS)
+    # Unmarked, or the agent would refuse it on the emulated bus.
+    model = model or synthetic_model(hidden=TRAINED_LAYERS, marked=False)
     for number, name in enumerate((*SLOTS, *SPARES), 1):
-        (folder / f"{name}.onnx").write_bytes(model + encode((_MODEL_VERSION_FIELD, number)))
+        write_variant(folder / f"{name}.onnx", model, number)
     slots = "".join(f"{slot} = {json.dumps(f'{folder}/{slot}.onnx')}\n" for slot in SLOTS)
     # One command keeps the robot walking, so that it can be measured with no client.
     (folder / "robotd.toml").write_text(f"[safety]\ndeadman_ms = 60000\n\n[policy]\n{slots}")
+
+
+def write_variant(path: Path, model: bytes, number: int) -> Path:
+    path.write_bytes(model + encode((_MODEL_VERSION_FIELD, number)))
+    return path

@@ -22,7 +22,7 @@ from tools.host.programs import progress
 SWAPS_PER_S = 1000 / 600
 COMMANDS_PER_S = 1000
 SUBSCRIBERS = 8
-_WALK_SWAP_EVERY = 100  # each costs a 2 s ramp, in which no network runs
+_WALK_SWAP_EVERY = 100  # each brings the robot to rest first
 _BLOCKS = 5
 
 
@@ -33,14 +33,14 @@ def measure_stress(folder: Path, seconds: float, usual: Mapping[str, list[float]
     with loaded_agent(folder) as agent, ThreadPoolExecutor() as clients:
         agent.walk()
         with closing(Floor("bare", folder / "walk.onnx")) as bare:
-            missed, memory = _missed(agent), agent.pss_mb()
+            missed, memory = agent.missed(), agent.pss_mb()
             listening = clients.submit(_subscribe, agent.socket, done)
             commanding = clients.submit(_command, agent.socket, done)
             try:
                 _swap(agent, folder, swaps)
             finally:
                 done.set()
-            missed, memory = _missed(agent) - missed, agent.pss_mb() - memory
+            missed, memory = agent.missed() - missed, agent.pss_mb() - memory
             floor = bare.stop()
         starts, commands_per_s = listening.result(), commanding.result()
 
@@ -57,12 +57,6 @@ def measure_stress(folder: Path, seconds: float, usual: Mapping[str, list[float]
         Row("period", "p99 period error under that load", "ms", *periods, usual["period"], 2, 1),
         Row("growth", "PSS growth over those swaps", "MB", [memory], plus=5),
     ]
-
-
-def _missed(agent: Agent) -> int:
-    loop = agent.client.health().control_loop
-    assert loop
-    return loop.missed
 
 
 def _swap(agent: Agent, folder: Path, swaps: int) -> None:

@@ -12,15 +12,16 @@ from duckboard.cli.options import PATH, json_option
 from duckboard.cli.output import echo, echo_json
 from duckboard.model.file import read_model
 from duckboard.policy.gate import Gate
+from tools.bench.bus import measure_gap, measure_pressure
 from tools.bench.costs import Samples, measure_costs
-from tools.bench.instructions import measure_instructions
+from tools.bench.instructions import measure_instructions, measure_waits
 from tools.bench.robot import write_robot
 from tools.bench.rows import Row, table
 from tools.bench.size import measure_size
 from tools.bench.stress import measure_stress
 from tools.bench.trial import measure_trial
 
-PARTS = ("costs", "stress", "trial", "instructions", "size")
+PARTS = ("costs", "stress", "bus", "pressure", "trial", "instructions", "waits", "size")
 
 
 @click.command()
@@ -31,20 +32,20 @@ PARTS = ("costs", "stress", "trial", "instructions", "size")
     type=click.IntRange(2, 86_400),
     default=600,
     show_default=True,
-    help="How long the stress lasts.",
+    help="How long the stress lasts, and up to 120 the pressure.",
 )
 @click.option(
     "--rounds",
     type=click.IntRange(1, 100),
     default=5,
     show_default=True,
-    help="How often the costs are sampled.",
+    help="How often the costs, the bus and the trial are sampled.",
 )
 @json_option
 def command(
     parts: tuple[str, ...], policy: Path | None, seconds: int, rounds: int, as_json: bool
 ) -> None:
-    """Measure the agent beside a bare loop. All the parts take 15 minutes, on an idle machine."""
+    """Measure the agent beside a bare loop. All the parts take 25 minutes, on an idle machine."""
     # An installed agent has its bytecode, as the floor's libraries do. A checkout may have none.
     compileall.compile_dir(Path(duckboard.__file__).parent, quiet=1)
     with Gate() as gate:
@@ -59,6 +60,12 @@ def command(
                 rows, usual = measure_costs(folder, rounds, window_s=min(10, seconds / 2))
             elif part == "stress":
                 rows += measure_stress(folder, seconds, usual)
+            elif part == "bus":
+                rows += measure_gap(folder, rounds, window_s=min(20, seconds / 2))
+            elif part == "pressure":
+                rows += measure_pressure(folder, min(120, seconds))
+            elif part == "waits":
+                rows += measure_waits(folder, policy)
             elif part == "trial":
                 rows += measure_trial(folder, policy, rounds)
             else:
