@@ -26,14 +26,13 @@ def start(*arguments: str) -> None:
 
 def trial(policy: str, plugin: str) -> None:
     from duckboard.config.settings import Settings
-    from duckboard.config.tuning import UNTUNED
     from duckboard.policy.gate import Gate
     from duckboard.trial.entrants import Entrants
     from duckboard.trial.results import Judgement
     from duckboard.trial.short import short_trial
 
     with Gate(timeout_s=120) as gate:
-        lineup = Entrants(gate, "walk", Settings(), Path.cwd()).lineup(Path(policy), UNTUNED)
+        lineup = Entrants(gate, "walk", Settings(), Path.cwd()).lineup(Path(policy), {})
         os.environ["QEMU_PLUGIN"] = plugin
         card = short_trial(gate, lineup)
     if card.verdict in (Judgement.FAILED, Judgement.INCONCLUSIVE):

@@ -43,7 +43,7 @@ def measure_instructions(folder: Path) -> list[Row]:
 
 def measure_waits(folder: Path, policy: Path | None) -> list[Row]:
     """Random weights would fall at once, so the trial's default is the practice gait."""
-    python = (_plugin_qemu(), *bundled_python(unpacked_bundle("arm64")))
+    python = (str(_plugin_qemu()), *bundled_python(unpacked_bundle("arm64")))
     total, script = folder / "total", _HERE / "counted_waits.py"
     plugin = f"{_plugin()},total={total}"
 

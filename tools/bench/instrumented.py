@@ -46,10 +46,11 @@ def _refuse(*_: object) -> None:
 
 def main(condition: str, *program: str) -> None:
     if condition == "ordinary":
-        os.sched_setscheduler = _refuse  # type: ignore[assignment]
+        os.sched_setscheduler = _refuse
     elif condition.startswith("stopwatch="):
         log = os.open(condition.partition("=")[2], os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644)
-        rustypot.Xl330PyController = functools.partial(Stopwatch, rustypot.Xl330PyController, log)
+        timed = functools.partial(Stopwatch, rustypot.Xl330PyController, log)
+        rustypot.Xl330PyController = timed  # type: ignore[misc, assignment]
     else:
         sys.exit(f"expected ordinary or stopwatch=FILE, found {condition}")
     if program[0] == "-m":
