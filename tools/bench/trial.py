@@ -34,7 +34,7 @@ def measure_trial(folder: Path, policy: Path | None, rounds: int) -> list[Row]:
         list(runner.play(calm_course(lineup)))
         own.append(1e6 * (time.process_time() - began) / (runner.ticks - ticks))
         floor.append(1e6 * _bare_tick_s(policy, twin, controls))
-    return [Row("trial", "A trial's tick", "µs of CPU", own, floor, times=2)]
+    return [Row("trial", "A trial's tick", "µs of CPU", own, floor, times=1.5)]
 
 
 def _controls(runner: Runner, twin: Twin) -> list[Floats]:
