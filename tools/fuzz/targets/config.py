@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Iterator
 
 from duckboard import paths
 from duckboard.config import editing
@@ -15,10 +16,21 @@ from tools.fuzz.properties import require_clear, scratch_folder
 from tools.fuzz.ranges import require_in_range
 
 MAX_BYTES = 4096
-_SECTIONS = vars(Settings())
+
+
+def _sections(table: object, prefix: str = "") -> Iterator[tuple[str, dict[str, object]]]:
+    """Each table of the settings, with the defaults of its own keys."""
+    for name, section in vars(table).items():
+        if dataclasses.is_dataclass(section):
+            keys = vars(section).items()
+            yield prefix + name, {k: v for k, v in keys if not dataclasses.is_dataclass(v)}
+            yield from _sections(section, f"{prefix}{name}.")
+
+
+_SECTIONS = dict(_sections(Settings()))
 WORDS = (
     *(f"\n[{section}]\n" for section in _SECTIONS),
-    *(f"\n{key} = " for section in _SECTIONS.values() for key in vars(section)),
+    *(f"\n{key} = " for section in _SECTIONS.values() for key in section),
     *("\n[[policy.skill]]\n", "\n[policy.skill.params]\n", "policy.", "params.", "\nname = "),
     *("nan", "inf", "true", "1e999", "0x" + "f" * 30, "1979-05-27T07:32:00Z", "07:32:00", '"none"'),
     *("[]", "{}", "[" * 60, "a." * 30, '"""', "'''", r"\u0000", "\ufeff", "\r\n", " # why", "\f"),
@@ -29,7 +41,7 @@ mutate = mutate_value
 def seeds() -> list[bytes]:
     defaults = [
         f"[{name}]\n"
-        + "".join(f"{key} = {json.dumps(value)}\n" for key, value in vars(section).items() if value)
+        + "".join(f"{key} = {json.dumps(value)}\n" for key, value in section.items() if value)
         for name, section in _SECTIONS.items()
     ]
     skill = (
