@@ -1,7 +1,7 @@
 import pytest
 
 from tools.bench.rows import Row, table
-from tools.bench.timing import p99_gap_ms, p99_period_error_ms, rate_error_percent
+from tools.bench.timing import gaps_s, p99_period_error_ms, rate_error_percent
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_the_table_has_ratios_of_neighbouring_samples_with_their_spread():
 
 def test_the_gap_leaves_out_earlier_ticks_and_a_half_written_line():
     ticks = "".join(f"{second} {second + 0.002}\n" for second in range(10, 20))
-    assert p99_gap_ms(f"1 2\n{ticks}20 2", since=10) == pytest.approx(2)
+    assert gaps_s(f"1 2\n{ticks}20 2", since=10) == pytest.approx([0.002] * 10)
 
 
 def test_late_ticks_show_in_the_period_error_but_not_in_the_rate():

@@ -17,13 +17,15 @@ import psutil
 from duckboard.agent.priority import TICK_PRIORITY
 from duckboard.client.robot import Robot
 from duckboard.protocol.changes import ChangeReport, Ticket
+from duckboard.robot import CONTROL_HZ
 from tools.bench.programs import PYTHON, Agent, BenchmarkFailed, Floor, Program, loaded_agent
 from tools.bench.robot import write_variant
 from tools.bench.rows import Row
-from tools.bench.timing import p99_gap_ms
+from tools.bench.timing import gaps_s, p99_ms
 from tools.host.programs import progress
 
 _POLL_S = 0.1
+_TRIES = 10
 
 
 def measure_gap(folder: Path, rounds: int, window_s: float) -> list[Row]:
@@ -31,18 +33,23 @@ def measure_gap(folder: Path, rounds: int, window_s: float) -> list[Row]:
     own, floor, log = [], [], folder / "stopwatch.txt"
     timed = _instrumented(f"stopwatch={log}")
 
-    def sample() -> float:
-        began = time.monotonic()
-        time.sleep(window_s)
-        return p99_gap_ms(log.read_text(), began)
+    def sample(agent: Agent | None = None) -> float:
+        """A window is taken again if a busy host has starved the bus in it."""
+        for _ in range(_TRIES):
+            if agent:
+                agent.walk()
+            began = time.monotonic()
+            time.sleep(window_s)
+            gaps = gaps_s(log.read_text(), began)
+            if len(gaps) > window_s * CONTROL_HZ / 2 and (not agent or agent.walks()):
+                return p99_ms(gaps)
+        raise BenchmarkFailed("a loop that ran throughout", f"none in {_TRIES} tries")
 
     with _served_bus(folder, folder / "wire") as port:
         for number in range(1, rounds + 1):
             progress(f"bus: round {number} of {rounds}")
             with loaded_agent(folder, port, timed) as agent:
-                agent.walk()
-                own.append(sample())
-                agent.require_walking()
+                own.append(sample(agent))
                 agent.client.relax()  # or its exit would first sit down
             with closing(Floor("bus", folder / "walk.onnx", port, python=timed)):
                 floor.append(sample())
@@ -99,7 +106,7 @@ def _keep_trying(agent: Agent, policy: Path, folder: Path, seconds: float) -> in
                 tried.add(change)
             if time.monotonic() > end:
                 break
-            client.move(vx=0.3)
+            agent.urge()
             time.sleep(_POLL_S)
         if report.fault:
             raise BenchmarkFailed("a load that passes its trial", report.fault.message)

@@ -55,7 +55,8 @@ def _sample_agent(folder: Path, window_s: float, own: Samples, floor: Samples) -
         agent.walk()
         own["cpu"].append(agent.cpu_percent(window_s))
         own["memory"].append(agent.pss_mb())
-        agent.require_walking()
+        if not agent.walks():
+            raise BenchmarkFailed("a robot that walked throughout", "one that stopped")
         pairs = [
             (_command_ms("status", f"--socket={agent.socket}"), _click_ms())
             for _ in range(_STATUSES)

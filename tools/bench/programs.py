@@ -101,16 +101,20 @@ class Agent(Program):
             raise BenchmarkFailed("seven loaded slots", failed[0].error)
 
     def walk(self) -> None:
-        self.wait_until("a robot that can be enabled", self._enable)
+        self.wait_until("a walking robot", self.urge)
+
+    def urge(self) -> bool:
+        """Whether it walks. A bus that a busy host has starved for a second ends the enable."""
+        status = self.client.status()
+        assert status
+        if not status.enabled:
+            with contextlib.suppress(Refused):  # the bus does not answer yet
+                self.client.enable()
         self.client.move(vx=0.3)
-        self.wait_until("a walking robot", self.walks)
+        return status.policy == "walk"
 
     def walks(self) -> bool:
         return (status := self.client.status()) is not None and status.policy == "walk"
-
-    def require_walking(self) -> None:
-        # Not at once, since a lost read holds it for a tick.
-        self.wait_until("a robot that walked throughout", self.walks)
 
     def missed(self) -> int:
         loop = self.client.health().control_loop
@@ -123,13 +127,6 @@ class Agent(Program):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise BenchmarkFailed(expected, self._log.read_text(errors="replace")[-500:])
             time.sleep(_POLL_S)
-
-    def _enable(self) -> bool:
-        try:
-            self.client.enable()
-        except Refused:  # the bus may not have answered yet
-            return False
-        return True
 
 
 @contextlib.contextmanager

@@ -14,14 +14,14 @@ def rate_error_percent(starts: Sequence[float]) -> float:
 
 def p99_period_error_ms(starts: Sequence[float]) -> float:
     errors = [abs(after - before - 1 / CONTROL_HZ) for before, after in pairwise(starts)]
-    return _p99_ms(errors)
+    return p99_ms(errors)
 
 
-def p99_gap_ms(stopwatch: str, since: float) -> float:
+def gaps_s(stopwatch: str, since: float) -> list[float]:
     """Each line has a read's end and a write's start. The last may be half written."""
     ticks = (map(float, line.split()) for line in stopwatch.split("\n")[:-1])
-    return _p99_ms([written - read for read, written in ticks if read >= since])
+    return [written - read for read, written in ticks if read >= since]
 
 
-def _p99_ms(seconds: Sequence[float]) -> float:
+def p99_ms(seconds: Sequence[float]) -> float:
     return 1000 * quantiles(seconds, n=100, method="inclusive")[-1]
