@@ -2,13 +2,12 @@
 
 import contextlib
 
-import onnx
 import pytest
 
 from duckboard import robot
-from tests.support import models
 from tests.support.bus import registers, rig_on_twin
 from tests.support.policy_sets import only_walk
+from tests.support.trouble import magnified
 from tools.emulated_bus.console import inject
 from tools.emulated_bus.packets import Instruction
 
@@ -42,17 +41,6 @@ def rebooted(bus):
     with bus.settled():
         requests = list(bus.responder.requests)
     return [each.device_id for each in requests if each.instruction == Instruction.REBOOT]
-
-
-def magnified(source, target, factor):
-    model = onnx.load(source)
-    graph, output = model.graph, model.graph.output[0].name
-    for node in graph.node:
-        node.output[:] = ["sound" if name == output else name for name in node.output]
-    graph.initializer.append(models.constant("factor", factor))
-    graph.node.append(models.node("Mul", ["sound", "factor"], [output]))
-    onnx.save(model, target)
-    return target
 
 
 def test_a_gait_that_is_57_times_too_strong_is_soft_within_200_ms(tmp_path, shared):

@@ -1,10 +1,21 @@
-"""A sound policy that harms onnxruntime only once it is asked to walk, which no warm-up does."""
+"""A sound policy made unsound. What harms onnxruntime waits for a walk, which no warm-up does."""
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
 from tests.support.models import constant, node, port
+
+
+def magnified(source, target, factor):
+    model = onnx.load(source)
+    graph, output = model.graph, model.graph.output[0].name
+    for each in graph.node:
+        each.output[:] = ["sound" if name == output else name for name in each.output]
+    graph.initializer.append(constant("factor", factor))
+    graph.node.append(node("Mul", ["sound", "factor"], [output]))
+    onnx.save(model, target)
+    return target
 
 
 def hangs_when_walking(source, target):

@@ -4,212 +4,47 @@
 """
 
 import contextlib
-import hashlib
 import os
 import random
-import socket
-import struct
 import time
-from pathlib import Path
 
-import psutil
-
-from duckboard.files import MIB
 from duckboard.policy.synthetic import synthetic_model
-from duckboard.protocol import jsonrpc
-from duckboard.recording.file import load_recording
-from tests.support.agent import ANY_SPEED, running_agent
-from tests.support.bus import bus_section
-from tests.support.commands import DUCKBOARD
 from tests.support.simulator import simulator
-from tools.emulated_bus.bus import EmulatedBus
-from tools.emulated_bus.responder import Spoil
-from tools.host.programs import require, run
+from tests.system.soaked import Soaked, agent_to_soak
+from tests.system.soaked_walker import soaked_walker
 
 SOAK_S = float(os.environ.get("DUCKBOARD_SOAK_S", "0"))
 SEED = int(os.environ.get("DUCKBOARD_SOAK_SEED", "1"))
 WARM_ROUNDS = 2
-# A disk of its own, which only the agent sees, so that it can really be filled.
-ON_A_SMALL_DISK = """mount -t tmpfs -o size=48m disk "$0" && mkdir "$0/state" &&
-cp "$0.toml" "$0/robotd.toml" && exec "$@" """
-
-
-class Soaked:
-    """One agent, and the faults that do not depend on its body."""
-
-    def __init__(self, agent, folder, chance, networks):
-        self.agent, self.folder, self.chance, self.networks = agent, folder, chance, networks
-        self.process = psutil.Process(agent.process.pid)
-        self.disk = Path(f"/proc/{agent.process.pid}/root{folder}/disk")
-
-    def expect(self, verdict, words=""):
-        def told():
-            health = self.agent.call("robot.health")
-            word = "degraded" if health.get("degraded") else "unhealthy"
-            return verdict == ("healthy" if health["healthy"] else word) and (
-                words in health.get("reason", "")
-            )
-
-        self.agent.wait_for(told)
-
-    def walk(self):
-        """Healthy, and true to it: the policy drives."""
-
-        def walking():
-            self.agent.call("robot.enable", on=True)
-            self.agent.notify("robot.move", vx=0.2)
-            return self.agent.label() == "walk"
-
-        self.expect("healthy")
-        self.agent.wait_for(walking)
-
-    def load(self, slot="kick_left"):
-        path = self.folder / "new.onnx"
-        path.write_bytes(content := self.chance.choice(self.networks))
-        self.agent.ask("robot.loadPolicy", slot=slot, path=str(path))
-        assert self.agent.settle()[slot]["digest"] == hashlib.sha256(content).hexdigest()
-
-    def killed_helper(self):
-        for helper in self.process.children(recursive=True):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                helper.kill()
-        self.load()
-
-    def full_disk(self):
-        config, filler = self.disk / "robotd.toml", self.disk / "filler"
-        before, space = config.read_bytes(), os.statvfs(self.disk)
-        with filler.open("wb") as file:
-            os.posix_fallocate(file.fileno(), 0, space.f_bavail * space.f_frsize)
-        for answer in (
-            self.agent.call("robot.loadPolicy", slot="roulade", path="none"),
-            self.agent.call("duckboard.record"),
-        ):
-            assert not answer["accepted"]
-            assert "No space left" in answer["reason"]
-        assert config.read_bytes() == before
-        filler.unlink()
-
-    def file_replaced_during_a_load(self):
-        path, (first, second) = self.folder / "moving.onnx", self.chance.sample(self.networks, 2)
-        path.write_bytes(first)
-        self.agent.notify("robot.loadPolicy", slot="kick_right", path=str(path))
-        time.sleep(self.chance.uniform(0, 0.06))  # only to land on different steps of the load
-        path.write_bytes(self.chance.choice([second, second[:5000]]))
-        slot = self.agent.settle()["kick_right"]
-        saved = str(path) in (self.disk / "robotd.toml").read_text()
-        assert saved == (slot["path"] == str(path))
-        if saved:
-            assert slot["digest"] in [hashlib.sha256(one).hexdigest() for one in (first, second)]
-        if slot["error"]:
-            self.expect("degraded", "kick_right")
-        self.agent.ask("robot.loadPolicy", slot="kick_right", path=None)
-        self.agent.settle()
-
-    def jumping_wall_clock(self):
-        shift_s = self.chance.choice([-1, 1]) * self.chance.randrange(3600, 10**9)
-        before = self.agent.call("duckboard.status")["uptime_s"]
-        with (self.folder / "shift").open("r+b") as file:
-            file.write(struct.pack("q", shift_s))
-        name = Path(self.agent.call("duckboard.record")["path"]).name
-        header = load_recording(self.disk / "state/recordings" / name).header
-        assert abs(header["wall_time"] - time.time() - shift_s) < 1800
-        assert 0 <= self.agent.call("duckboard.status")["uptime_s"] - before < 1800
-
-    def vanishing_clients(self):
-        lines = [
-            jsonrpc.encode(id=1, method="robot.subscribe"),
-            jsonrpc.encode(id=1, method="robot.health") * 300,
-            jsonrpc.encode(id=1, method="robot.loadPolicy", params={"slot": "stand"}),
-            b'{"jsonrpc": "2.0", "met',
-            b"x" * 100_000,
-        ]
-        for _ in range(20):
-            with socket.socket(socket.AF_UNIX) as link:
-                link.connect(str(self.agent.socket))
-                link.sendall(self.chance.choice(lines))
-        self.agent.settle()
-
-    def common_faults(self):
-        return [
-            self.load,
-            self.killed_helper,
-            self.full_disk,
-            self.file_replaced_during_a_load,
-            self.jumping_wall_clock,
-            self.vanishing_clients,
-        ]
-
-    def footprint(self):
-        family = [self.process, *self.process.children(recursive=True)]
-        try:
-            return {
-                "memory_mib": round(sum(one.memory_full_info().uss for one in family) / MIB, 1),
-                "descriptors": sum(one.num_fds() for one in family),
-                "threads": sum(one.num_threads() for one in family),
-                "children": len(family) - 1,
-            }
-        except psutil.NoSuchProcess:
-            return self.footprint()
-
-
-@contextlib.contextmanager
-def soaked(folder, config, body, *shared_by_both):
-    (folder / "disk").mkdir(parents=True)
-    (folder / "disk.toml").write_text(config + ANY_SPEED)
-    (folder / "shift").write_bytes(bytes(8))
-    for name in ("robotd.toml", "state"):
-        (folder / name).symlink_to(folder / "disk" / name)
-    shim = folder / "wall_clock.so"
-    run(require("gcc"), "-shared", "-fPIC", "-o", shim, Path(__file__).with_name("wall_clock.c"))
-    command = ["unshare", "-Urm", "sh", "-c", ON_A_SMALL_DISK, folder / "disk", *DUCKBOARD]
-    env = {"LD_PRELOAD": str(shim), "WALL_CLOCK_SHIFT": str(folder / "shift")}
-    with running_agent(folder, None, body=body, env=env, command=command) as agent:
-        yield Soaked(agent, folder, *shared_by_both)
+TURN = 3  # each slow fault comes once in this many rounds
 
 
 def test_an_agent_under_faults_stays_flat_and_tells_the_truth(shared, tmp_path):
     chance = random.Random(SEED)
     networks = [synthetic_model(seed, hidden=(512, 256, 128), marked=False) for seed in range(3)]
     with contextlib.ExitStack() as stack:
-        bus = stack.enter_context(EmulatedBus(tmp_path / "port"))
+        on_bus = stack.enter_context(soaked_walker(tmp_path / "bus", shared, chance, networks))
         duck = stack.enter_context(contextlib.ExitStack())
         sim = duck.enter_context(simulator(shared))
-        on_bus, on_sim = both = [
-            stack.enter_context(soaked(tmp_path / name, config, body, chance, networks))
-            for name, config, body in (("bus", bus_section(bus), "bus"), ("sim", "", sim.body))
-        ]
-
-        def bus_errors():
-            bus.spoil_reads(chance.choice(list(Spoil)), 21, times=chance.randrange(1, 8))
-            on_bus.agent.wait_for(
-                lambda: not (bus.responder.spoiled and bus.responder.spoiled.times)
-            )
-            bus.unplug(servo := chance.choice([10, 23, 34]))
-            on_bus.expect("degraded", f"servo {servo}")
-            bus.plug(servo)
-            # On a busy machine the bus can time out again, which withdraws the order.
-            call = on_bus.agent.call
-            on_bus.agent.wait_for(
-                lambda: call("robot.init")["accepted"] and call("duckboard.status")["torque"]
-            )
-
-        def vanished_port():
-            bus.remove_port()
-            on_bus.expect("degraded", str(bus.link))
-            bus.restore_port()
+        agent = stack.enter_context(agent_to_soak(tmp_path / "sim", "", sim.body))
+        both = on_bus, (on_sim := Soaked(agent, chance, networks))
 
         def lost_simulator():
             duck.close()
             on_sim.expect("degraded", "simulator")
             duck.enter_context(simulator(shared, sim.port))
 
-        faults = [(on_bus, bus_errors), (on_bus, vanished_port), (on_sim, lost_simulator)]
-        faults += [(one, fault) for one in both for fault in one.common_faults()]
-        started, rounds, warm = time.monotonic(), 0, []
-        while rounds <= WARM_ROUNDS or time.monotonic() - started < SOAK_S:
+        quick = [(one, fault) for one in both for fault in one.quick_faults()]
+        slow = [(on_sim, lost_simulator), *((on_bus, fault) for fault in on_bus.slow_faults())]
+        started, rounds, count, warm = time.monotonic(), 0, 0, []
+        while rounds < TURN or time.monotonic() - started < SOAK_S:
+            if rounds % TURN == 0:
+                chance.shuffle(slow)
+            faults = quick + slow[rounds % TURN :: TURN]
             for one, fault in chance.sample(faults, len(faults)):
                 one.walk()
                 fault()
+            count += len(faults)
             rounds += 1
             for one in both:
                 one.walk()
@@ -217,7 +52,10 @@ def test_an_agent_under_faults_stays_flat_and_tells_the_truth(shared, tmp_path):
             if rounds == WARM_ROUNDS:
                 warm = [one.footprint() for one in both]
 
-        print(f"\n{rounds * len(faults)} faults in {time.monotonic() - started:.0f} s, seed {SEED}")
+        print(f"\n{count} faults in {time.monotonic() - started:.0f} s, seed {SEED}")
+        on_bus.walk()
+        print(on_bus.summary())
+        assert on_bus.walked_m > 0.5
         for one, before in zip(both, warm, strict=True):
             # The ring's marks and the allocator's pools fill up over the first minute.
             most = {**before, "memory_mib": before["memory_mib"] + 5}
