@@ -22,26 +22,10 @@ def test_of_several_loads_for_one_slot_each_learns_its_own_end(tmp_path):
     assert (second, third["code"]) == (None, "policy.step")
 
 
-def swollen(path, mib):
-    """A small file whose weights onnxruntime computes, and keeps, when it opens it."""
-    width = mib * MIB // (4 * 61)
-    nodes = [
-        models.node("Expand", ["seed", "shape"], ["wide"]),
-        models.node("MatMul", ["obs", "wide"], ["hidden"]),
-        models.node("Gather", ["hidden", "first"], ["actions"], axis=1),
-    ]
-    tensors = [
-        models.constant("seed", 1e-3),
-        models.constant("shape", [61, width], np.int64),
-        models.constant("first", range(14), np.int64),
-    ]
-    return models.save(path, nodes, tensors=tensors, metadata={"name": path.name})
-
-
 def test_the_load_that_would_pass_the_memory_budget_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(opener, "BUDGET", 56 * MIB)
     rig = Rig(tmp_path)
-    a, b, c = (swollen(tmp_path / f"{name}.onnx", 20) for name in "abc")
+    a, b, c = (models.swollen(tmp_path / f"{name}.onnx", 20) for name in "abc")
     assert "fault" not in load(rig, "kick_left", a) | load(rig, "kick_right", b)
     assert rig.call("robot.loadPolicy", slot="roulade", path=str(c))["code"] == "policy.over_budget"
     assert "roulade" not in rig.config.read_text()

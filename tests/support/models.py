@@ -150,3 +150,19 @@ def drive_directly(path, observations, resets=()):
         state = dict(zip(("h_in", "c_in"), memory, strict=False))
         actions.append(action[0])
     return np.array(actions)
+
+
+def swollen(path, mib):
+    """A small file whose weights onnxruntime computes, and keeps, when it opens it."""
+    width = mib * 2**20 // (4 * 61)
+    nodes = [
+        node("Expand", ["seed", "shape"], ["wide"]),
+        node("MatMul", ["obs", "wide"], ["hidden"]),
+        node("Gather", ["hidden", "first"], ["actions"], axis=1),
+    ]
+    tensors = [
+        constant("seed", 1e-3),
+        constant("shape", [61, width], np.int64),
+        constant("first", range(14), np.int64),
+    ]
+    return save(path, nodes, tensors=tensors, metadata={"name": path.name})

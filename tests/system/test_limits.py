@@ -3,6 +3,7 @@
 The caps are the system's: a command that works through the input instead of refusing it is killed.
 """
 
+import base64
 import gzip
 import json
 import os
@@ -13,6 +14,7 @@ import zipfile
 import numpy as np
 import pytest
 
+from duckboard import robot
 from duckboard.files import MIB, OversizedFile
 from duckboard.model.protobuf import encode
 from duckboard.policy.synthetic import write_synthetic
@@ -22,6 +24,7 @@ from duckboard.release.installer import lay_release
 from tests.support import models
 from tests.support.agent import running_agent
 from tests.support.commands import DUCKBOARD, duckboard, tools
+from tests.support.file_server import FileServer
 from tests.support.releases import Signer, stand_in_bundle, stock_root
 from tools.bake.robot_files import add_policies
 
@@ -38,6 +41,11 @@ def capped(*args):
             resource.setrlimit(kind, (most, most))
 
     return duckboard(*args, preexec_fn=cap, env=ONE_THREAD)
+
+
+def capped_agent(folder, config=""):
+    limits = ("prlimit", f"--data={CAPS[resource.RLIMIT_DATA]}", "--cpu=60")
+    return running_agent(folder, config, command=(*limits, *DUCKBOARD), env=ONE_THREAD)
 
 
 def written(path, content=b"", size=None):
@@ -114,6 +122,17 @@ def install(folder, members, *, archive_bytes=None, signature_bytes=None):
     return "release", "install", packed, "--root", root
 
 
+def vetbook(folder, size=None, *args):
+    written(folder / "vetbook.json", "{}", size)
+    return "vetbook", "--state-dir", folder, *args
+
+
+def calibration(offset=0.5, pitch=30):
+    offsets = dict.fromkeys(robot.JOINT_NAMES, offset)
+    tilt = {"roll": 0, "pitch": pitch}
+    return json.dumps({"schema_version": 1, "offsets_rad": offsets, "imu_tilt_deg": tilt})
+
+
 PAST_THE_LIMIT = {
     "model bytes": ("64 MiB", lambda f: ("check", written(f / "a.onnx", size=64 * MIB + 1))),
     "side file bytes": ("64 MiB with its side", lambda f: side_tensors(f, 1, 64 * MIB)),
@@ -144,6 +163,8 @@ PAST_THE_LIMIT = {
     "release files": ("50,000 files", lambda f: install(f, dict.fromkeys(range(50_001), 0))),
     "release index": ("over 8 MiB", lambda f: install(f, {"bundle.json": 8 * MIB + 1})),
     "signature": ("limit of 16,384 bytes", lambda f: install(f, {}, signature_bytes=16_385)),
+    "vet book": ("at most 8,388,608 bytes", lambda f: vetbook(f, 8 * MIB + 1)),
+    "note": ("1,001 characters", lambda f: vetbook(f, None, "--note", "x" * 1001)),
 }
 
 
@@ -174,8 +195,7 @@ def test_a_model_of_the_largest_size_passes_within_the_gates_memory(tmp_path):
 def test_an_agent_refuses_what_would_take_its_config_past_a_limit(tmp_path):
     skill = {"path": str(write_synthetic(tmp_path / "a.onnx")), "duration": 1}
     entries = "".join(f'[[policy.skill]]\nname = "s{n}"\npath = "none"\n' for n in range(256))
-    limits = ("prlimit", f"--data={CAPS[resource.RLIMIT_DATA]}", "--cpu=60")
-    with running_agent(tmp_path, entries, command=(*limits, *DUCKBOARD), env=ONE_THREAD) as agent:
+    with capped_agent(tmp_path, entries) as agent:
         assert "at most 256" in agent.call("robot.setSkill", name="more", **skill)["reason"]
         agent.ask("robot.removeSkill", name="s0")
         with agent.config.open("a") as file:
@@ -184,4 +204,75 @@ def test_an_agent_refuses_what_would_take_its_config_past_a_limit(tmp_path):
         answer = agent.call("robot.setSkill", name="n" * (jsonrpc.MAX_LINE_BYTES // 2), **skill)
         assert "over the limit of 1 MiB" in answer["reason"]
         assert agent.config.read_bytes() == saved
+        assert agent.call("robot.health")["healthy"]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (calibration().ljust(MIB + 1), "at most 1,048,576 bytes"),
+        (calibration(offset=0.501), "0.501"),
+        (calibration(pitch=30.1), "30.1"),
+        (calibration().ljust(MIB), None),
+    ],
+    ids=["bytes", "offset", "tilt", "at all three limits"],
+)
+def test_doctor_names_a_calibration_past_a_limit(tmp_path, content, words):
+    root = stock_root(tmp_path / "root")
+    (state_dir := root / "var/lib/robot/duckboard").mkdir(parents=True, exist_ok=True)
+    written(state_dir / "calibration.json", content)
+    done = capped("doctor", "--json", "--root", root)
+    findings = json.loads(done.stdout)["findings"]
+    said = [each["message"] for each in findings if each["id"] == "calibration.unusable"]
+    assert [words in each for each in said] == [True] * bool(words), said
+
+
+def test_a_download_past_the_limit_is_stopped():
+    with FileServer() as server:
+        server.files["/a.onnx"] = bytes(64 * MIB + 1)
+        done = capped("check", f"{server.url}/a.onnx")
+        server.shutdown()
+    assert (done.returncode, "at most 67,108,864 bytes" in done.stdout + done.stderr) == (1, True)
+
+
+def test_an_agent_starts_past_an_oversized_history_and_keeps_it(tmp_path):
+    (tmp_path / "state").mkdir()
+    content = '{"schema_version": 1}'.ljust(16 * MIB + 1)
+    written(tmp_path / "state/slot-history.json", content)
+    with capped_agent(tmp_path) as agent:
+        assert "at most 16,777,216 bytes" in str(agent.call("duckboard.history")["warnings"])
+        assert agent.call("robot.health")["healthy"]
+    assert (tmp_path / "state/slot-history.json.damaged-1").read_text() == content
+
+
+def test_an_agent_refuses_an_upload_past_a_limit(tmp_path):
+    with capped_agent(tmp_path) as agent:
+
+        def send(name, size):
+            data = base64.b64encode(bytes(size)).decode()
+            return agent.call("duckboard.upload", name=name, data=data)
+
+        assert all(send("a.onnx", MIB // 32)["accepted"] for _ in range(65 * 32))
+        assert "68,157,441 bytes in 1 files" in send("a.onnx", 1)["reason"]
+        assert all(send(str(number), 1)["accepted"] for number in range(256))
+        assert "257 bytes in 257 files" in send("more", 1)["reason"]
+        assert agent.call("robot.health")["healthy"]
+
+
+def test_the_vet_book_takes_no_name_past_its_limit(tmp_path):
+    with capped_agent(tmp_path) as agent:
+        agent.ask("robot.vetbookTally", tallies=dict.fromkeys(map(str, range(1001)), 1))
+        assert len(agent.call("robot.vetbook")["life"]["tallies"]) == 1000
+
+
+def test_an_agent_refuses_the_first_policy_past_its_memory_budget(tmp_path):
+    """Three of these fit in 192 MiB, and four do not."""
+    slots = "kick_left", "kick_right", "roulade", "ground_pick"
+    with capped_agent(tmp_path) as agent:
+        for slot in slots:
+            path = models.swollen(tmp_path / f"{slot}.onnx", 50)
+            answer = agent.call("robot.loadPolicy", slot=slot, path=str(path))
+            agent.settle()
+            assert answer["accepted"] == (slot != slots[-1]), answer
+        assert "memory budget of 192 MiB" in answer["reason"]
         assert agent.call("robot.health")["healthy"]
