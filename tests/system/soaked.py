@@ -58,6 +58,12 @@ class Soaked:
         self.agent.ask("robot.loadPolicy", slot=slot, path=str(path))
         assert self.agent.settle()[slot]["digest"] == hashlib.sha256(content).hexdigest()
 
+    def load_and_drop(self):
+        """The agent hands freed memory back when it drops a network. Until then, some MiB stay."""
+        self.load()
+        self.agent.ask("robot.loadPolicy", slot="kick_left", path=None)
+        self.agent.settle()
+
     def killed_helper(self):
         for helper in self.process.children(recursive=True):
             with contextlib.suppress(psutil.NoSuchProcess):

@@ -48,7 +48,7 @@ def test_an_agent_under_faults_stays_flat_and_tells_the_truth(shared, tmp_path):
             rounds += 1
             for one in both:
                 one.walk()
-                one.load()
+                one.load_and_drop()
             if rounds == WARM_ROUNDS:
                 warm = [one.footprint() for one in both]
 
