@@ -58,6 +58,8 @@ def test_faults_of_the_running_system_are_named(robot):
 
 def test_a_login_on_the_servo_port_is_named_and_its_fix_works(robot):
     robot.run("systemctl stop duckboard; : >/var/lib/robot/duckboard/agent.env")
+    # These policies were trained for the prototype, so the twin would add a warning of its own.
+    robot.run(r"printf '\n[duckboard]\ntrial = false\n' >>/var/lib/robot/robotd.toml")
     robot.run("systemctl unmask serial-getty@ttyS2 && systemctl start serial-getty@ttyS2")
     robot.run("systemctl start duckboard")
     robot.wait_for(lambda: robot.health().get("degraded"))

@@ -46,7 +46,7 @@ def test_busybox_installs_and_the_bundle_then_updates_its_policies(busybox, tmp_
         folder.mkdir()
         (folder / "manifest.json").write_text(MANIFEST)
         for name in names:
-            write_synthetic(folder / name)
+            write_synthetic(folder / name, marked=False)
         assert tools("pack", folder, "--version", version, "--out", tmp_path).returncode == 0
         return signer.sign(tmp_path / f"policies-{version}.tar.gz")
 
