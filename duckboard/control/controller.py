@@ -221,7 +221,7 @@ class Controller(StateMachine):
                 self.handle(Event.STEPS_FAIL, driver.failure or "")
             return
         self.gain = motion.gain
-        if wild := self._runaway.judge(self.frame.action.tolist(), motion.scale, smoothed.head):
+        if wild := self._runaway.judge(self.frame.read_action(), motion.scale, smoothed.head):
             self.runaway_count += 1
             self.handle(Event.RUNAWAY, wild)
 

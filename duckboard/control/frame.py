@@ -1,6 +1,7 @@
 """All the numbers of one tick, as views of one array that never moves."""
 
 import struct
+from functools import partial
 
 import numpy as np
 
@@ -22,7 +23,9 @@ _WIDTHS = {
 }
 _ENDS = np.cumsum(list(_WIDTHS.values())).tolist()
 COLUMNS = {name: slice(end - n, end) for (name, n), end in zip(_WIDTHS.items(), _ENDS, strict=True)}
-_COMMANDS = struct.Struct(f"{_WIDTHS['commands']}d")
+# Twist and head, two zeros, the pose, and one zero.
+_COMMANDS = struct.Struct("7d16x3d8x")
+_ACTION = struct.Struct(f"{robot.ACTION_WIDTH}d")
 
 
 class Frame:
@@ -32,8 +35,9 @@ class Frame:
         self.action = self.values[COLUMNS["actions"]]
         self.targets = self.values[COLUMNS["targets"]]
         self.observation = self.values[COLUMNS["observations"]]
-        self._commands = self.values[COLUMNS["commands"]].data
-        self._observed = self.values[: COLUMNS["commands"].stop]
+        self.read_action = partial(_ACTION.unpack, self.action.data)
+        """The action as a tuple, which `math` takes without a copy."""
+        self._pack_commands = partial(_COMMANDS.pack_into, self.values[COLUMNS["commands"]].data, 0)
 
         place = {name: np.arange(column.start, column.stop) for name, column in COLUMNS.items()}
         joints = list(robot.POLICY_JOINTS)
@@ -45,6 +49,5 @@ class Frame:
 
     def observe(self, twist: Vector, head: Vector, pose: Vector) -> None:
         """Fill in `observation`. Until the step, `action` still holds the previous one."""
-        _COMMANDS.pack_into(self._commands, 0, *twist, *head, 0.0, 0.0, *pose, 0.0)
-        self._observed.take(self._order, None, self.observation, "clip")
-        np.subtract(self.observation, self._zero, self.observation)
+        self._pack_commands(*(twist + head + pose))
+        np.subtract(self.values[self._order], self._zero, self.observation)

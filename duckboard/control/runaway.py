@@ -18,7 +18,7 @@ class RunawayGuard:
         self._most_reach, self._most_step = guards.runaway_reach_rad, guards.runaway_step_rad
         self._trips_after = max(1, ticks_in(guards.runaway_ms / 1000, hz))
         self._falls = falls
-        self._previous: list[float] | None = None
+        self._previous: Vector | None = None
         self._steps: list[float] = []
         """Each joint's, on the last wild tick."""
         self._wild_ticks = 0
@@ -26,7 +26,7 @@ class RunawayGuard:
     def restart(self) -> None:
         self._previous, self._wild_ticks = None, 0
 
-    def judge(self, action: list[float], scale: float, head: Vector) -> str | None:
+    def judge(self, action: Vector, scale: float, head: Vector) -> str | None:
         """What the network has done, once it has done so for long enough."""
         previous, self._previous = self._previous or action, action
         reach = scale * math.hypot(*action)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,8 +62,9 @@ class Network:
         self._finite_bytes = bytearray(self._values.size)
         self._finite = np.frombuffer(self._finite_bytes, np.bool_)
 
-        self._run = session.run_with_iobinding
         self._binding = binding = session.io_binding()
+        # The public method only adds checks for WebGPU. With RunOptions, 1.32 takes far longer.
+        self._run: Any = partial(session._sess.run_with_iobinding, binding._iobinding, None)
         binding.bind_input(OBSERVATION, *_address(self.observation[None]))
         binding.bind_output(contract.action_output, *_address(self._actions[None]))
         if shape := contract.state_shape:
@@ -83,7 +85,7 @@ class Network:
     def run(self) -> Floats:
         """As `step`, on what the caller has written into `observation`."""
         try:
-            self._run(self._binding)  # with RunOptions, 1.32 takes six times as long
+            self._run()
         except Exception as error:  # noqa: BLE001  (onnxruntime's share no narrower base)
             raise self._failed_step(error) from None
         np.isfinite(self._values, self._finite)
