@@ -63,10 +63,12 @@ class Agent:
         gate: Gate,
         options: Options,
         clock: Callable[[], float] = time.monotonic,
+        opener: Opener | None = None,
     ) -> None:
+        """`opener` is one that has already begun to gate the slots' files."""
         self.loop = loop = Loop(config.settings, body, clock)
-        opener = Opener(
-            gate, real_body=loop.motors.real, allow_joint_order=options.allow_joint_order
+        opener = opener or Opener(
+            gate, real_body=body.real, allow_joint_order=options.allow_joint_order
         )
         self.loader = Loader(
             loop.controller,

@@ -50,10 +50,7 @@ class Loader:
         return motions.slots if motions else self.slots
 
     def start(self) -> None:
-        plan = self.slots.plan
-        firsts = (choices[0] for choices in plan.choices.values() if plan.policy.enabled)
-        with self.opener.gating_ahead(c.path for c in firsts if c.path and not c.fault):
-            self.offer(validate_slots(plan, self.opener.open))
+        self.offer(self.opener.open_at_startup(self.slots.plan))
 
     def plan(self, **changes: Any) -> Plan:
         """The present plan, with other values for some keys of `[policy]`."""

@@ -1,10 +1,11 @@
 """Opens networks for this body: through the gate first, and one copy for each digest."""
 
-import contextlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+from duckboard.config.slots import Plan
+from duckboard.config.validation import Validation, validate_slots
 from duckboard.config.verdict import require_fit_for_bus
 from duckboard.files import MIB
 from duckboard.model.errors import PolicyFault
@@ -33,17 +34,23 @@ class Opener:
         self._sizes: dict[str, int] = {}
         self._ahead: dict[Path, Future[Verdict]] = {}
 
-    @contextlib.contextmanager
-    def gating_ahead(self, paths: Iterable[Path]) -> Iterator[None]:
-        """Let the gate's child examine the next file while this process opens the last."""
+    def gate_ahead(self, plan: Plan) -> None:
+        """Let the gate's child examine the first choices while this process does other work."""
+        if self._ahead or not plan.policy.enabled:
+            return
         worker = ThreadPoolExecutor(1, "gate-ahead")
-        for path in dict.fromkeys(paths):
+        firsts = (choices[0] for choices in plan.choices.values())
+        for path in dict.fromkeys(c.path for c in firsts if c.path and not c.fault):
             self._ahead[path] = worker.submit(self.validate, path, run=True)
+        worker.shutdown(wait=False)
+
+    def open_at_startup(self, plan: Plan) -> Validation[Network]:
+        self.gate_ahead(plan)
         try:
-            yield
+            return validate_slots(plan, self._open_file)
         finally:
-            self._ahead.clear()
-            worker.shutdown(wait=False, cancel_futures=True)
+            while self._ahead:
+                self._ahead.popitem()[1].cancel()
 
     def validate(self, path: Path, *, run: bool = False) -> Verdict:
         self.runtime = self._gate.runtime()
@@ -52,7 +59,7 @@ class Opener:
             require_fit_for_bus(verdict, self._allow_joint_order)
         return verdict
 
-    def open(self, path: Path) -> Network:
+    def _open_file(self, path: Path) -> Network:
         """The warm-up runs in the gate's child first, so a file that aborts there costs nothing."""
         ahead = self._ahead.pop(path, None)
         return self._open(ahead.result() if ahead else self.validate(path, run=True))
@@ -60,7 +67,7 @@ class Opener:
     def within_budget(
         self, present: Iterable[Network], staying: Iterable[Network]
     ) -> Callable[[Path], Network]:
-        """An `open` for one change, which keeps only `staying` of the `present` networks."""
+        """Opens the files of one change, which keeps only `staying` of the `present` networks."""
         budget, counted = self._budget(present), {network.digest for network in staying}
 
         def open_file(path: Path) -> Network:

@@ -60,6 +60,7 @@ class Gate:
         self._workers: set[Helper] = set()
         self._version = ""
         self._closed = False
+        self._used_at = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -77,6 +78,19 @@ class Gate:
         """Start the helper now, so that its imports run beside the caller's own."""
         with self._turn, contextlib.suppress(OSError):  # the first call tries again, and reports
             self._starting = self._starting or Helper(self._forks)
+
+    @property
+    def idle_s(self) -> float:
+        """How long the helper has had nothing to do; 0 without one."""
+        idle = self._helper and not self._turn.locked()
+        return time.monotonic() - self._used_at if idle else 0.0
+
+    def stop_helper(self) -> None:
+        """Give its memory back. The next call starts another, and waits for its imports."""
+        with self._turn:
+            if helper := self._helper:
+                self._helper = None
+                helper.stop()
 
     def runtime(self) -> str:
         """The installed onnxruntime's version, once a process has survived importing it."""
@@ -143,6 +157,7 @@ class Gate:
         answer = helper.ask(job)
         if isinstance(answer, Death) and self._forks and helper.died:
             answer = self._ready_helper().ask(job)  # only workers meet the file, so it is innocent
+        self._used_at = time.monotonic()
         return answer
 
     def _time_built_in_model(self, run: bool) -> float:
@@ -171,6 +186,7 @@ class Gate:
         self._helper = helper = self._starting or _start_helper(self._forks)
         self._starting = None
         self._version = self._await_import(helper)
+        self._used_at = time.monotonic()
         return helper
 
     def _await_import(self, helper: Helper) -> str:

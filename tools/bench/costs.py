@@ -35,6 +35,7 @@ def measure_costs(folder: Path, rounds: int, window_s: float) -> tuple[list[Row]
             start.result()
         with closing(Floor("fork", folder / "walk.onnx")) as forks:
             floor["load"].append(1000 * median(forks.result()["seconds"]))
+    floor["busy_memory"], floor["cold_load"] = floor["memory"], floor["load"]
 
     def row(key: str, title: str, unit: str, **reach: float) -> Row:
         return Row(key, title, unit, own[key], floor[key], usual[key], **reach)
@@ -42,7 +43,9 @@ def measure_costs(folder: Path, rounds: int, window_s: float) -> tuple[list[Row]
     return [
         row("cpu", "CPU while walking, all processes", "% of a core", times=2),
         row("memory", "PSS with seven slots, all processes", "MB", times=1.6),
+        row("busy_memory", "The same, while the gate's helper is up", "MB"),
         row("load", "`robot.loadPolicy` answer", "ms", times=3),
+        row("cold_load", "The same, when the helper must start first", "ms"),
         row("start", "Start to all slots loaded", "ms", times=2),
         row("doctor", "`doctor`, beside `check`", "ms", times=3),
         row("status", "`status`, beside starting Python and importing click", "ms", times=2),
@@ -52,6 +55,8 @@ def measure_costs(folder: Path, rounds: int, window_s: float) -> tuple[list[Row]
 def _sample_agent(folder: Path, window_s: float, own: Samples, floor: Samples) -> None:
     with loaded_agent(folder) as agent:
         own["start"].append(1000 * (time.monotonic() - agent.began))
+        own["busy_memory"].append(agent.pss_mb())
+        agent.wait_until("no idle helper", lambda: not agent.has_children())
         agent.walk()
         own["cpu"].append(agent.cpu_percent(window_s))
         own["memory"].append(agent.pss_mb())
@@ -70,7 +75,8 @@ def _sample_agent(folder: Path, window_s: float, own: Samples, floor: Samples) -
             agent.client.load_policy("kick_left", f"{folder}/{name}.onnx")
             answers.append(1000 * (time.monotonic() - began))
             agent.settle()
-        own["load"].append(median(answers))
+        own["cold_load"].append(answers[0])
+        own["load"].append(median(answers[1:]))
         own["doctor"].append(_command_ms("doctor", f"--socket={agent.socket}", *agent.files))
         floor["doctor"].append(_command_ms("check", *agent.files))
 

@@ -29,7 +29,7 @@ class Changes:
         self.trials = Trials(loader, gate, body)
         self.loads = Loads(loader, self.trials)
         self.queue = ChangeQueue(worker, self._show_failure)
-        self.upkeep = Upkeep(loader, self.trials, self.queue, worker, clock)
+        self.upkeep = Upkeep(loader, gate, self.trials, self.queue, worker, clock)
 
     def _show_failure(self, change: Change) -> None:
         """A client that has had its answer looks to the slot, or to `change_error`."""

@@ -1,4 +1,4 @@
-"""What the loader does unasked: probation, saving the time driven, and bounding the store."""
+"""What the loader does unasked: probation, saving the time driven, and freeing disk and memory."""
 
 import contextlib
 import itertools
@@ -16,20 +16,23 @@ from duckboard.control.motions import MotionTable
 from duckboard.control.phases import Trouble
 from duckboard.errors import Fault
 from duckboard.model.store import prune_store
+from duckboard.policy.gate import Gate
 
 _SAVE_PERIOD_S = 60  # a power cut loses at most this much of the time driven
+HELPER_IDLE_S = 30  # the gate's helper is a quarter of the agent's memory, and loads are rare
 
 
 class Upkeep:
     def __init__(
         self,
         loader: Loader,
+        gate: Gate,
         trials: Trials,
         queue: ChangeQueue,
         worker: Executor,
         clock: Callable[[], float],
     ) -> None:
-        self._loader, self._trials, self._queue = loader, trials, queue
+        self._loader, self._gate, self._trials, self._queue = loader, gate, trials, queue
         self._worker, self._clock = worker, clock
         self._judged: Trouble | None = None
         self._tidied: MotionTable | None = None
@@ -56,6 +59,8 @@ class Upkeep:
         elif self._clock() - self._saved_at >= _SAVE_PERIOD_S:
             self._saved_at = self._clock()
             self._errand = self._worker.submit(self.save)
+        elif self._gate.idle_s > HELPER_IDLE_S and not self._queue.unfinished:
+            self._errand = self._worker.submit(self._gate.stop_helper)
 
     def save(self) -> None:
         self._loader.history.count()

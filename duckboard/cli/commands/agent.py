@@ -51,6 +51,16 @@ def command(
     gate = click.get_current_context().with_resource(Gate())
     gate.prepare()
 
+    from duckboard.agent.opener import Opener
+    from duckboard.config.layers import read_config
+    from duckboard.config.slots import plan_slots
+
+    config_file = config_file and config_file.absolute()
+    config, on_bus = read_config(config_file), body_spec == "bus"
+    opener = Opener(gate, real_body=on_bus, allow_joint_order=allow_joint_order)
+    opener.gate_ahead(plan_slots(config.settings.policy, policy_dir))
+
+    # These take about as long as the gate needs for seven files.
     import logging
 
     from duckboard.agent.daemon import Agent, Options
@@ -59,12 +69,9 @@ def command(
     from duckboard.agent.servo_bus import bus_body
     from duckboard.bodies.body import Body
     from duckboard.bodies.choose import make_body
-    from duckboard.config.layers import read_config
 
-    config_file = config_file and config_file.absolute()
-    config = read_config(config_file)
     body: Body
-    if body_spec == "bus":
+    if on_bus:
         config.require_stock_bus()
         body = bus_body(config.settings, state_dir)
     else:
@@ -76,4 +83,4 @@ def command(
     with queued_logging(), claim_socket(socket_path, socket_group) as listener:
         if body.bus_status and body.bus_status.warning:
             logging.getLogger("duckboard").warning("%s", body.bus_status.warning)
-        Agent(config, body, gate, options).run(listener)
+        Agent(config, body, gate, options, opener=opener).run(listener)

@@ -45,9 +45,10 @@ class _Network:
 
 
 class _Robot:
-    """Stands for the controller, the opener and the trials, so that no network has to run."""
+    """Stands for the controller, the opener, the gate and the trials, so no network runs."""
 
     motions = trouble = None
+    idle_s = 0
 
     def __init__(self) -> None:
         self.driver, self.usages = self, dict[object, object]()
@@ -112,7 +113,7 @@ def check(data: bytes) -> None:
 
 def _require_usable(loader: Loader) -> None:
     history, robot = loader.history, cast(Any, loader.opener)
-    Upkeep(loader, robot, robot, robot, time.monotonic)()
+    Upkeep(loader, robot, robot, robot, robot, time.monotonic)()
     assert history.describing(loader.slots, "walk"), "what runs has no entry"
     jsonrpc.encode(result=slot_rows(history, loader.slots))
     for entries in history.entries.values():
