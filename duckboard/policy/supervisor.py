@@ -100,17 +100,17 @@ class Helper:
         with contextlib.suppress(psutil.Error):  # it has died, or is lower already
             psutil.Process(self._process.pid).nice(level)
 
-    def run(self, task: Task[object], patience_s: float, report: Report) -> object:
+    def run(self, task: Task[object], silence_s: float, report: Report) -> object:
         """A `Finished`, a `Fault` or a `Death`, from a helper that does not fork.
 
-        Between two signs of life it may use `patience_s` of CPU time, which load does not add to.
+        Between two signs of life it may use `silence_s` of CPU time, which load does not add to.
         """
         self._send(task)
         if not isinstance(worker_id := self._messages.get(), int):
             return self._own_death()
         ceiling = MEMORY_LIMIT + _resident(worker_id)
         heard_at, heard_cpu_s = time.monotonic(), _cpu_s(worker_id)
-        patience_s = max(patience_s, _SLOW_MACHINE_TIMES * heard_cpu_s)
+        silence_s = max(silence_s, _SLOW_MACHINE_TIMES * heard_cpu_s)
         limit_s: float = IMPORT_TIMEOUT_S
         while _resident(worker_id) <= ceiling:
             try:
@@ -124,7 +124,7 @@ class Helper:
             if not isinstance(message, Progress):
                 return message if isinstance(message, Finished | Fault) else self._own_death()
             heard_at, heard_cpu_s = time.monotonic(), _cpu_s(worker_id)
-            limit_s = patience_s if message.policy else IMPORT_TIMEOUT_S
+            limit_s = silence_s if message.policy else IMPORT_TIMEOUT_S
             report(message)
         return Death(f"took over {MEMORY_LIMIT // MIB} MiB of memory")
 

@@ -43,7 +43,7 @@ def test_synthetic_policies_are_valid_onnx_and_follow_their_seed(model, recurren
     assert model.read_bytes() != synthetic_model(1, recurrent=recurrent, hidden=(8, 4))
 
 
-IMPOSTORS = [
+NOT_MODELS = [
     (POINTER, "a Git LFS pointer", "git lfs pull"),
     (b"\xef\xbb\xbf" + POINTER.replace(b"\n", b"\r\n"), "a Git LFS pointer", "git lfs pull"),
     (b"\n\n<!DOCTYPE html>\n<html>", "a saved web page", "/raw/"),
@@ -64,7 +64,7 @@ IMPOSTORS = [
 ]
 
 
-@pytest.mark.parametrize(("content", "what", "fix"), IMPOSTORS, ids=[row[1] for row in IMPOSTORS])
+@pytest.mark.parametrize(("content", "what", "fix"), NOT_MODELS, ids=[row[1] for row in NOT_MODELS])
 def test_a_file_that_is_no_model_is_named_for_what_it_is(content, what, fix):
     with pytest.raises(NotAModel) as caught:
         parse_model(content, NOWHERE)

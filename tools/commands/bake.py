@@ -43,7 +43,7 @@ def _body(_ctx: click.Context, _parameter: click.Parameter, body: str | None) ->
     help="Your own files, laid out like the robot's root.",
 )
 @click.option("--trust", type=PATH, multiple=True, metavar="KEY.pub", help="A key for updates.")
-@click.option("--body", callback=_body, help="bus (the default), fake or sim:HOST:PORT.")
+@click.option("--body", callback=_body, help="bus (the default), twin, fake or sim:HOST:PORT.")
 @click.option(
     "--spare",
     "spare_mib",

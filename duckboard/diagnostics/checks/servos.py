@@ -222,6 +222,6 @@ def _gravity(gravity: Sequence[float]) -> Iterator[Finding]:
             f"the IMU reads a tilt of {tilt:.0f} degrees",
             expected=expected,
             found=f"({', '.join(f'{part:.2f}' for part in gravity)})",
-            fix="hold the robot upright; if it is, correct `version` under [board] (zero3 or "
-            "beta), or the way the IMU board is fitted",
+            fix="hold the robot upright; if it is, correct `version` under [board] (one of "
+            f"{', '.join(robot.BOARDS)}), or the way the IMU board is fitted",
         )
