@@ -99,7 +99,7 @@ class StateFile(Generic[T]):
 
     def _check_version(self, found: object) -> None:
         if type(found) is not int or found < 0:
-            raise self._damaged(f"a number for {self.version_key}", json.dumps(found)[:60])
+            raise self._damaged(f"a whole number for {self.version_key}", json.dumps(found)[:60])
         if found > self.version:
             raise NewerState(
                 f"has version {found}, and this release reads up to {self.version}",

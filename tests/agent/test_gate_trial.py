@@ -2,14 +2,18 @@ import runpy
 import shutil
 import threading
 
+import psutil
 import pytest
 
 from duckboard.bodies.twin.body import TwinBody
 from duckboard.model.errors import MissingPolicy
 from duckboard.trial import short
+from tests.support.agent import running_agent
+from tests.support.bus import bus_section
 from tests.support.changes import answer, change, history, load, upkeep
 from tests.support.policy_sets import only_walk, write_set
 from tests.support.rig import Rig
+from tools.emulated_bus.bus import EmulatedBus
 
 
 @pytest.fixture(scope="module")
@@ -127,3 +131,15 @@ def test_in_mid_trial_nothing_is_saved_and_no_answer_waits(tmp_path, shared, mon
     rig.tick()
     assert rig.slots()["walk"]["path"] == untuned
     assert "no such file" in rig.slots()["stand"]["error"]
+
+
+def test_an_agent_on_the_bus_tries_a_policy_without_loading_mujoco(tmp_path, shared):
+    with (
+        EmulatedBus(tmp_path / "bus") as bus,
+        running_agent(tmp_path, bus_section(bus), body="bus") as agent,
+    ):
+        agent.ask("robot.loadPolicy", slot="walk", path=str(shared / "today/walk.onnx"))
+        agent.settle()
+        assert agent.call("duckboard.history")["history"][0]["trial"] == "passed"
+        mapped = " ".join(each.path for each in psutil.Process(agent.process.pid).memory_maps())
+    assert ("onnxruntime_pybind11" in mapped, "libmujoco" in mapped) == (True, False)
