@@ -75,7 +75,7 @@ def read_regular(path: Path, limit: int) -> bytes:
 def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
     """Leave the old file or the new one, whenever power is cut. Owner, mode and links are kept."""
     path = Path(os.path.realpath(path))
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with open(descriptor, "wb") as file:
@@ -91,6 +91,14 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
     finally:
         Path(draft).unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def make_folder(folder: Path) -> None:
+    """With its parents. A synced file is still lost if the name of a folder above it is."""
+    new = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for each in new:
+        sync_folder(each.parent)
 
 
 def sync_folder(folder: Path) -> None:

@@ -19,7 +19,7 @@ from typing import IO
 from duckboard.agent.loader import Loader
 from duckboard.agent.routes import method
 from duckboard.errors import Fault, RobotFault
-from duckboard.files import MIB
+from duckboard.files import MIB, make_folder
 from duckboard.model.errors import ChangedPolicy
 from duckboard.model.file import read_model
 from duckboard.model.side_files import MAX_MODEL_BYTES
@@ -122,7 +122,7 @@ class UploadMethods:
         if len(self._uploads) > _MOST_UPLOADS:
             self._end(next(iter(self._uploads)))
         if piece.name not in upload.files:
-            self._state_dir.mkdir(parents=True, exist_ok=True)
+            make_folder(self._state_dir)
             upload.files[piece.name] = tempfile.TemporaryFile(dir=self._state_dir)  # noqa: SIM115
         upload.size += upload.files[piece.name].write(data)
         if upload.size > _MOST_BYTES or len(upload.files) > _MOST_FILES:

@@ -24,6 +24,7 @@ Files = dict[str, bytes]
 
 # In the login's home. Its arguments are the store, the copy's name, then each file's name, size and
 # SHA-256. The files follow each other on standard input. The copy appears whole, or not at all.
+# Its name is synced too: the config that will hold it may be on another file system.
 _RECEIVE = (
     'set -e; mkdir -p "$1"; cd "$1"; to=$PWD/$2; shift 2; draft=$(mktemp -d "$PWD/.XXXXXX"); '
     "trap 'rm -rf \"$draft\"' EXIT; trap 'exit 1' HUP PIPE TERM; "
@@ -31,7 +32,7 @@ _RECEIVE = (
     'tail -c "+$at" "$draft/all" | head -c "$2" > "$file"; at=$((at + $2)); '
     '[ "$(sha256sum < "$file")" = "$3  -" ] || { echo "$1 arrived damaged" >&2; exit 1; }; '
     'shift 3; done; echo; if [ -d "$to" ]; then echo "old $to"; '
-    'else sync; mv "$draft/copy" "$to"; echo "new $to"; fi'
+    'else sync; mv "$draft/copy" "$to"; sync; echo "new $to"; fi'
 )
 _HOME_STORE = ".local/share/duckboard/store"
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from duckboard import paths, robot
 from duckboard.errors import Fault
-from duckboard.files import MIB
+from duckboard.files import MIB, make_folder
 from duckboard.schema import Mismatch
 from duckboard.state_file import StateFile
 
@@ -188,7 +188,7 @@ def _empty(shape: Any) -> Any:
 @contextlib.contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """The folder is locked, since each write replaces the file."""
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
