@@ -30,7 +30,8 @@ test-arm64: setup
 	$(BIN)/pytest tests/arm64 --timeout 1800
 
 test-power: setup
-	DUCKBOARD_POWER_CUTS=20 $(BIN)/pytest tests/arm64/test_power.py --timeout 0
+	DUCKBOARD_POWER_CUTS=20 DUCKBOARD_STATE_CUTS=6 $(BIN)/pytest --timeout 0 \
+		tests/arm64/test_power.py tests/arm64/test_power_state.py
 
 soak: setup
 	DUCKBOARD_SOAK_S=$(SOAK_S) $(BIN)/pytest tests/system/test_soak.py --timeout 0 --capture no
