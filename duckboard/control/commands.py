@@ -55,7 +55,10 @@ class Commands:
         self.orders.append(Order(event, servo_ids))
 
     def set_twist(self, twist: Vector, now: float) -> None:
-        self.move = twist, self._limit("max_velocity", twist, self._most_twist), now
+        requested, allowed, _ = self.move
+        if twist != requested:  # a trial sends the same one on every tick
+            allowed = self._limit("max_velocity", twist, self._most_twist)
+        self.move = twist, allowed, now
 
     def set_head(self, angles: Vector, alpha: float | None = None) -> None:
         self.head = self._limit("max_head", angles, self._most_head), alpha
