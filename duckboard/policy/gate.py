@@ -60,7 +60,7 @@ class Gate:
         self._workers: set[Helper] = set()
         self._version = ""
         self._closed = False
-        self._used_at = 0.0
+        self._used_at = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -82,15 +82,15 @@ class Gate:
     @property
     def idle_s(self) -> float:
         """How long the helper has had nothing to do; 0 without one."""
-        idle = self._helper and not self._turn.locked()
+        idle = (self._helper or self._starting) and not self._turn.locked()
         return time.monotonic() - self._used_at if idle else 0.0
 
     def stop_helper(self) -> None:
         """Give its memory back. The next call starts another, and waits for its imports."""
         with self._turn:
-            if helper := self._helper:
-                self._helper = None
+            for helper in filter(None, (self._starting, self._helper)):
                 helper.stop()
+            self._starting = self._helper = None
 
     def runtime(self) -> str:
         """The installed onnxruntime's version, once a process has survived importing it."""

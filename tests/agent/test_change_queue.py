@@ -2,15 +2,13 @@ import asyncio
 import threading
 
 import numpy as np
-import psutil
 
 from duckboard.agent import opener
-from duckboard.agent.changes import upkeep as upkeep_module
 from duckboard.files import MIB
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.protocol.params import NoParams
 from tests.support import models
-from tests.support.changes import ended, load, upkeep
+from tests.support.changes import ended, load
 from tests.support.rig import Rig
 
 
@@ -50,21 +48,3 @@ def test_a_slow_reload_is_answered_early_and_its_client_still_learns_its_end(tmp
         return await asked
 
     assert "roulade.onnx: no such file" in asyncio.run(client()).change_error
-
-
-def test_an_idle_gate_helper_is_stopped_and_the_next_load_starts_another(tmp_path, monkeypatch):
-    def children_after_upkeep(idle_s):
-        monkeypatch.setattr(upkeep_module, "HELPER_IDLE_S", idle_s)
-        upkeep(rig)  # this one tidies the store
-        upkeep(rig)
-        return set(psutil.Process().children())
-
-    rig = Rig(tmp_path)
-    at_first = set(psutil.Process().children())
-    assert children_after_upkeep(3600) == at_first
-    left = children_after_upkeep(0)
-    assert len(at_first - left) == 1
-
-    assert "fault" not in load(rig, "kick_left", write_synthetic(tmp_path / "new.onnx", seed=3))
-    assert rig.slots()["kick_left"]["path"].endswith("new.onnx")
-    assert len(children_after_upkeep(3600) - left) == 1

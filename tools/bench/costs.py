@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
+from duckboard.agent.changes.history_file import history_file
 from duckboard.config.settings import SLOTS
 from tools.bench.programs import DUCKBOARD, BenchmarkFailed, Floor, loaded_agent
 from tools.bench.robot import SPARES
@@ -53,6 +54,8 @@ def measure_costs(folder: Path, rounds: int, window_s: float) -> tuple[list[Row]
 
 
 def _sample_agent(folder: Path, window_s: float, own: Samples, floor: Samples) -> None:
+    # The last round's loads would still be on probation, which keeps the gate's helper up.
+    history_file(folder).path.unlink(missing_ok=True)
     with loaded_agent(folder) as agent:
         own["start"].append(1000 * (time.monotonic() - agent.began))
         own["busy_memory"].append(agent.pss_mb())

@@ -59,12 +59,17 @@ class Upkeep:
         elif self._clock() - self._saved_at >= _SAVE_PERIOD_S:
             self._saved_at = self._clock()
             self._errand = self._worker.submit(self.save)
-        elif self._gate.idle_s > HELPER_IDLE_S and not self._queue.unfinished:
+        elif self._gate.idle_s > HELPER_IDLE_S and not self._may_need_gate():
             self._errand = self._worker.submit(self._gate.stop_helper)
 
     def save(self) -> None:
         self._loader.history.count()
         self._loader.history.save()
+
+    def _may_need_gate(self) -> bool:
+        """The way back from a failed probation must not depend on a process that starts then."""
+        entries = (entry for each in self._loader.history.entries.values() for entry in each)
+        return bool(self._queue.unfinished) or any(map(way_back.on_probation, entries))
 
     def _tidy(self) -> None:
         loader, history = self._loader, self._loader.history
