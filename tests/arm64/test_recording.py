@@ -11,6 +11,7 @@ from duckboard.recording.file import list_recordings, load_recording
 from tests.support.agent import running_agent
 from tests.support.commands import CHECKOUT, duckboard
 from tests.support.policy_sets import only_walk
+from tests.support.recordings import MAY_FALL
 from tests.support.simulator import simulator
 from tools.bundle.build import cached_bundle
 
@@ -21,7 +22,8 @@ STANDING_TICKS = 300  # the LSTM was trained for another robot, and falls sooner
 def emulated_agent(folder, policy, body):
     emulate = (sys.executable, "-m", "tools", "emulate", cached_bundle("arm64"), "--")
     env = {"PYTHONPATH": str(CHECKOUT)}
-    return running_agent(folder, only_walk(policy), body=body, command=emulate, env=env)
+    config = only_walk(policy) + MAY_FALL
+    return running_agent(folder, config, body=body, command=emulate, env=env)
 
 
 def step_for(agent, count):

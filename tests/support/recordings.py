@@ -15,6 +15,9 @@ from tests.support.policy_sets import only_walk
 from tests.support.rig import Rig, shared_gate
 from tests.support.simulator import simulator
 
+# With its guards as they are, the duck cannot be told to run faster than it can.
+MAY_FALL = "[duckboard.guards]\nmax_vx = 5\nmax_vy = 5\nrunaway_ms = 60000\n"
+
 
 def run(*args):
     """A command in this process, on the gate that is already warm."""
@@ -61,8 +64,7 @@ def simulated_fall(shared, folder, policy, walk_ticks=0):
     with simulator(shared) as duck:
         body = make_body(duck.body)
         with contextlib.closing(body):
-            unlimited = "[duckboard.guards]\nmax_vx = 5\nmax_vy = 5\nrunaway_ms = 60000"
-            rig = Rig(folder, only_walk(policy) + unlimited, body=body)
+            rig = Rig(folder, only_walk(policy) + MAY_FALL, body=body)
             rig.enable()
             watch(rig, walk_ticks, vx=0.3)
             for _ in range(100):
