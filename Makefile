@@ -24,7 +24,7 @@ test: setup
 	$(BIN)/pytest -n 4 --dist worksteal --ignore tests/arm64 --ignore tests/system
 
 test-system: setup
-	$(BIN)/pytest tests/system --timeout 900
+	$(BIN)/pytest -n 2 --dist loadfile tests/system --timeout 900
 
 test-arm64: setup
 	$(BIN)/pytest tests/arm64 --timeout 1800

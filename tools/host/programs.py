@@ -1,5 +1,6 @@
 """Other programs: obtaining them, and running them so that a failure shows what they said."""
 
+import fcntl
 import os
 import shlex
 import shutil
@@ -55,15 +56,13 @@ def require(program: str, package: str | None = None) -> Path:
     """Find `program`. As root on Debian, install its `package` first if it is missing."""
     package = package or program
     search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
-    found = shutil.which(program, path=search_path)
-    if not found and os.geteuid() == 0 and shutil.which("apt-get"):
-        progress(f"installing {package}")
-        # An unreachable third-party source fails the update; the install says if that matters.
-        subprocess.run([*_APT_GET, "update"], capture_output=True)
-        quiet = {"DEBIAN_FRONTEND": "noninteractive"}
-        run(*_APT_GET, "install", "--no-install-recommends", package, env=quiet)
-        found = shutil.which(program, path=search_path)
-    if not found:
+    if os.geteuid() == 0 and (apt_get := shutil.which("apt-get")):
+        # A program that another test worker is installing may be half there.
+        with open(apt_get, "rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not shutil.which(program, path=search_path):
+                _install(package)
+    if not (found := shutil.which(program, path=search_path)):
         raise ProgramMissing(
             f"{program} is not installed",
             expected=f"{program} on PATH",
@@ -71,3 +70,11 @@ def require(program: str, package: str | None = None) -> Path:
             fix=f"install it; on Debian or Ubuntu: sudo apt-get install {package}",
         )
     return Path(found)
+
+
+def _install(package: str) -> None:
+    progress(f"installing {package}")
+    # An unreachable third-party source fails the update; the install says if that matters.
+    subprocess.run([*_APT_GET, "update"], capture_output=True)
+    quiet = {"DEBIAN_FRONTEND": "noninteractive"}
+    run(*_APT_GET, "install", "--no-install-recommends", package, env=quiet)
