@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shutil
@@ -240,3 +241,36 @@ def test_a_path_that_no_file_can_have_does_not_stop_the_upkeep(tmp_path):
     upkeep(rig)
     upkeep(rig)  # it raises what went wrong in the one before
     assert walk(rig) == ("velstand", None)
+
+
+def test_a_change_that_the_config_refused_does_not_come_true_at_the_next_start(
+    tmp_path, a, b, monkeypatch
+):
+    rig = Rig(tmp_path)
+    load(rig, "walk", b, gain=150)
+    load(rig, "walk", a, gain=100)
+    stored = (tmp_path / "state/slot-history.json").read_text()
+
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(editing, "write_atomically", full_disk)
+        for method, more in ("load", {"path": str(b), "gain": 50}), ("undo", {}):
+            assert not rig.call(f"duckboard.{method}", slot="walk", **more)["accepted"]
+            assert (tmp_path / "state/slot-history.json").read_text() == stored
+    assert walk(Rig(tmp_path, None)) == ("a", {"gain": 100})
+
+
+@pytest.mark.parametrize("state", ["running", "expected"])
+def test_of_two_entries_that_claim_a_slot_the_later_one_counts(tmp_path, a, state):
+    load(Rig(tmp_path), "walk", a, gain=100)
+    file = tmp_path / "state/slot-history.json"
+    document = json.loads(file.read_text())
+    entry = next(e for e in document["entries"] if (e["role"], e["state"]) == ("walk", "running"))
+    entry["state"] = state
+    document["entries"].append({**entry, "tuning": {"gain": 150}, "loaded_at": 2e9})
+    file.write_text(json.dumps(document))
+    rig = Rig(tmp_path, None)
+    assert walk(rig) == ("a", {"gain": 150})
+    assert states(rig).count(("a", "running")) == 1

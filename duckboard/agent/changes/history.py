@@ -80,14 +80,16 @@ class History:
 
         The entry counts only once its file is seen to run.
         """
-        self.abandon(entry.role)
+        self._drop_expected(entry.role)
         self.add(replace(entry, state="expected"))
         if (fault := self.save()) and entry.tuning != SlotTuning():
             self.abandon(entry.role)
             raise fault
 
     def abandon(self, role: str) -> None:
-        self._set(role, [each for each in self.entries.get(role, ()) if each.state != "expected"])
+        """Saved at once, or a refused change could still take effect at the next start."""
+        self._drop_expected(role)
+        self.save()
 
     def add(self, entry: Entry) -> None:
         self._set(entry.role, [*self.entries.get(entry.role, ()), entry])
@@ -160,11 +162,14 @@ class History:
         self._unsaved = Notice("history.unsaved", str(fault))
         return fault
 
+    def _drop_expected(self, role: str) -> None:
+        self._set(role, [each for each in self.entries.get(role, ()) if each.state != "expected"])
+
     def _follow(self, slots: Slots, role: str, ending: State, why: str | None) -> None:
         now, before = entry_of(slots, role), self.running(role)
         entries = self.entries.get(role, ())
         expected = next((e for e in entries if e.state == "expected" and e.same_file(now)), None)
-        self.abandon(role)
+        self._drop_expected(role)
         if not expected:
             if before and before.same_file(now):
                 self.update(before, replace(before, override=now.override, skill=now.skill))

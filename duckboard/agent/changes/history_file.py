@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from duckboard import schema
 from duckboard.config.settings import Skill
@@ -80,7 +80,21 @@ class Document:
 
 def history_file(state_dir: Path) -> StateFile[Document]:
     path = state_dir / "slot-history.json"
-    return StateFile(path, lambda table: schema.parse(Document, table, {}), limit=16 * MIB)
+    return StateFile(path, _parse, limit=16 * MIB)
+
+
+def _parse(table: dict[str, Any]) -> Document:
+    """In a file that was mended by hand, several entries may claim a role. The last one counts."""
+    document = schema.parse(Document, table, {})
+    last = {(each.role, each.state): each for each in document.entries}
+    entries = []
+    for each in document.entries:
+        outdone = each is not last[each.role, each.state]
+        if outdone and each.state == "running":
+            entries.append(replace(each, state="replaced"))
+        elif not (outdone and each.state == "expected"):
+            entries.append(each)
+    return replace(document, entries=tuple(entries))
 
 
 def stored_tunings(slots: Validation[Verdict], state_dir: Path) -> dict[str, SlotTuning]:

@@ -81,6 +81,7 @@ def seeds() -> list[bytes]:
         Document((bow,), (Remembered("key", Finding("passed")),)),
         Document((b, roll)),
         Document((expected,)),
+        Document((b, b, expected, expected)),
     ]
     return [json.dumps({"schema_version": 1, **asdict(each)}).encode() for each in documents]
 
