@@ -97,7 +97,9 @@ def agent(tmp_path_factory):
 
 def has_loaded(socket_path):
     with contextlib.suppress(DaemonUnreachable), Robot(socket_path) as robot:
-        return robot.policies().slot("walk").digest
+        policies = robot.policies()
+        # A digest shows one tick before its network runs.
+        return policies.slot("walk").digest and not policies.pending
 
 
 @contextlib.contextmanager
