@@ -130,3 +130,14 @@ def test_a_spoiled_reply_is_corrupt_to_the_sdk_too(bus, port, how, fast):
     bus.spoil_reads(how, 23, times=1)
     assert sync_read(port, fast)[1] == sdk.COMM_RX_CORRUPT
     assert sync_read(port, fast)[1] == OK
+
+
+@pytest.mark.parametrize("idle_steps", [0, 1, 2])
+def test_a_still_imu_differs_at_each_read_however_often_the_bus_idles(bus, port, idle_steps):
+    blocks = []
+    for _ in range(2):
+        with bus.settled():
+            for _ in range(idle_steps):
+                bus.duck.sense()
+        blocks.append(protocol.readTxRx(port, robot.IMU_ID, 124, 12)[0])
+    assert (len(blocks[0]), blocks[0] != blocks[1]) == (12, True)

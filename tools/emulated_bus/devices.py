@@ -171,6 +171,10 @@ class ImuBoard(Device):
         self._turned = board == "zero3"
         self._noise = 0
 
+    def jitter(self) -> None:
+        """Call it for each read. A live sensor is never quite still, and one that is, is frozen."""
+        self._noise ^= 1
+
     def sense(self, gyro: Floats, quat: Floats) -> None:
         """Take the trunk's motion, as the sensor sees it from its mount."""
         if self.frozen:
@@ -186,8 +190,7 @@ class ImuBoard(Device):
             w, x, y, z = (part * math.sqrt(0.5) for part in (w - y, x - z, y + w, z + x))
         if w < 0:
             x, y, z = -x, -y, -z
-        # A live sensor is never quite still or level. Without this it would read as frozen.
-        self._noise ^= 1
         rates = (rate_x + self._noise, rate_y, rate_z)
         counts = (min(max(round(rate), -32_768), 32_767) for rate in rates)
+        # A live sensor is never quite level: three zeros mean that it has no orientation yet.
         struct.pack_into("<3h3e", self.table, 124, *counts, x if abs(x) > 1e-6 else 1e-6, y, z)

@@ -101,6 +101,7 @@ class Responder:
 
     def _before_read(self, address: int, size: int) -> None:
         if address < _MOTION.stop and address + size > _MOTION.start:
+            self.duck.imu.jitter()
             self.duck.sense()
 
     def _wait_for(self, devices: list[Device]) -> None:
