@@ -10,7 +10,9 @@ from duckboard.control.machine import Torque
 from duckboard.control.phases import Event
 
 COAST_TICKS = 3
-RETRY_S = 1.0
+_RETRY_S = 1.0
+# A body that was just lost is asked more often, or the shortest gap would last a whole second.
+_HURRIED_RETRY_S, _HURRIED_RETRIES = 0.1, 10
 RECENT_READS = 250
 _QUICK_TRIES = 3
 _TICKS_BETWEEN_TRIES = 50
@@ -69,6 +71,7 @@ class Motors:
         self._delivered: Torque | None = None
         self._reads = 0
         self._lost_at: deque[int] = deque(maxlen=RECENT_READS)
+        self._hurried_retries = 0
         self._sensed = False
         self._closing = False
         self._wake = threading.Event()
@@ -77,6 +80,11 @@ class Motors:
     def on_a_robot(self) -> bool:
         """Whether this machine is the robot's own board."""
         return self.real and not self._body.pseudo_terminal
+
+    @property
+    def retry_s(self) -> float:
+        """The wait before a body that did not answer is asked again."""
+        return _HURRIED_RETRY_S if self._hurried_retries else _RETRY_S
 
     def recent_losses(self) -> tuple[int, int]:
         """How many of the recent reads failed, and how many were made since the first of those."""
@@ -146,7 +154,7 @@ class Motors:
             if not self.linked:
                 self.reconnect()
             if not self._closing:
-                self._wake.wait(RETRY_S if self.fault else None)
+                self._wake.wait(self.retry_s if self.fault else None)
 
     def reconnect(self) -> None:
         for errand in (self._cut_torque_if_asked, self._reboot_if_asked):
@@ -158,7 +166,9 @@ class Motors:
             self.wrong_settings = self._body.connect()
         except BodyFault as fault:
             self.fault, self.vitals = fault, None
-            self.startup_failures += 1
+            # The hurried tries count as one, so that the count is also the seconds waited.
+            self.startup_failures = 1 if self._hurried_retries else self.startup_failures + 1
+            self._hurried_retries = max(0, self._hurried_retries - 1)
             return
         if not self.real:
             self._delivered = None  # a simulator that restarted has forgotten its torque
@@ -166,7 +176,7 @@ class Motors:
             if setting.blocks_enable:
                 self.alarm = Event.SERVO_UNFIT, str(setting)
         self.fault = self._gain = None
-        self.startup_failures = 0
+        self.startup_failures, self._hurried_retries = 0, _HURRIED_RETRIES
         self.gain_retries.reset()
         self.torque_retries.reset()
         self.linked = True

@@ -73,6 +73,8 @@ class Loop:
                 controller.take_vitals(vitals)
             elif motors.consecutive_errors:
                 self._vitals_due = ring.count + 1  # a bus that loses reads must still be polled
+        elif not sensed:
+            self._vitals_due = 0  # a servo may come back without its torque
         if self.loaded_at_tick is None and controller.motions:
             self.loaded_at_tick = ring.count
 

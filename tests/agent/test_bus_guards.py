@@ -92,6 +92,26 @@ def test_after_an_outage_of_just_over_a_second_it_does_not_walk_again(walking, f
     assert (enabled(rig), codes(rig, "warnings")[0]) == (False, "stopped.outage")
 
 
+def test_a_servo_that_is_silent_for_a_moment_does_not_end_the_walk(walking):
+    rig, bus = walking()
+    inject(bus, "loss 23 100")
+    rig.labels(10, vx=0.3)
+    assert rig.health()["bus"]["startup_failures"] == 1
+    inject(bus, "loss 23 0")
+    assert rig.labels(7, vx=0.3)[-1] == "walk"
+    rig.labels(60, vx=0.3)
+    assert (enabled(rig), codes(rig, "warnings")) == (True, [])
+
+
+def test_a_servo_that_comes_back_limp_after_a_moment_ends_the_walk_at_once(walking):
+    rig, bus = walking()
+    inject(bus, "unplug 23")
+    rig.labels(6, vx=0.3)
+    inject(bus, "plug 23")
+    assert rig.labels(10, vx=0.3).count("walk") <= 1
+    assert (enabled(rig), codes(rig, "warnings")[0]) == (False, "stopped.servo_limp")
+
+
 def test_a_hot_servo_has_the_robot_lowered_before_it_cuts_out(walking):
     rig, bus = walking()
     inject(bus, "heat 13 69")

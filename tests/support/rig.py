@@ -8,7 +8,6 @@ import json
 import math
 
 from duckboard.agent.daemon import Agent, Options
-from duckboard.agent.motors import RETRY_S
 from duckboard.agent.states import state
 from duckboard.bodies.fake import FakeBody
 from duckboard.config.layers import read_config
@@ -45,7 +44,7 @@ class Rig:
         for _ in range(count):
             self.now += 1 / self.loop.hz
             motors = self.loop.motors
-            due = not motors.fault or self.now - self._asked_body_at >= RETRY_S
+            due = not motors.fault or self.now - self._asked_body_at >= motors.retry_s
             if not motors.linked and due:
                 self._asked_body_at = self.now
                 motors.reconnect()
