@@ -83,7 +83,8 @@ class SmoothedCommands:
         self._most_change: Vector | None = None
         self.requested = self.twist = self.pose = STILL
         self.head = LEVEL_HEAD
-        self.posing = False
+        self.pinned = False
+        """A body pose hides the twist from the network, unless the twist has to slow down first."""
         self.limits: Limits = ()
 
     def limit_acceleration(self, limits: Vector) -> None:
@@ -100,9 +101,10 @@ class SmoothedCommands:
         self.requested, wanted, arrived = commands.move
         self.limits = commands.limits
         pose = commands.pose
-        self.posing = pose is not None
+        posing = pose is not None
+        self.pinned = posing and not self._most_change
         expired = now - arrived > self._deadman_s
-        if (expired or stopping or self.posing) and wanted != STILL:
+        if (expired or stopping or posing) and wanted != STILL:
             self.limits += ("deadman" if expired else "stopping" if stopping else "body_pose",)
             wanted = STILL
         if self.twist != wanted:

@@ -95,7 +95,7 @@ class Sequencer:
                 return scripted
             self._in_gait = True
             commands.start_from_rest()
-        twist = STILL if commands.posing else commands.twist
+        twist = STILL if commands.pinned else commands.twist
         frame.observe(twist, commands.head, commands.pose)
         if motions.stand and math.hypot(*twist) <= self._standing_twist:
             self._standing_twist = STANDING_TWIST

@@ -246,6 +246,19 @@ def test_the_twist_accelerates_within_its_limit_from_the_start_and_in_a_stop(
     assert frames[160]["move"]["limited_by"] == ["acceleration"]
 
 
+def test_a_body_pose_slows_rollers_within_their_limit(tmp_path):
+    rig = Rig(tmp_path, '[policy]\nmode = "roller"')
+    rig.enable()
+    rig.tick(60, vx=0.6)
+    seen = [rig.observation[48]]
+    for active, ticks in (True, 5), (False, 10), (True, 120):
+        rig.call("robot.pose", active=active)
+        for _ in range(ticks):
+            rig.labels(1, vx=0.6)
+            seen.append(rig.observation[48])
+    assert (np.abs(np.diff(seen)).max(), seen[-1]) == (pytest.approx(1 / 50, abs=1e-6), 0)
+
+
 def test_the_head_takes_its_own_alpha_for_one_target_and_the_pose_takes_cmd_alpha(tmp_path):
     rig = Rig(tmp_path, "[control]\ncmd_alpha = 0.5\nhead_alpha = 0.1")
     rig.enable()
