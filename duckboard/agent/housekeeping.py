@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from duckboard.agent.health import health
 from duckboard.agent.loader import Loader
+from duckboard.agent.motors import Motors
 from duckboard.agent.recorder import Recorder
 from duckboard.agent.tick import Loop
 from duckboard.control.phases import Event
@@ -73,16 +74,20 @@ class Housekeeping:
     def _power_off(self, cause: Event, limp: bool) -> None:
         why = "the battery is empty" if cause is Event.BATTERY_EMPTY else "a shutdown was asked for"
         why += ": torque is off" if limp else ": torque may still be on"
-        motors, given = self._loop.motors, os.environ.get(POWEROFF_VARIABLE)
-        if not (motors.on_a_robot or (motors.real and given)):
+        if not (command := poweroff_command(self._loop.motors)):
             log.warning("%s; this machine stays on, since it is not the robot's board", why)
             return
         log.warning("%s, and the board powers off", why)
         try:
-            command = shlex.split(given or "systemctl poweroff")
-            subprocess.run(command, check=True, timeout=60)
+            subprocess.run(shlex.split(command), check=True, timeout=60)
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             log.error("the board could not be powered off; remove the battery: %s", error)
+
+
+def poweroff_command(motors: Motors) -> str | None:
+    """None where this machine must stay on."""
+    given = os.environ.get(POWEROFF_VARIABLE) if motors.real else None
+    return given or ("systemctl poweroff" if motors.on_a_robot else None)
 
 
 def notify_systemd(message: str) -> None:

@@ -1,6 +1,7 @@
 """The socket methods that move the robot. Each only leaves a command for the tick."""
 
 from duckboard import robot
+from duckboard.agent.housekeeping import poweroff_command
 from duckboard.agent.routes import method
 from duckboard.agent.tick import Loop
 from duckboard.control.commands import STILL
@@ -155,7 +156,7 @@ class MotionMethods:
         if any(order.event in LIES_DOWN for order in waiting) or self._controller.ending:
             return _LYING_DOWN
         # Servos would keep their torque with the board off, and nothing could cut it.
-        powering_off = self._controller.shut_down and self._loop.motors.on_a_robot
+        powering_off = self._controller.shut_down and poweroff_command(self._loop.motors)
         return _POWERING_OFF if powering_off else None
 
     def _why_no_torque(self) -> Fault | Notice | None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from duckboard import robot
 from duckboard.config.settings import Settings
 from duckboard.control import poses
 from duckboard.control.machine import StateMachine, Torque
@@ -32,6 +33,7 @@ from duckboard.control.posture import Posture, judge_posture
 HOME_RAMP_S = 2.0
 REST_RAMP_S = 1.0  # the seat, and then the rest pose, are each held for as long
 PICKUP_RAMP_S = 0.3
+IMU_WAIT_S = 1.0
 FADE_S = 2.0
 _FADE_STEPS = 10  # each change of gain costs two more packets on the bus
 # After this long with no reading, someone may have their hands in the robot.
@@ -150,10 +152,20 @@ class Controller(StateMachine):
             return
         # While the slots still load, the seat is the safe guess.
         can_sit = not self.motions or bool(self.motions.sit)
+        self._ticks += 1
+        if can_sit and self._waits_for_imu():
+            return
         self.sequencer.sitting = can_sit and self.posture is Posture.SEATED
         self.torque = Torque(on=True)
         self.handle(Event.MEASURED)
         self._ramp_home(now)
+
+    def _waits_for_imu(self) -> bool:
+        """An IMU takes half a second to be ready, and a ramp home would pull a seat over."""
+        sample = self.frame.sample
+        if sample.imu_ready or self._ticks > ticks_in(IMU_WAIT_S, self._hz):
+            return False
+        return judge_posture(sample, robot.UPRIGHT_GRAVITY) is Posture.SEATED
 
     def _ramp(self, pose: poses.Pose, seconds: float, hold_s: float = 0) -> bool:
         """Whether the ramp, and the hold after it, were over before this tick."""

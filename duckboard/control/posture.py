@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from enum import StrEnum, auto
 
 from duckboard.bodies.body import Sample
@@ -20,9 +21,9 @@ class Posture(StrEnum):
     UNSURE = auto()
 
 
-def judge_posture(sample: Sample) -> Posture:
+def judge_posture(sample: Sample, assumed_gravity: Sequence[float] | None = None) -> Posture:
     """By how far below the trunk the feet are."""
-    gravity, angles = sample.gravity.tolist(), sample.positions.tolist()
+    gravity, angles = assumed_gravity or sample.gravity.tolist(), sample.positions.tolist()
     if not math.isfinite(sum(gravity) + sum(angles)):
         return Posture.UNSURE
     if gravity[2] > _LYING_PAST_Z:

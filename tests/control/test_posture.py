@@ -69,6 +69,18 @@ def test_torque_comes_on_toward_the_pose_that_fits_the_posture(
     assert np.allclose(ramp, np.linspace(pose, goal, 101)[1:])
 
 
+@pytest.mark.parametrize(("unready_ticks", "goal"), [(25, SEAT), (60, HOME)])
+def test_folded_legs_wait_a_second_for_the_imu(tmp_path, unready_ticks, goal):
+    rig = Rig(tmp_path, body=PosedBody(SLUMPED))
+    rig.body.sample.imu_ready = False
+    rig.call("robot.init")
+    rig.labels(25)
+    assert not rig.body.torque
+    rig.labels(unready_ticks - 25)
+    rig.body.sample.imu_ready = True
+    assert np.allclose(rig.tick(110)[-1]["targets"], goal)
+
+
 def test_a_robot_that_is_enabled_seated_holds_the_seat_and_then_rises(tmp_path):
     rig = Rig(tmp_path, body=PosedBody(SLUMPED))
     rig.call("robot.init")
@@ -230,17 +242,24 @@ def test_a_rest_lets_a_roulade_come_back_up_and_then_sits(rig):
     assert [label for label, _ in runs(rig.labels(60))] == ["roulade", "walk", "sit"]
 
 
-@pytest.mark.parametrize("on_a_robot", [True, False])
-def test_torque_does_not_come_on_while_the_board_powers_off(tmp_path, on_a_robot):
+@pytest.mark.parametrize(
+    ("pseudo_terminal", "command", "powers_off"),
+    [(False, "", True), (True, "true", True), (True, "", False)],
+)
+def test_torque_does_not_come_on_while_the_board_powers_off(
+    tmp_path, monkeypatch, pseudo_terminal, command, powers_off
+):
+    monkeypatch.setattr("subprocess.run", lambda *_, **__: None)
+    monkeypatch.setenv("DUCKBOARD_POWEROFF_COMMAND", command)
     body = FakeBody()
-    body.real, body.pseudo_terminal = True, not on_a_robot
+    body.real, body.pseudo_terminal = True, pseudo_terminal
     rig = Rig(tmp_path, body=body)
     rig.call("robot.shutdown")
     rig.tick(110)
     assert rig.call("robot.init")["accepted"]
-    assert rig.call("robot.enable", on=True)["accepted"] != on_a_robot
+    assert rig.call("robot.enable", on=True)["accepted"] != powers_off
     rig.tick(5)
-    assert (body.torque, bool(rig.controller.shut_down)) == (not on_a_robot, on_a_robot)
+    assert (body.torque, bool(rig.controller.shut_down)) == (not powers_off, powers_off)
 
 
 def test_a_reboot_of_an_unknown_id_is_refused(rig):
