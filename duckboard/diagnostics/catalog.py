@@ -109,6 +109,7 @@ CATALOG = {
     "robot.stopped": Kind(WARNING, PAUSES, ("robot.not_enabled",)),
     "robot.body_pose": Kind(NOTE, PAUSES),
     "robot.picked_up": Kind(NOTE, PAUSES),
+    "robot.no_detector": Kind(WARNING),
     "robot.limited": Kind(NOTE),
     "robot.no_commands": Kind(NOTE),
     "robot.gravity": Kind(FAILED, NONE, ("robot.fallen",)),

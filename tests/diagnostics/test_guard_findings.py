@@ -15,7 +15,7 @@ from duckboard.diagnostics.evidence import DoctorOptions
 from duckboard.diagnostics.findings import Result
 from duckboard.diagnostics.monitor import status_line
 from tests.support.recordings import watch
-from tests.support.rig import Rig
+from tests.support.rig import Rig, shared_gate
 
 
 @pytest.fixture
@@ -79,3 +79,10 @@ def test_doctor_gives_a_limited_command_the_posture_and_the_missing_detector(rig
     screen = "\n".join(render(diagnosis, 200, verbose=True))
     assert "posture standing" in screen
     assert "pick-up detector: none" in screen
+
+
+def test_doctor_says_why_a_configured_detector_does_not_run(tmp_path):
+    rig = Rig(tmp_path, f'[pickup]\nmodel = "{tmp_path}/gone.onnx"')
+    rig.agent.pickup.load(shared_gate())
+    (found,) = [each for each in diagnose(rig).findings if each.id == "robot.no_detector"]
+    assert "gone.onnx: no such file" in found.found

@@ -40,6 +40,20 @@ def guard_findings(evidence: Evidence) -> Iterator[Finding]:
             )
     yield from _falls(evidence)
     yield from _commands(evidence)
+    yield from _detector(evidence)
+
+
+def _detector(evidence: Evidence) -> Iterator[Finding]:
+    agent = evidence.daemon.agent
+    for code, text in zip(agent.warning_codes, agent.warnings, strict=False):
+        if code == "pickup.unusable":
+            yield finding(
+                "robot.no_detector",
+                "its pick-up detector does not run",
+                expected="a detector that passes the gate",
+                found=text,
+                fix="correct or remove `model` under [pickup], and restart the agent",
+            )
 
 
 def _stop(reason: Reason) -> Finding:
