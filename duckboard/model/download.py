@@ -3,20 +3,17 @@
 import base64
 import contextlib
 import http.client
+import re
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import quote, unquote, unquote_to_bytes, urljoin, urlsplit
 
 from duckboard.files import MIB
 from duckboard.model.errors import OversizedPolicy, SourceFault
-from duckboard.model.manifest import (
-    MANIFEST_NAME,
-    SINGLE_POLICY_FILE,
-    ManifestFault,
-    parse_manifest,
-)
+from duckboard.model.manifest import MANIFEST_NAME, SINGLE_POLICY_FILE
 from duckboard.model.side_files import MAX_MODEL_BYTES, side_file_names
 
 Progress = Callable[[str, int, int | None], None]
@@ -26,6 +23,7 @@ _CHUNK_BYTES = 1 << 16
 _PRIVATE = (401, 403)
 _MISSING = (404, 410)
 _PASSING = (408, 429)
+_OPENS_AN_OBJECT = re.compile(rb"[^\w<]*\{")
 
 
 class DownloadFault(SourceFault):
@@ -48,6 +46,18 @@ class CutOffDownload(DownloadFault):
     code = "download.cut_off"
 
 
+class _Redirects(urllib.request.HTTPRedirectHandler):
+    """A login follows a redirect only within its own server."""
+
+    def redirect_request(
+        self, req: urllib.request.Request, *args: Any, **kwargs: Any
+    ) -> urllib.request.Request | None:
+        new, login = super().redirect_request(req, *args, **kwargs), req.get_header("Authorization")
+        if new and login and urlsplit(new.full_url)[:2] == urlsplit(req.full_url)[:2]:
+            new.add_unredirected_header("Authorization", login)
+        return new
+
+
 def download_url(url: str, folder: Path, progress: Progress) -> Path:
     try:
         name = PurePosixPath(unquote(urlsplit(url).path)).name
@@ -60,10 +70,10 @@ def download_url(url: str, folder: Path, progress: Progress) -> Path:
     content = get(url, name, MAX_MODEL_BYTES, progress)
     model = save_model(content, name, folder, beside)
     # Some servers answer any name with a page, or with a refusal. That means no manifest.
-    with contextlib.suppress(RefusedDownload, ManifestFault):
+    with contextlib.suppress(RefusedDownload):
         manifest = beside(MANIFEST_NAME, MIB)
-        parse_manifest(manifest, Path(MANIFEST_NAME))
-        (folder / MANIFEST_NAME).write_bytes(manifest)
+        if _OPENS_AN_OBJECT.match(manifest):
+            (folder / MANIFEST_NAME).write_bytes(manifest)
     return model
 
 
@@ -86,10 +96,10 @@ def save_model(
 def get(
     url: str, name: str, limit: int, progress: Progress, headers: Mapping[str, str] | None = None
 ) -> bytes:
-    """`headers` go to this URL alone, so that a redirect cannot carry a token elsewhere."""
-    content = bytearray()
+    """`headers` go to this server alone, so that a redirect cannot carry a token elsewhere."""
+    content, opener = bytearray(), urllib.request.build_opener(_Redirects)
     try:
-        with urllib.request.urlopen(_request(url, headers or {}), timeout=TIMEOUT_S) as response:
+        with opener.open(_request(url, headers or {}), timeout=TIMEOUT_S) as response:
             size = getattr(response, "length", None)
             while max(size or 0, len(content)) <= limit and (chunk := response.read(_CHUNK_BYTES)):
                 content += chunk

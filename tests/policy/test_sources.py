@@ -168,6 +168,31 @@ def test_a_login_in_a_url_is_used_for_every_file_and_never_shown(server, run):
     assert (fault.code, "wrong" in str(fault.to_json())) == ("download.private", False)
 
 
+def test_a_login_follows_a_redirect_within_its_server_and_no_further(server, tmp_path):
+    model = models.linear(tmp_path / "a.onnx").read_bytes()
+    url = server.url.replace("//", "//ann:p%40ss@") + "/latest.onnx"
+    with FileServer() as other:
+        for each in server, other:
+            each.files["/v2.onnx"] = model
+            each.private.add(".onnx")
+        server.moved["/latest.onnx"] = "/v2.onnx"
+        with local_policy(url) as policy:
+            assert policy.path.read_bytes() == model
+        server.moved["/latest.onnx"] = other.url + "/v2.onnx"
+        assert refusal(url).code == "download.private"
+        other.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("content", "kept"),
+    [(b"<html>", False), (b"", False), (b'\xef\xbb\xbf\r\n{"kind": "episodic",}', True)],
+)
+def test_a_page_is_no_manifest_but_a_mistyped_manifest_is_one(server, run, content, kept):
+    (run / "manifest.json").write_bytes(content)
+    with local_policy(server.publish("ann/duck", run) + "/policy.onnx") as policy:
+        assert (policy.path.parent / "manifest.json").exists() == kept
+
+
 def test_a_signed_url_loads_though_its_server_refuses_the_unsigned_manifest(server, tmp_path):
     server.files["/a.onnx"] = models.linear(tmp_path / "a.onnx").read_bytes()
     server.status_of_missing = 400

@@ -17,7 +17,7 @@ class FileServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.files, self.requests = {}, []
+        self.files, self.moved, self.requests = {}, {}, []
         self.status_of_missing = 404
         self.private, self.cut_off, self.endless = set(), set(), set()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -39,6 +39,8 @@ class _Handler(BaseHTTPRequestHandler):
         allowed = self.headers["Authorization"] in (f"Bearer {TOKEN}", _LOGIN)
         if any(name in path for name in server.private) and not allowed:
             return self._send(401, b"")
+        if path in server.moved:
+            return self._send(302, b"", {"Location": server.moved[path]})
         if asked := re.fullmatch(r"/api/models/([^/]+/[^/]+)(?:/revision/(.+))?", path):
             return self._describe(*asked.groups())
         if path not in server.files:
