@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 
 from duckboard import files, state_file
+from duckboard.agent.changes import way_back
 from duckboard.agent.changes.history import MOST_ENTRIES
+from duckboard.agent.changes.queue import Change
 from duckboard.agent.changes.way_back import PROBATION_S
+from duckboard.bodies.twin.body import TwinBody
 from duckboard.config import editing
 from duckboard.model import store
 from duckboard.policy.synthetic import write_synthetic
@@ -66,6 +69,34 @@ def test_undo_passes_over_a_file_that_was_overwritten(tmp_path, a, b):
     write_synthetic(a, seed=3)
     assert change(rig, "duckboard.undo", slot="stand")["warning_codes"] == ["undo.skipped"]
     assert rig.slots()["stand"]["path"] is None
+
+
+@pytest.mark.parametrize("role", ["walk", "skill bow"])
+def test_undo_returns_to_the_copy_of_a_configured_file_that_was_overwritten(tmp_path, a, b, role):
+    config = f'[policy]\nwalk = "{a}"\n[[policy.skill]]\nname = "bow"\nduration = 1\npath = "{a}"'
+    rig, content = Rig(tmp_path, config, body=TwinBody()), a.read_bytes()
+    rig.agent.changes.trials.keep_copies()
+    write_synthetic(a, seed=3)
+    load(rig, "walk", b, trial=False)
+    change(rig, "duckboard.addSkill", name="bow", path=str(b), duration=1, trial=False)
+    rig.agent.changes.trials.keep_copies()
+    undone = Change([role])
+    way_back.undo(rig.agent.loader, undone, role)
+    assert [each.code for each in undone.warnings] == ["undo.from_copy"]
+    assert sorted(states(rig, role)) == [("a", "running"), ("b", "undone")]
+    restarted = Rig(tmp_path, None).agent.loader.slots
+    assert restarted.outcomes[role].choice.path.read_bytes() == content
+
+
+def test_the_way_back_outlasts_any_number_of_policies_that_were_undone(tmp_path, a, b):
+    rig = Rig(tmp_path)
+    load(rig, "walk", a)
+    load(rig, "walk", b)
+    for gain in range(100, 102 + MOST_ENTRIES):
+        load(rig, "walk", b, gain=gain)
+        change(rig, "duckboard.undo", slot="walk")
+    change(rig, "duckboard.undo", slot="walk")
+    assert walk(rig) == ("a", None)
 
 
 def test_tuning_is_one_slots_own_and_outlives_a_restart_but_not_its_policy(tmp_path, a):
@@ -130,6 +161,18 @@ def test_a_policy_that_runs_away_on_probation_gives_way_to_the_one_before(tmp_pa
     assert walk(Rig(tmp_path, None)) == ("a", {"gain": 120})
     rig.enable()
     assert rig.health()["healthy"]
+
+
+def test_a_failed_probation_with_no_way_back_says_so(tmp_path, a, wild):
+    rig = Rig(tmp_path, f'[policy]\nwalk = "{a}"')
+    load(rig, "walk", wild)
+    for file in a, tmp_path / "set/velstand.onnx":
+        file.unlink()
+    rig.enable()
+    rig.tick(20)
+    upkeep(rig)
+    rig.tick(5)
+    assert "failed its probation, and stays" in rig.slots()["walk"]["error"]
 
 
 def test_a_policy_that_has_driven_for_a_minute_keeps_its_slot(tmp_path, wild):
@@ -224,7 +267,7 @@ def test_the_store_is_bounded_but_keeps_what_runs_and_what_is_next(tmp_path, mon
         copies.append(copied(seed))
         load(rig, "stand" if seed < 2 else "walk", copies[-1])
         upkeep(rig)
-    assert [n for n, copy in enumerate(copies) if copy.exists()] == [0, 1, 9, 10, 11, 12]
+    assert [n for n, copy in enumerate(copies) if copy.exists()] == [0, 1, 8, 9, 10, 11, 12]
     assert (len(history(rig, "walk")), on_its_way.exists()) == (MOST_ENTRIES, True)
     os.utime(on_its_way.parent, (0, 0))
     load(rig, "roulade", shutil.copy(copies[0], tmp_path))

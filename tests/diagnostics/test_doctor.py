@@ -235,6 +235,7 @@ def test_every_fault_of_the_gate_has_an_id():
         "policy.unfit_for_body",
         "policy.over_budget",
         "policy.failed_trial",
+        "probation.no_way_back",
     }
     of_the_gate = codes(PolicyFault) - codes(SourceFault) - {SourceFault.code}
     assert of_the_gate - set(CATALOG) <= agents_own

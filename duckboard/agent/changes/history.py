@@ -3,6 +3,7 @@
 Only the loader's thread changes it. Others read `entries`, which is replaced whole.
 """
 
+import itertools
 import logging
 import time
 from collections.abc import Iterator, Mapping
@@ -28,6 +29,9 @@ from duckboard.policy.network import Network
 log = logging.getLogger(__name__)
 Slots = Validation[Network]
 MOST_ENTRIES = 10  # for each role
+# The next in line is second for as long as a new policy is tried, and must outlast many tries.
+KEPT_WAYS_BACK = 2
+_KEPT_FAILURES = 3
 _MOST_REMOVED_SKILLS = 10
 _MOST_TRIALS = 200
 
@@ -74,6 +78,11 @@ class History:
             # The default of an earlier set, or of the other mode, is not the config's to choose.
             if entry.state == "replaced" and not (now and now.is_default and entry.is_default):
                 yield entry
+
+    def ways_back(self) -> Iterator[Entry]:
+        """The earlier entries whose files must be kept."""
+        for role in self.entries:
+            yield from itertools.islice(self.earlier(role), KEPT_WAYS_BACK)
 
     def expect(self, entry: Entry) -> None:
         """Call it before the config is written, so that no power cut parts a file from its tuning.
@@ -199,8 +208,10 @@ class History:
         return replace(now, trial=trial, probation=bool(before) and not now.is_default)
 
     def _set(self, role: str, entries: list[Entry]) -> None:
-        way_back = [each for each in entries if each.state == "replaced"][-1:]
-        spare = [e for e in entries if e.state not in ("running", "expected") and e not in way_back]
+        replaced = [each for each in entries if each.state == "replaced"]
+        failed = [each for each in entries if each.state in ("undone", "withdrawn", "refused")]
+        # What an undo can reach outlasts all but the latest failures.
+        spare = [*failed[:-_KEPT_FAILURES], *replaced]
         counted = sum(each.state != "expected" for each in entries)
         dropped = spare[: max(0, counted - MOST_ENTRIES)]
         kept = tuple(each for each in entries if not any(each is gone for gone in dropped))

@@ -4,23 +4,20 @@ The twin is an estimate, and a false refusal is worse than none. So it refuses o
 falls where the one now in that role stays up.
 """
 
-import glob
 import logging
-import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from duckboard.agent.changes import copies
 from duckboard.agent.changes.history import Slots, entry_of
 from duckboard.agent.changes.history_file import Entry, Finding
 from duckboard.agent.changes.queue import Change
 from duckboard.agent.loader import Loader
 from duckboard.config.tuning import SlotTuning
 from duckboard.config.validation import Outcome, Validation
-from duckboard.errors import Fault
 from duckboard.model.errors import PolicyFault
-from duckboard.model.store import store_of, stored_copy
 from duckboard.policy.errors import RuntimeFault
 from duckboard.policy.gate import Gate, Verdict
 
@@ -79,17 +76,8 @@ class Trials:
 
     def keep_copies(self) -> None:
         """A new file is compared with the running one, which by then may have been overwritten."""
-        loader, folder = self._loader, self._loader.state_dir / "running"
-        copies: dict[str, Path] = {}
-        for outcome in loader.slots.outcomes.values() if self.are_on else ():
-            path, network = outcome.choice.path, outcome.opened
-            if path and network and not path.is_relative_to(store_of(loader.state_dir)):
-                copy = self._copies.get(network.digest) or _copy(path, network.digest, folder)
-                copies |= {network.digest: copy} if copy else {}
-        self._copies = copies
-        for old in store_of(folder).glob("*"):
-            if old.name not in copies:
-                shutil.rmtree(old, ignore_errors=True)
+        if self.suit_body:
+            self._copies = copies.keep(self._loader, self._copies)
 
     def _lineup(self, role: str, slots: Slots, tunings: Mapping[str, SlotTuning]) -> "Lineup":
         from duckboard.trial.lineup import Lineup
@@ -153,13 +141,3 @@ class Trials:
 def _excused(entry: Entry, finding: Finding, why: str) -> Entry:
     reason = f"it fails on the twin ({finding.reason}), but {why}"
     return replace(entry, trial=Finding("inconclusive", reason, fell=True))
-
-
-def _copy(path: Path, digest: str, folder: Path) -> Path | None:
-    for copy in (store_of(folder) / digest).glob(f"**/{glob.escape(path.name)}"):
-        return copy
-    try:
-        with stored_copy(path, folder) as copy:
-            return copy if copy.is_relative_to(store_of(folder) / digest) else None
-    except (Fault, OSError):
-        return None  # at worst, a later trial has nothing to compare with

@@ -1,7 +1,6 @@
 """What the loader does unasked: probation, saving the time driven, and freeing disk and memory."""
 
 import contextlib
-import itertools
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from pathlib import Path
@@ -89,9 +88,8 @@ class Upkeep:
             raise config.upper_fault
         policy = config.settings.policy
         names = [getattr(policy, slot) for slot in SLOTS] + [each.path for each in policy.skill]
-        for role in history.entries:
-            entries = history.running(role), *itertools.islice(history.earlier(role), 1)
-            names += [entry.path for entry in entries if entry]
+        entries = *map(history.running, history.entries), *history.ways_back()
+        names += [entry.path for entry in entries if entry]
         for slots in loader.slots, loader.running:
             names += [outcome.choice.path for outcome in slots.outcomes.values()]
         return {loader.slots.plan.folder / name for name in names if name}

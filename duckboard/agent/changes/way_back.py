@@ -3,6 +3,7 @@
 import logging
 from dataclasses import asdict, replace
 
+from duckboard.agent.changes import copies
 from duckboard.agent.changes.history import Slots, entry_of
 from duckboard.agent.changes.history_file import Entry, State
 from duckboard.agent.changes.loads import configured_skills
@@ -13,6 +14,7 @@ from duckboard.config.settings import SLOTS
 from duckboard.config.slots import skill_role
 from duckboard.control.phases import Event, Trouble
 from duckboard.errors import Fault, Notice
+from duckboard.model.errors import PolicyFault
 
 log = logging.getLogger(__name__)
 PROBATION_S = 60
@@ -20,6 +22,10 @@ PROBATION_S = 60
 
 class NothingToUndo(Fault):
     code = "undo.nothing"
+
+
+class NoWayBack(PolicyFault):
+    code = "probation.no_way_back"
 
 
 def on_probation(entry: Entry) -> bool:
@@ -40,8 +46,16 @@ def withdraw(loader: Loader, change: Change, entry: Entry, trouble: Trouble) -> 
     now = loader.history.running(entry.role)
     if now and now.loaded_at == entry.loaded_at:  # no other change came first
         why = f"{entry.source or entry.path} failed its probation: {trouble.text}"
-        log.warning("%s: %s; the policy before it comes back", entry.role, why)
-        undo(loader, change, entry.role, "withdrawn", why)
+        log.warning("%s: %s", entry.role, why)
+        try:
+            undo(loader, change, entry.role, "withdrawn", why)
+        except NothingToUndo as fault:
+            raise NoWayBack(
+                f"it failed its probation, and stays: {fault}",
+                expected=fault.expected,
+                found=fault.found,
+                fix=fault.fix,
+            ) from None
 
 
 def undo(
@@ -72,10 +86,14 @@ def _nearest(loader: Loader, change: Change, role: str) -> tuple[Entry | None, S
     """The latest earlier policy that still loads; failing that, the default."""
     for entry in loader.history.earlier(role):
         new = _open(loader, entry)
-        error = new.outcomes[role].error if role in new.outcomes else None
-        if not error and (entry.is_default or entry.digest == entry_of(new, role).digest):
+        if not (reason := _why_gone(entry, new)):
             return entry, new
-        reason = error or f"{entry.path}: it has been overwritten since"
+        if copy := copies.rescue(entry, loader.state_dir):
+            new = _open(loader, copy)
+            if not _why_gone(copy, new):
+                loader.history.update(entry, copy)
+                change.warnings.append(Notice("undo.from_copy", f"{role}: a copy runs of {reason}"))
+                return copy, new
         change.warnings.append(Notice("undo.skipped", f"{role}: passed over {reason}"))
     if not entry_of(loader.slots, role).is_default:
         base = getattr(loader.config.beneath.policy, role) if role in SLOTS else None
@@ -89,6 +107,13 @@ def _nearest(loader: Loader, change: Change, role: str) -> tuple[Entry | None, S
         found="; ".join(map(str, change.warnings)) or "none",
         fix=f"see `duckboard history {role}`, and load the one that you want",
     )
+
+
+def _why_gone(entry: Entry, new: Slots) -> Fault | str | None:
+    if entry.role in new.outcomes and (error := new.outcomes[entry.role].error):
+        return error
+    same = entry.is_default or entry.digest == entry_of(new, entry.role).digest
+    return None if same else f"{entry.path}: it has been overwritten since"
 
 
 def _open(loader: Loader, entry: Entry) -> Slots:
