@@ -3,6 +3,7 @@
 tomlkit is imported late: the agent starts on tomllib, and most runs edit nothing.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,7 +104,6 @@ def _edit(
         change(document[section])
         after = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n").encode()
         written: Table = {section: {}} | parse_layer(after, path)
-        # Compared as text, since another program's `nan` is not equal to itself.
         if _canonical(written) != _canonical(wanted):
             raise ValueError("its layout would change the meaning of other keys")
     except (TOMLKitError, ValueError, ConfigFault) as error:
@@ -118,9 +118,12 @@ def _edit(
 
 
 def _canonical(value: object) -> object:
+    """Equal where the meaning is: `1` and `1.0`, and another program's `nan` and itself."""
     if isinstance(value, dict):
         return {key: _canonical(item) for key, item in value.items()}
-    return [_canonical(item) for item in value] if isinstance(value, list) else repr(value)
+    if isinstance(value, list):
+        return [_canonical(item) for item in value]
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def _write(path: Path, content: bytes) -> None:

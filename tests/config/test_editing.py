@@ -122,3 +122,10 @@ def test_an_edit_that_the_next_start_would_refuse_is_not_saved(config):
     with pytest.raises(ConfigFault, match="over the limit of 1 MiB"):
         editing.set_slots(config, {"walk": "x" * (MAX_CONFIG_BYTES - 100)})
     assert config.read_text() == text
+
+
+def test_a_skill_with_whole_numbers_as_people_type_them_can_be_changed(config):
+    config.write_text('[[policy.skill]]\nname = "bow"\nduration = 1\ncommand = [1, 0, 0]\n')
+    skills = [{"name": "bow", "duration": 1.0, "command": [1.0, 0.0, 0.0], "path": "/b.onnx"}]
+    editing.set_skills(config, skills)
+    assert tomllib.loads(config.read_text()) == {"policy": {"skill": skills}}
