@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from duckboard import robot
-from tests.support.bus import registers, rig_on_twin
+from tests.support.bus import SHORT_TIMEOUT_S, registers, rig_on_twin
 from tests.support.policy_sets import only_walk
 from tests.support.trouble import magnified
 from tools.emulated_bus.console import inject
@@ -19,9 +19,9 @@ NO_TRIAL = "[duckboard]\ntrial = false\n"
 def walking(tmp_path, shared):
     with contextlib.ExitStack() as stack:
 
-        def start(config=None):
+        def start(config=None, **options):
             config = config or only_walk(shared / "today/walk.onnx")
-            rig, bus = stack.enter_context(rig_on_twin(tmp_path, config + NO_TRIAL))
+            rig, bus = stack.enter_context(rig_on_twin(tmp_path, config + NO_TRIAL, **options))
             rig.enable()
             assert set(rig.labels(40, vx=0.3)) == {"walk"}
             return rig, bus
@@ -93,7 +93,7 @@ def test_after_an_outage_of_just_over_a_second_it_does_not_walk_again(walking, f
 
 
 def test_a_servo_that_is_silent_for_a_moment_does_not_end_the_walk(walking):
-    rig, bus = walking()
+    rig, bus = walking(timeout_s=SHORT_TIMEOUT_S)
     inject(bus, "loss 23 100")
     rig.labels(10, vx=0.3)
     assert rig.health()["bus"]["startup_failures"] == 1
@@ -104,7 +104,7 @@ def test_a_servo_that_is_silent_for_a_moment_does_not_end_the_walk(walking):
 
 
 def test_a_servo_that_comes_back_limp_after_a_moment_ends_the_walk_at_once(walking):
-    rig, bus = walking()
+    rig, bus = walking(timeout_s=SHORT_TIMEOUT_S)
     inject(bus, "unplug 23")
     rig.labels(6, vx=0.3)
     inject(bus, "plug 23")
