@@ -118,10 +118,20 @@ class SoakedWalker(Soaked):
             self.stalls += 1
             self.stand_up()
         else:
-            assert walking, f"{found}, after {self.known_falls} falls\n{self.agent.log()[-3000:]}"
+            assert walking, self.evidence(found)
             before, self.place = self.place, twin.trunk[:2].tolist()
             self.walked_m += math.dist(before, self.place)
         self.expect("healthy")
+
+    def evidence(self, found):
+        # The agent's disk goes when the agent does, and with it the recording of the fall.
+        kept = self.folder / "recordings"
+        with contextlib.suppress(OSError):
+            shutil.copytree(self.disk / "state/recordings", kept)
+        return (
+            f"{found}, after {self.known_falls} falls and {self.lost() - self.known_losses} reads "
+            f"lost to the machine; see {kept}\n{self.agent.log()[-3000:]}"
+        )
 
     def summary(self):
         twin = self.mechanics.twin
