@@ -16,23 +16,23 @@ from pathlib import Path
 
 from duckboard import __version__
 from duckboard.agent import housekeeping
-from duckboard.agent.change_methods import ChangeMethods
-from duckboard.agent.changes.requests import Changes
-from duckboard.agent.geometry import GeometryMethods
-from duckboard.agent.loader import Loader
-from duckboard.agent.motion_methods import MotionMethods
-from duckboard.agent.opener import Opener
-from duckboard.agent.pad_methods import PadMethods, left_out_routes
-from duckboard.agent.pickup import PickupLoader
-from duckboard.agent.policy_methods import PolicyMethods
-from duckboard.agent.priority import Priorities
-from duckboard.agent.recorder import Recorder
-from duckboard.agent.routes import routes_of
-from duckboard.agent.server import Server
-from duckboard.agent.states import StateFeed
-from duckboard.agent.status_methods import StatusMethods
-from duckboard.agent.tick import Loop
-from duckboard.agent.upload_methods import UploadMethods
+from duckboard.agent.loop.pickup import PickupLoader
+from duckboard.agent.loop.priority import Priorities
+from duckboard.agent.loop.recorder import Recorder
+from duckboard.agent.loop.tick import Loop
+from duckboard.agent.policies.loader import Loader
+from duckboard.agent.policies.opener import Opener
+from duckboard.agent.policies.requests import Changes
+from duckboard.agent.rpc.change_methods import ChangeMethods
+from duckboard.agent.rpc.geometry import GeometryMethods
+from duckboard.agent.rpc.motion_methods import MotionMethods
+from duckboard.agent.rpc.pad_methods import PadMethods, left_out_routes
+from duckboard.agent.rpc.policy_methods import PolicyMethods
+from duckboard.agent.rpc.routes import routes_of
+from duckboard.agent.rpc.server import Server
+from duckboard.agent.rpc.states import StateFeed
+from duckboard.agent.rpc.status_methods import StatusMethods
+from duckboard.agent.rpc.upload_methods import UploadMethods
 from duckboard.agent.vetbook_keeper import VetbookKeeper
 from duckboard.bodies.body import Body
 from duckboard.config.layers import Config

@@ -1,10 +1,10 @@
 """`robot.health`. Unhealthy blames the software, degraded blames this robot; unhealthy wins."""
 
 from duckboard import robot
-from duckboard.agent.loader import Loader
-from duckboard.agent.motors import RECENT_READS
-from duckboard.agent.servo_bus import bus_health
-from duckboard.agent.tick import Loop
+from duckboard.agent.loop.motors import RECENT_READS
+from duckboard.agent.loop.servo_bus import bus_health
+from duckboard.agent.loop.tick import Loop
+from duckboard.agent.policies.loader import Loader
 from duckboard.bodies.body import Vitals
 from duckboard.control.heat import overheating
 from duckboard.control.motions import MotionTable

@@ -10,10 +10,10 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from duckboard.agent.health import health
-from duckboard.agent.loader import Loader
-from duckboard.agent.motors import Motors
-from duckboard.agent.recorder import Recorder
-from duckboard.agent.tick import Loop
+from duckboard.agent.loop.motors import Motors
+from duckboard.agent.loop.recorder import Recorder
+from duckboard.agent.loop.tick import Loop
+from duckboard.agent.policies.loader import Loader
 from duckboard.control.phases import Event
 from duckboard.text import printable
 

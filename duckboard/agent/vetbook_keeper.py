@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from duckboard import __version__, robot
-from duckboard.agent.routes import method
-from duckboard.agent.tick import Loop
+from duckboard.agent.loop.tick import Loop
+from duckboard.agent.rpc.routes import method
 from duckboard.agent.wear import WearCounter
 from duckboard.bodies.body import Body
 from duckboard.errors import Fault, Notice

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from duckboard import robot
-from duckboard.agent.tick import Loop
+from duckboard.agent.loop.tick import Loop
 from duckboard.control.phases import Phase
 from duckboard.recording.ring import KEPT_S, Mark
 from duckboard.recording.vetbook import HOT_C, Book

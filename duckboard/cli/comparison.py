@@ -1,8 +1,8 @@
 """Prints how a policy's answers compare with those of a recording."""
 
 from duckboard.cli.output import echo
-from duckboard.diagnostics.replay import TOLERANCE, Comparison
-from duckboard.diagnostics.replay_summary import FIGURES, comparison_json
+from duckboard.replay.replay import TOLERANCE, Comparison
+from duckboard.replay.replay_summary import FIGURES, comparison_json
 
 
 def echo_comparison(comparison: Comparison) -> None:

@@ -4,9 +4,9 @@ import json
 import textwrap
 from collections.abc import Iterator
 
-from duckboard.diagnostics.catalog import FAILED, NOTE
-from duckboard.diagnostics.diagnosis import Diagnosis
-from duckboard.diagnostics.findings import Finding
+from duckboard.doctor.catalog import FAILED, NOTE
+from duckboard.doctor.diagnosis import Diagnosis
+from duckboard.doctor.findings import Finding
 from duckboard.protocol.jsonrpc import Json
 from duckboard.text import printable
 

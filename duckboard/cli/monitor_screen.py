@@ -7,7 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from duckboard.client.snapshot import Snapshot
-from duckboard.diagnostics.monitor import (
+from duckboard.doctor.monitor import (
     figure,
     joints,
     readings,

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def echo_status(snapshot: "Snapshot") -> None:
-    from duckboard.diagnostics.monitor import explained_limits
+    from duckboard.doctor.monitor import explained_limits
 
     health, policies, agent = snapshot.health, snapshot.policies, snapshot.agent
     echo(health.summary)

@@ -7,7 +7,7 @@ import signal
 from collections.abc import Iterator, Sequence
 
 from duckboard.cli.output import echo
-from duckboard.diagnostics.selftest.results import Finding
+from duckboard.servos.results import Finding
 
 _HARMLESS = {signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH}
 # Stopping the process, as Ctrl-Z does, would leave a servo powered, so that ends the work too.

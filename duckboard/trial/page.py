@@ -10,9 +10,9 @@ import pygal
 from markupsafe import Markup
 
 from duckboard import __version__
+from duckboard.pages.animation import Still, animate
 from duckboard.robot.kinematics import Pose
 from duckboard.text import printable
-from duckboard.trial.animation import Still, animate
 from duckboard.trial.results import Run, Scorecard
 
 FILMED_CARDS = 5  # each adds most of a megabyte

@@ -3,7 +3,7 @@ import threading
 
 import numpy as np
 
-from duckboard.agent import opener
+from duckboard.agent.policies import opener
 from duckboard.files import MIB
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.protocol.params import NoParams

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from duckboard import files, state_file
-from duckboard.agent.changes import way_back
-from duckboard.agent.changes.history import MOST_ENTRIES
-from duckboard.agent.changes.queue import Change
-from duckboard.agent.changes.way_back import PROBATION_S
+from duckboard.agent.policies import way_back
+from duckboard.agent.policies.history import MOST_ENTRIES
+from duckboard.agent.policies.queue import Change
+from duckboard.agent.policies.way_back import PROBATION_S
 from duckboard.bodies.twin.body import TwinBody
 from duckboard.config import editing
 from duckboard.model import store

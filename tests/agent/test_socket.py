@@ -10,7 +10,7 @@ import stat
 import psutil
 import pytest
 
-from duckboard.agent.server import MAX_CONNECTIONS
+from duckboard.agent.rpc.server import MAX_CONNECTIONS
 from duckboard.client.connection import Connection
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.protocol import jsonrpc

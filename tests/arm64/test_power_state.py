@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import pytest
 
-from duckboard.agent.changes.history import MOST_ENTRIES
+from duckboard.agent.policies.history import MOST_ENTRIES
 from duckboard.paths import CURRENT_RELEASE, UPPER_CONFIG
 from duckboard.recording.vetbook import MAX_EVENTS
 from tests.support import endless_changes

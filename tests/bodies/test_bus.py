@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from duckboard import robot
-from duckboard.agent.servo_bus import bus_body
+from duckboard.agent.loop.servo_bus import bus_body
 from duckboard.bodies.body import BodyFault, Sample
 from duckboard.bodies.bus.body import BusBody
 from duckboard.bodies.bus.port import PortBusy, PortFault

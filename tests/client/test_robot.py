@@ -12,9 +12,9 @@ import pytest
 
 import duckboard
 from duckboard import CallFailed, DaemonUnreachable, NoDaemon, Refused, Robot, UnknownMethod
-from duckboard.agent.server import MAX_CONNECTIONS
+from duckboard.agent.rpc.server import MAX_CONNECTIONS
 from duckboard.client.motion import ask_if_safe
-from duckboard.diagnostics.motion_check import require_still
+from duckboard.client.motion_check import require_still
 from duckboard.paths import LIVE
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.release import health
@@ -52,7 +52,7 @@ import sys, duckboard
 assert "typing" not in sys.modules
 from duckboard.cli.main import main
 main(["--help"], standalone_mode=False)
-work = "client protocol agent control bodies diagnostics recording trial config.layers".split()
+work = "client protocol agent control bodies doctor recording trial config.layers".split()
 early = {"numpy", "tomlkit", "asyncio", *(f"duckboard.{name}" for name in work)} & set(sys.modules)
 assert not early, early
 """

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from duckboard.diagnostics.trace import MAX_TRACE_BYTES, parse_trace, read_trace
 from duckboard.files import OversizedFile
 from duckboard.model.errors import TraceFault
+from duckboard.replay.trace import MAX_TRACE_BYTES, parse_trace, read_trace
 
 ROW = list(range(61))
 PLAIN = json.dumps([{"obs": ROW, "reset": True}], indent=1)

@@ -7,7 +7,7 @@ from duckboard import robot
 from duckboard.bodies.bus.port import BusPort
 from duckboard.bodies.twin.variation import NOMINAL
 from duckboard.config.settings import BoardSettings, Settings
-from duckboard.diagnostics.selftest.bench import Bench
+from duckboard.servos.bench import Bench
 from tests.support.bus import SHORT_TIMEOUT_S, bus_with_twin
 from tools.emulated_bus.console import inject
 

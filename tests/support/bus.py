@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from duckboard.agent.servo_bus import bus_body
+from duckboard.agent.loop.servo_bus import bus_body
 from duckboard.bodies.body import BodyFault
 from duckboard.bodies.bus.body import BusBody
 from duckboard.bodies.sim import SimBody

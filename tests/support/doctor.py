@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from duckboard import paths
 from duckboard.cli.main import main
-from duckboard.diagnostics import answers, doctor
+from duckboard.doctor import answers, doctor
 from duckboard.policy.gate import Gate
 from tests.support.policy_sets import write_set
 from tests.support.releases import stock_root

@@ -8,7 +8,7 @@ import json
 import math
 
 from duckboard.agent.daemon import Agent, Options
-from duckboard.agent.states import state
+from duckboard.agent.rpc.states import state
 from duckboard.bodies.fake import FakeBody
 from duckboard.config.layers import read_config
 from duckboard.policy.gate import Gate

@@ -3,7 +3,7 @@
 import numpy as np
 
 from duckboard.bodies.bus.calibration import write_calibration
-from duckboard.diagnostics.selftest.calibrate import measure
+from duckboard.servos.calibrate import measure
 from tests.support.bench import twin_on_bench
 from tests.support.bus import rig_on_twin
 

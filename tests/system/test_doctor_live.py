@@ -11,8 +11,8 @@ import sys
 import pytest
 
 from duckboard import paths, robot
-from duckboard.diagnostics.checks import board, processes
-from duckboard.diagnostics.doctor import DoctorOptions, examine
+from duckboard.doctor.checks import board, processes
+from duckboard.doctor.doctor import DoctorOptions, examine
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.release.contents import Kind
 from duckboard.release.installer import lay_release

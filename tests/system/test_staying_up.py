@@ -138,7 +138,7 @@ def test_sigterm_ends_the_stride_first(shared, tmp_path):
 
 
 CRASHES_ONCE_IT_DRIVES = """
-from duckboard.agent.recorder import Recorder
+from duckboard.agent.loop.recorder import Recorder
 from duckboard.cli.main import main
 
 def watch(self):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from duckboard.agent.priority import TICK_PRIORITY
+from duckboard.agent.loop.priority import TICK_PRIORITY
 from duckboard.client.robot import Robot
 from duckboard.protocol.changes import ChangeReport, Ticket
 from duckboard.robot import CONTROL_HZ

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from duckboard.agent.changes.history_file import history_file
+from duckboard.agent.policies.history_file import history_file
 from duckboard.config.settings import SLOTS
 from tools.bench.programs import DUCKBOARD, BenchmarkFailed, Floor, loaded_agent
 from tools.bench.robot import SPARES

@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from duckboard.cli.output import echo
+from duckboard.pages.animation import animate
 from duckboard.policy.practice import Gait
-from duckboard.trial.animation import animate
 from tools.gait.course import film
 
 _STROLL = (

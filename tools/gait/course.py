@@ -12,13 +12,13 @@ from duckboard.config.validation import Outcome, Validation
 from duckboard.control.controller import Controller
 from duckboard.control.motions import MotionTable
 from duckboard.model.file import parse_model
+from duckboard.pages.animation import Still
 from duckboard.policy.network import Network
 from duckboard.policy.practice import Gait, practice_model
 from duckboard.policy.runtime import PRODUCTION, open_session
 from duckboard.quantities import Twist
 from duckboard.robot import CONTROL_HZ
 from duckboard.robot.kinematics import Pose, yaw_of
-from duckboard.trial.animation import Still
 
 _STILL = (0.0, 0.0, 0.0)
 _AIMED_SHARE = 0.6  # of the twist asked for; trained gaits reach about as much

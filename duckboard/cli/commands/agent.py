@@ -51,7 +51,7 @@ def command(
     gate = click.get_current_context().with_resource(Gate())
     gate.prepare()
 
-    from duckboard.agent.opener import Opener
+    from duckboard.agent.policies.opener import Opener
     from duckboard.config.layers import read_config
     from duckboard.config.slots import plan_slots
 
@@ -64,9 +64,9 @@ def command(
     import logging
 
     from duckboard.agent.daemon import Agent, Options
-    from duckboard.agent.listener import claim_socket
     from duckboard.agent.logs import queued_logging
-    from duckboard.agent.servo_bus import bus_body
+    from duckboard.agent.loop.servo_bus import bus_body
+    from duckboard.agent.rpc.listener import claim_socket
     from duckboard.bodies.body import Body
     from duckboard.bodies.choose import make_body
 

@@ -31,8 +31,8 @@ def command(ctx: click.Context, /, as_json: bool, **options: Any) -> None:
     It times the policies that the daemon runs; with no daemon, or with --config or --policy-dir,
     those that an agent would start with.
     """
-    from duckboard.diagnostics.bench_run import BenchOptions, run_bench
     from duckboard.policy.gate import Gate
+    from duckboard.replay.bench_run import BenchOptions, run_bench
 
     with Gate() as gate:
         result = run_bench(

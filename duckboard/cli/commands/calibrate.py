@@ -32,9 +32,9 @@ def command(
     from duckboard.bodies.bus.calibration import write_calibration
     from duckboard.bodies.bus.survey import open_port
     from duckboard.cli.technician import finding_lines, keyboard
-    from duckboard.diagnostics.selftest.bench import Bench
-    from duckboard.diagnostics.selftest.calibrate import measure
-    from duckboard.diagnostics.selftest.results import none_failed
+    from duckboard.servos.bench import Bench
+    from duckboard.servos.calibrate import measure
+    from duckboard.servos.results import none_failed
 
     settings, path = bus_settings(config_file, port), None
     with keyboard(on_stderr=as_json) as person, open_port(settings.bus.port) as wire:

@@ -93,7 +93,7 @@ def command(
 def _judge(
     gate: "Gate", file: Path | None, policy_dir: Path | None, state_dir: Path, root: Root, run: bool
 ) -> "ConfigVerdict":
-    from duckboard.agent.changes.history_file import as_tuned
+    from duckboard.agent.policies.history_file import as_tuned
     from duckboard.config.layers import read_config
     from duckboard.config.slots import plan_slots
     from duckboard.config.verdict import judge_config

@@ -74,11 +74,11 @@ def command(
                 echo(line, err=err)
         ctx.exit(done.returncode)
 
-    from duckboard.diagnostics.survival import surviving_damage
+    from duckboard.doctor.survival import surviving_damage
 
     with surviving_damage():
         from duckboard.cli.diagnosis import render
-        from duckboard.diagnostics.doctor import DoctorOptions, examine
+        from duckboard.doctor.doctor import DoctorOptions, examine
 
     if bus and root.folder:
         raise click.UsageError("--bus asks this machine's servos: give it no --root")

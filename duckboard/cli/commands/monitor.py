@@ -16,7 +16,7 @@ from duckboard.errors import Fault
 
 if TYPE_CHECKING:
     from duckboard.client.snapshot import Snapshot
-    from duckboard.diagnostics.watch import Watch
+    from duckboard.client.watch import Watch
 
 _SCREEN_INTERVAL_S, _LINE_INTERVAL_S = 0.25, 1.0
 
@@ -30,7 +30,7 @@ def command(connect: Connect, count: int | None, as_json: bool) -> None:
 
     A terminal gets a live screen, and a pipe one plain line a second.
     """
-    from duckboard.diagnostics.watch import Watch
+    from duckboard.client.watch import Watch
 
     on_screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not as_json
     with contextlib.suppress(KeyboardInterrupt), contextlib.closing(Watch(connect)) as watch:
@@ -63,7 +63,7 @@ def _show_screen(glances: Iterable["Snapshot | Fault"], watch: "Watch") -> None:
 
 
 def _print_lines(glances: Iterable["Snapshot | Fault"]) -> None:
-    from duckboard.diagnostics.monitor import slots_line, status_line
+    from duckboard.doctor.monitor import slots_line, status_line
 
     slots = None
     for glance in glances:

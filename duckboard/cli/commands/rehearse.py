@@ -10,7 +10,7 @@ from duckboard.cli.verdicts import echo_verdict
 from duckboard.errors import Fault
 
 if TYPE_CHECKING:
-    from duckboard.diagnostics.rehearsal import Rehearsal
+    from duckboard.replay.rehearsal import Rehearsal
 
 
 @click.command()
@@ -48,11 +48,11 @@ def command(
 
     # Only now is it known that numpy and onnxruntime import.
     from duckboard.cli.comparison import echo_comparison
-    from duckboard.diagnostics.rehearsal import replay, replay_standing
-    from duckboard.diagnostics.replay import compare, read_trace_or_recording
-    from duckboard.diagnostics.replay_summary import comparison_json
     from duckboard.policy.network import open_network
     from duckboard.recording.file import Recording
+    from duckboard.replay.rehearsal import replay, replay_standing
+    from duckboard.replay.replay import compare, read_trace_or_recording
+    from duckboard.replay.replay_summary import comparison_json
 
     source = read_trace_or_recording(trace) if trace else None
     if (label is not None or all_steps) and not isinstance(source, Recording):
@@ -96,7 +96,7 @@ def command(
 
 
 def _echo_speed(rehearsal: "Rehearsal", source: str, runtime: str) -> None:
-    from duckboard.diagnostics.rehearsal import TICK_MS
+    from duckboard.replay.rehearsal import TICK_MS
 
     latency = "  ".join(f"{name} {value:.3f}" for name, value in rehearsal.latency_ms.items())
     echo(f"{len(rehearsal.actions)} steps of {source}, on this machine with onnxruntime {runtime}")

@@ -57,8 +57,8 @@ def command(
     Tokens, passwords and keys are redacted. It exits 0 once the archive is written, whatever
     the findings are.
     """
-    from duckboard.diagnostics.report.packing import Report, bare_report
-    from duckboard.diagnostics.survival import DamagedRelease, surviving_damage
+    from duckboard.doctor.report.packing import Report, bare_report
+    from duckboard.doctor.survival import DamagedRelease, surviving_damage
 
     piped = out == Path("-")
     if piped and (as_json or sys.stdout.isatty()):
@@ -79,9 +79,9 @@ def command(
     else:
         try:
             with surviving_damage():
-                from duckboard.diagnostics.doctor import DoctorOptions, examine
-                from duckboard.diagnostics.report.archive import make_report
-                from duckboard.diagnostics.report.sources import gather
+                from duckboard.doctor.doctor import DoctorOptions, examine
+                from duckboard.doctor.report.archive import make_report
+                from duckboard.doctor.report.sources import gather
 
                 options = DoctorOptions(root, socket_path, config_file, policy_dir, state_dir)
                 sources = gather(examine(options, timeout).to_json(), root, timeout)

@@ -23,8 +23,8 @@ def command(
     """
     from duckboard.bodies.bus.survey import open_port
     from duckboard.cli.technician import finding_lines, keyboard
-    from duckboard.diagnostics.selftest.bench import Bench
-    from duckboard.diagnostics.selftest.run import run_selftest
+    from duckboard.servos.bench import Bench
+    from duckboard.servos.run import run_selftest
 
     settings = bus_settings(config_file, port)
     with keyboard(on_stderr=as_json) as person, open_port(settings.bus.port) as wire:

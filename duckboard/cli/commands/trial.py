@@ -62,7 +62,7 @@ def command(
     Each POLICY is a file, a folder, a URL or a Hub name. Several are ranked in one table. Nothing
     moves. Exits 1 if one fails; a pass does not prove that it is safe on a robot.
     """
-    from duckboard.agent.changes.history_file import stored_tunings
+    from duckboard.agent.policies.history_file import stored_tunings
     from duckboard.cli import scorecards
     from duckboard.cli.trial_sources import Downloads
     from duckboard.config.layers import read_config

@@ -9,12 +9,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from duckboard.agent.changes import way_back
-from duckboard.agent.changes.history_file import Document, Entry, Finding, Remembered, history_file
-from duckboard.agent.changes.queue import Change
-from duckboard.agent.changes.reports import history_row, slot_rows
-from duckboard.agent.changes.upkeep import Upkeep
-from duckboard.agent.loader import Loader
+from duckboard.agent.policies import way_back
+from duckboard.agent.policies.history_file import Document, Entry, Finding, Remembered, history_file
+from duckboard.agent.policies.loader import Loader
+from duckboard.agent.policies.queue import Change
+from duckboard.agent.policies.reports import history_row, slot_rows
+from duckboard.agent.policies.upkeep import Upkeep
 from duckboard.cli.commands.history import entry_lines
 from duckboard.config.layers import read_config
 from duckboard.config.settings import Skill

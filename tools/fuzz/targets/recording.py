@@ -12,8 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from duckboard.diagnostics.replay import compare
-from duckboard.diagnostics.replay_summary import comparison_json
 from duckboard.model.file import parse_model
 from duckboard.policy.network import Network
 from duckboard.policy.runtime import open_session
@@ -26,6 +24,8 @@ from duckboard.recording.file import (
     encode_recording,
     parse_recording,
 )
+from duckboard.replay.replay import compare
+from duckboard.replay.replay_summary import comparison_json
 from tools.fuzz.mutators import Mutator, mutate_value
 from tools.fuzz.properties import JSON_WORDS, require_clear
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping
 
 from duckboard.agent.daemon import Agent, Options
-from duckboard.agent.routes import Route
+from duckboard.agent.rpc.routes import Route
 from duckboard.bodies.fake import FakeBody
 from duckboard.config.layers import read_config
 from duckboard.policy.gate import Gate

@@ -1,0 +1,145 @@
+"""Saves the ring, off the tick, after a fall, a runaway, a failed step or a stall."""
+
+import logging
+import time
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from duckboard import __version__, robot
+from duckboard.agent.loop.tick import Loop
+from duckboard.config.tuning import UNTUNED
+from duckboard.errors import RobotFault
+from duckboard.recording.file import Recording, save_recording
+from duckboard.recording.ring import KEPT_S
+
+log = logging.getLogger(__name__)
+_AFTERMATH_S = 1.0  # how the fall ended belongs in the recording too
+# The first of a run has the cause. Saving the rest would wear the flash, and push that one out of
+# the folder, so they are only counted. A run ends after this long without another.
+RUN_GAP_S = 30.0
+
+
+@dataclass
+class _Run:
+    digests: dict[str, str]
+    """The networks that ran. With others, the next fault has a cause of its own."""
+    save_at: float | None
+    seen_at: float = 0.0
+    count: int = 0
+
+
+class Recorder:
+    def __init__(self, loop: Loop, folder: Path) -> None:
+        self._loop, self._folder = loop, folder
+        self._worker = ThreadPoolExecutor(1, "recorder")
+        self._counts = self._count()
+        self._runs: dict[str, _Run] = {}
+        self._temps: deque[tuple[float, tuple[float, ...]]] = deque(maxlen=2 * KEPT_S)
+        self.error: str | None = None
+
+    @property
+    def falls_in_run(self) -> int:
+        """In the run of falls that is under way, if any."""
+        run = self._runs.get("fall")
+        return run.count if run else 0
+
+    def watch(self) -> None:
+        self._note_temperatures()
+        now, before, self._counts = self._loop.clock(), self._counts, self._count()
+        motions = self._loop.controller.motions
+        networks = {role: net.digest for role, net in motions.networks.items()} if motions else {}
+        for reason, run in list(self._runs.items()):
+            if run.save_at is not None and now >= run.save_at:
+                run.save_at = None
+                self.save(reason)
+            elif run.save_at is None and (now - run.seen_at > RUN_GAP_S or run.digests != networks):
+                self._end_run(reason)
+        for reason, count in self._counts.items():
+            if count != before[reason]:
+                run = self._runs.setdefault(reason, _Run(networks, now + _AFTERMATH_S))
+                run.seen_at, run.count = now, run.count + count - before[reason]
+
+    def save(self, reason: str) -> Future[Path]:
+        return self._worker.submit(self._save, reason)
+
+    def close(self) -> None:
+        self.watch()
+        for reason in list(self._runs):
+            self._end_run(reason)
+        self._worker.shutdown()
+
+    def _end_run(self, reason: str) -> None:
+        run = self._runs.pop(reason)
+        if run.save_at is not None:
+            self.save(reason)
+        if run.count > 1:
+            log.warning("%s: %d in a run, of which the first is recorded", reason, run.count)
+
+    def _count(self) -> dict[str, int]:
+        controller = self._loop.controller
+        return {
+            "runaway": controller.runaway_count,
+            "fall": controller.fall_count,
+            "failed_step": controller.driver.failures,
+            "stall": self._loop.stalls,
+        }
+
+    def _note_temperatures(self) -> None:
+        """The servos are asked once a second, so the ring does not carry them."""
+        now, vitals = self._loop.clock(), self._loop.motors.vitals
+        due = not self._temps or now - self._temps[-1][0] >= 1
+        if due and vitals and len(vitals.temps_c) == robot.JOINT_COUNT:
+            self._temps.append((now, vitals.temps_c))
+
+    def _with_temperatures(self, recording: Recording) -> Recording:
+        if readings := list(self._temps):
+            times, temps = zip(*readings, strict=True)
+            rows = np.array([[np.nan] * robot.JOINT_COUNT, *temps], np.float32)
+            recording.ticks["temps_c"] = rows[
+                np.searchsorted(times, recording.ticks["time_s"], "right")
+            ]
+        return recording
+
+    def _save(self, reason: str) -> Path:
+        controller = self._loop.controller
+        outcomes = controller.motions.slots.outcomes if controller.motions else {}
+        tunings = controller.motions.tunings if controller.motions else {}
+        header = {
+            "reason": reason,
+            "duckboard": __version__,
+            "wall_time": time.time(),
+            "body": self._loop.motors.kind,
+            "step_error": controller.driver.failure,
+            "stopped_by": controller.trouble.text if controller.trouble else None,
+            "policies": {
+                role: {
+                    "path": str(outcome.choice.path),
+                    "digest": outcome.opened.digest,
+                    "tuning": tunings.get(role, UNTUNED).given,
+                }
+                for role, outcome in outcomes.items()
+                if outcome.opened
+            },
+        }
+        try:
+            path = save_recording(
+                self._with_temperatures(self._loop.ring.snapshot(header)), self._folder
+            )
+        except OSError as error:
+            fault = RobotFault(
+                f"a recording cannot be saved: {error.strerror}",
+                expected="a writable state folder with room",
+                found=str(error),
+                fix="free some space, or start the agent with another --state-dir",
+                path=self._folder,
+            )
+            self.error = str(fault)
+            log.warning("%s", fault)
+            raise fault from None
+        self.error = None
+        log.info("saved %s", path)
+        return path

@@ -1,0 +1,50 @@
+"""The agent's side of the servo bus: the body that its settings ask for, and its health."""
+
+from pathlib import Path
+
+from duckboard import robot
+from duckboard.agent.loop.motors import Motors
+from duckboard.bodies.body import WrongSetting
+from duckboard.bodies.bus.body import BusBody
+from duckboard.bodies.bus.calibration import usable_calibration
+from duckboard.bodies.bus.port import TIMEOUT_S
+from duckboard.config.impact_guard import impact_guard
+from duckboard.config.settings import Settings
+from duckboard.protocol.health import BusHealth, ServoIdentity, ServoSetting
+
+
+def bus_body(settings: Settings, state_dir: Path, timeout_s: float = TIMEOUT_S) -> BusBody:
+    calibration, warning = usable_calibration(state_dir)
+    body = BusBody(
+        settings.bus.port,
+        fast_sync_read=settings.bus.fast_sync_read,
+        board=settings.board.version,
+        guard=impact_guard(settings.bus),
+        limit_pwm=settings.bus.battery_voltage_based_pwm_limit,
+        calibration=calibration,
+        timeout_s=timeout_s,
+    )
+    body.bus_status.warning = warning
+    return body
+
+
+def bus_health(motors: Motors) -> BusHealth:
+    status = motors.bus_status
+    missing = motors.fault.missing if motors.fault else ()
+    servos = {str(i): ServoIdentity(**vars(identity)) for i, identity in status.servos.items()}
+    return BusHealth(
+        consecutive_errors=motors.consecutive_errors,
+        startup_failures=motors.startup_failures,
+        lost_reads=motors.lost_reads,
+        missing=[device for device in missing if device != robot.IMU_ID],
+        wrong_settings=_told(motors.wrong_settings),
+        motion_settings=_told(status.motion_settings),
+        protection_settings=_told(status.protection_settings),
+        firmware=sorted({identity.firmware for identity in status.servos.values()}),
+        servos=servos or None,
+        read_errors={str(i): count for i, count in status.read_errors.items()} or None,
+    )
+
+
+def _told(settings: tuple[WrongSetting, ...]) -> list[ServoSetting]:
+    return [ServoSetting(**vars(each)) for each in settings]

@@ -1,0 +1,101 @@
+"""One thread takes the changes in turn. Each has a number, under which its end can be asked for."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Callable, Collection
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, field
+
+from duckboard.agent.policies.history_file import Entry
+from duckboard.errors import Fault, InstallationFault, Notice
+
+log = logging.getLogger(__name__)
+# The stock updater waits 2 s for an answer.
+ANSWER_WITHIN_S = 1.0
+_MOST_REMEMBERED = 256
+
+
+@dataclass(eq=False)
+class Change:
+    """The loader's thread writes it, and the socket's reads it."""
+
+    roles: Collection[str] = ()
+    progress: str = "waiting for an earlier change"
+    on_twin: bool = False
+    warnings: list[Notice] = field(default_factory=list)
+    needless: Notice | None = None
+    """Why nothing had to change."""
+    fault: Fault | None = None
+    culprit: str | None = None
+    """Of several roles, the one that it was working on."""
+    installed: Entry | None = None
+    """What it put into its one role."""
+    told_early: bool = False
+    """Its client was told that it is accepted, before anything had been checked."""
+    accepted: Future[None] = field(default_factory=Future)
+    ended: Future[None] = field(default_factory=Future)
+
+    def accept(self) -> None:
+        if not self.accepted.done():
+            self.accepted.set_result(None)
+
+
+class ChangeQueue:
+    def __init__(self, worker: Executor, on_failure: Callable[[Change], None]) -> None:
+        """`on_failure` shows a fault that came too late to be the answer."""
+        self._worker, self._on_failure = worker, on_failure
+        self.changes: dict[int, Change] = {}
+        # A number from before a restart must not name a change after it.
+        self._number = random.randrange(1 << 30)
+
+    @property
+    def unfinished(self) -> list[Change]:
+        return [change for change in self.changes.values() if not change.ended.done()]
+
+    def submit(self, change: Change, work: Callable[[Change], None]) -> int:
+        ended = [number for number, each in self.changes.items() if each.ended.done()]
+        for number in ended[:-_MOST_REMEMBERED]:
+            del self.changes[number]
+        self._number += 1
+        self.changes[self._number] = change
+        self._worker.submit(self._carry_out, change, work)
+        return self._number
+
+    async def acceptance(self, change: Change) -> None:
+        """Wait until it is accepted, or raise its refusal. No answer waits for a trial."""
+        verdict = asyncio.wrap_future(change.accepted)
+        while not (await asyncio.wait([verdict], timeout=ANSWER_WITHIN_S))[0]:
+            if any(each.on_twin for each in self.unfinished):
+                change.told_early = True
+                if not change.accepted.done():
+                    verdict.add_done_callback(lambda late: late.cancelled() or late.exception())
+                    return
+        await verdict
+
+    def _carry_out(self, change: Change, work: Callable[[Change], None]) -> None:
+        change.progress = "checking the file"
+        try:
+            work(change)
+        except Fault as fault:
+            # A traceback would keep a refused network alive.
+            fault.__context__ = fault.__cause__ = None
+            change.fault = fault.with_traceback(None)
+        except Exception as error:
+            log.exception("a change of policies failed")
+            change.fault = InstallationFault(
+                f"a change failed inside duckboard: {error!r}",
+                expected="a change that applies, or is refused with a reason",
+                found="a fault in duckboard itself, whose trace is in the log",
+                fix="send the log to whoever supplied this release",
+            )
+        try:
+            if change.fault and not change.accepted.done():
+                change.accepted.set_exception(change.fault)
+                if change.told_early:
+                    self._on_failure(change)
+            elif change.fault:
+                self._on_failure(change)
+        finally:
+            change.accept()
+            change.ended.set_result(None)

@@ -1,0 +1,1 @@
+"""The socket: its server, its connections and its methods."""

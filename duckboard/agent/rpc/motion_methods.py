@@ -1,0 +1,192 @@
+"""The socket methods that move the robot. Each only leaves a command for the tick."""
+
+from duckboard import robot
+from duckboard.agent.housekeeping import poweroff_command
+from duckboard.agent.loop.tick import Loop
+from duckboard.agent.rpc.routes import method
+from duckboard.control.commands import STILL
+from duckboard.control.controller import Controller
+from duckboard.control.gaze import look_at
+from duckboard.control.heat import overheating
+from duckboard.control.phases import DRIVING, PICKED_UP, READY, STOPPING, Event
+from duckboard.control.stopping import LIES_DOWN
+from duckboard.errors import Fault, Notice, RobotFault
+from duckboard.protocol import jsonrpc, params
+from duckboard.protocol.answers import ACCEPTED, Gaze, HeadAngles, Intent, accepted, refused
+from duckboard.protocol.requests import RpcError
+
+HEAD_JOINT_NAMES = [robot.JOINT_NAMES[joint] for joint in robot.HEAD_JOINTS]
+_LYING_DOWN = Notice("robot.lying_down", "the robot is lying down: ask again when it has")
+_POWERING_OFF = Notice("robot.powering_off", "the robot has shut down: switch it off and on")
+_NOT_DRIVING = {STOPPING: "it is being replaced", PICKED_UP: "the robot has been picked up"}
+
+
+def is_home(controller: Controller) -> bool:
+    """Not yet on the tick before the policy starts, since that start drops a waiting skill."""
+    motions, sample = controller.motions, controller.frame.sample
+    can_drive = motions and motions.walk and sample.imu_ready and not sample.imu_frozen
+    about_to_drive = can_drive and controller.commands.enabled and controller.phase is READY
+    return controller.homed and not about_to_drive
+
+
+class MotionMethods:
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._controller = loop.controller
+        self._commands = loop.controller.commands
+
+    @method("robot.move", on_arrival=True)
+    def move(self, twist: params.Move) -> Intent:
+        self._commands.set_twist((twist.vx, twist.vy, twist.vyaw), self._loop.clock())
+        return ACCEPTED
+
+    @method("robot.stop", on_arrival=True)
+    def stop(self, _: params.NoParams) -> Intent:
+        self._commands.set_twist(STILL, self._loop.clock())
+        return ACCEPTED
+
+    @method("robot.head", on_arrival=True)
+    def head(self, head: params.Head) -> Intent:
+        angles = head.neck_pitch, head.head_pitch, head.head_yaw, head.head_roll
+        self._commands.set_head(angles, None if head.alpha is None else min(max(head.alpha, 0), 1))
+        return ACCEPTED
+
+    @method("robot.look", on_arrival=True)
+    def look(self, point: params.Look) -> Gaze:
+        head, clamped = look_at(point.x, point.y, point.z, point.neck_pitch)
+        self._commands.set_head(head)
+        angles = dict(zip(HEAD_JOINT_NAMES, head, strict=True))
+        return Gaze(head=HeadAngles(**angles), clamped=clamped)
+
+    @method("robot.pose", on_arrival=True)
+    def pose(self, pose: params.Pose) -> Intent:
+        self._commands.set_pose((pose.z, pose.roll, pose.pitch) if pose.active else None)
+        return ACCEPTED
+
+    @method("robot.mouth", on_arrival=True)
+    def mouth(self, mouth: params.Mouth) -> Intent:
+        travel = robot.MOUTH_OPEN_RAD - robot.MOUTH_CLOSED_RAD
+        self._commands.mouth_rad = robot.MOUTH_CLOSED_RAD + travel * min(max(mouth.open, 0), 1)
+        return ACCEPTED
+
+    @method("robot.enable", on_arrival=True)
+    def enable(self, wish: params.Enable) -> Intent:
+        if wish.on is None and not wish.toggle:
+            raise RpcError(
+                jsonrpc.INVALID_PARAMS, "on is missing, expected true or false, or toggle"
+            )
+        if not (not self._commands.enabled if wish.toggle else wish.on):
+            self._commands.order(Event.DISABLE)
+            return accepted(Notice("enable.off", "disabled: holding the pose"))
+        if fault := self._why_no_torque():
+            return refused(fault)
+        if not self._commands.enabled:
+            self._commands.order(Event.ENABLE)
+        motions = self._controller.motions
+        if motions and not motions.walk:
+            text = f"enabled, but it will only hold the home pose: {motions.unavailable}"
+            return accepted(Notice("enable.no_policy", text))
+        return accepted(Notice("enable.on", "enabled: the policy drives once the robot is home"))
+
+    @method("robot.init", on_arrival=True)
+    def init(self, _: params.NoParams) -> Intent:
+        if ending := self._ending():
+            return accepted(ending)  # the gamepad takes any refusal for a fault
+        if fault := self._why_no_torque():
+            return refused(fault)
+        self._commands.order(Event.INIT)
+        return ACCEPTED
+
+    @method("robot.relax", on_arrival=True)
+    def relax(self, _: params.NoParams) -> Intent:
+        self._commands.order(Event.RELAX)
+        if self._loop.motors.real and not self._loop.motors.linked:
+            text = "not all servos answer: each loses its torque once it can be reached"
+            return accepted(Notice("relax.unreachable", text))
+        return ACCEPTED
+
+    @method("robot.rest", on_arrival=True)
+    def rest(self, _: params.NoParams) -> Intent:
+        self._commands.order(Event.REST)
+        return ACCEPTED
+
+    @method("robot.shutdown", on_arrival=True)
+    def shutdown(self, _: params.NoParams) -> Intent:
+        self._commands.order(Event.SHUTDOWN)
+        return ACCEPTED
+
+    @method("robot.rebootMotors", on_arrival=True)
+    def reboot_motors(self, wish: params.RebootMotors) -> Intent:
+        if strangers := sorted({*wish.ids} - {*robot.SERVO_IDS}):
+            known = ", ".join(map(str, sorted(robot.SERVO_IDS)))
+            text = f"no servo has the id {strangers[0]}, expected some of: {known}"
+            return refused(Notice("reboot.unknown_servo", text))
+        self._commands.order(Event.REBOOT, wish.ids or robot.SERVO_IDS)
+        return ACCEPTED
+
+    @method("robot.do", on_arrival=True)
+    def do(self, wish: params.Do) -> Intent:
+        if why := self._why_not(wish.skill):
+            return refused(why)
+        self._commands.skills.append(wish.skill)
+        return ACCEPTED
+
+    def _why_not(self, skill: str) -> Notice | None:
+        controller, motions = self._controller, self._controller.motions
+        waiting = self._commands.skills.copy()
+        if not self._commands.enabled:
+            return Notice("do.not_enabled", "the policy is not enabled: run `duckboard enable`")
+        if not (motions and motions.walk):
+            why = motions.unavailable if motions else "policies are not loaded yet"
+            return Notice("do.no_policy", str(why))
+        if refusal := controller.sequencer.refusal(skill, motions):
+            return refusal
+        if not is_home(controller):
+            return Notice("do.not_home", "the robot has not reached its home pose yet")
+        if controller.phase is not DRIVING:
+            why = _NOT_DRIVING.get(controller.phase, "the IMU is not ready")
+            return Notice("do.not_driving", f"the policy is not driving yet: {why}")
+        chains = skill in motions.skills and motions.skills[skill].chains
+        if waiting and not (chains and waiting[0] == skill):
+            return Notice("do.busy", f"{waiting[0]} is still running")
+        return None
+
+    def _ending(self) -> Notice | None:
+        waiting = self._commands.orders.copy()
+        if any(order.event in LIES_DOWN for order in waiting) or self._controller.ending:
+            return _LYING_DOWN
+        # Servos would keep their torque with the board off, and nothing could cut it.
+        powering_off = self._controller.shut_down and poweroff_command(self._loop.motors)
+        return _POWERING_OFF if powering_off else None
+
+    def _why_no_torque(self) -> Fault | Notice | None:
+        motors = self._loop.motors
+        if self._controller.battery.empty and self._loop.settings.safety.battery_empty_shutdown:
+            return Notice("battery.empty", "the battery is empty: charge it")
+        if ending := self._ending():
+            return ending
+        if hot := overheating(motors.vitals, self._loop.settings.duckboard.guards.servo_rest_c):
+            return Notice("servo.hot", f"{hot}: let it cool")
+        # A simulator may start later. Real servos must never come alive long after the request.
+        if motors.real and not (motors.linked or motors.rebooting):
+            return motors.fault or Notice(
+                "body.not_answered", "the servos have not answered yet: try again in a moment"
+            )
+        for setting in (*motors.wrong_settings, *motors.bus_status.motion_settings):
+            if setting.blocks_enable:
+                return RobotFault(
+                    str(setting),
+                    expected=str(setting.expected),
+                    found=str(setting.found),
+                    fix="stop the agent, and run `duckboard servo fix`",
+                )
+        for servo, errors in motors.vitals.hardware_errors.items() if motors.vitals else ():
+            if errors != (robot.LOST_TORQUE,):
+                return RobotFault(
+                    f"{robot.device_name(servo)} has latched: {', '.join(errors)}",
+                    expected="no hardware error",
+                    found=", ".join(errors),
+                    fix="free the joint, and run `duckboard rest`; or stop the agent, and run "
+                    "`duckboard servo reboot`",
+                )
+        return None

@@ -1,0 +1,142 @@
+"""Serves connections. Whatever a client does, it can delay only its own answers."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from duckboard.agent.rpc.routes import Route
+from duckboard.agent.rpc.states import StateFeed
+from duckboard.protocol import jsonrpc
+from duckboard.protocol.message import Message
+from duckboard.protocol.params import Hello, Subscribe
+from duckboard.protocol.requests import Id, Request, RequestReader, RpcError
+
+log = logging.getLogger(__name__)
+MAX_CONNECTIONS = 128
+# Past either, a connection is not read until it has been answered. Both hold 30 s of requests at
+# 50 Hz, so that a stop is still heard behind the slowest load.
+_MAX_WAITING = 2048
+_MAX_WAITING_BYTES = 256 * 1024
+_MAX_UNSENT_BYTES = 64 * 1024  # past this a subscriber loses frames
+_MAX_NAME_CHARS = 64  # a client's name goes out with every frame
+_CHUNK_BYTES = 4096  # between two chunks, other connections get their turn
+
+Turn = bytes | tuple[Id, Route, Any]
+
+
+class Server:
+    def __init__(self, routes: Mapping[str, Route], feed: StateFeed) -> None:
+        self._routes, self._feed = routes, feed
+        self._connections = 0
+
+    def make_protocol(self) -> asyncio.Protocol:
+        return _HearsLastWords(asyncio.StreamReader(), self._serve)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._connections += 1
+        try:
+            if self._connections > MAX_CONNECTIONS:
+                message = f"too many connections: the agent serves {MAX_CONNECTIONS} at most"
+                writer.write(RpcError(jsonrpc.TOO_MANY_CONNECTIONS, message).encode())
+            else:
+                # asyncio would log a traceback for each connection that is open at shutdown.
+                with contextlib.suppress(asyncio.CancelledError):
+                    await _Connection(self._routes, self._feed, writer).converse(reader)
+            writer.close()
+        finally:
+            self._connections -= 1
+
+
+class _HearsLastWords(asyncio.StreamReaderProtocol):
+    """When a write to a client that has gone fails, asyncio drops what that client last sent.
+
+    That may be a stop.
+    """
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._descriptor = transport.get_extra_info("socket").fileno()
+        super().connection_made(transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        with contextlib.suppress(OSError):
+            if exc and (unread := os.read(self._descriptor, _MAX_WAITING_BYTES)):
+                self.data_received(unread)
+        super().connection_lost(None)
+
+
+class _Connection:
+    def __init__(
+        self, routes: Mapping[str, Route], feed: StateFeed, writer: asyncio.StreamWriter
+    ) -> None:
+        self._routes, self._feed, self._writer = routes, feed, writer
+        self._turns: asyncio.Queue[Turn | None] = asyncio.Queue(_MAX_WAITING)
+        self._name: str | None = None
+
+    async def converse(self, reader: asyncio.StreamReader) -> None:
+        try:
+            await asyncio.gather(self._listen(reader), self._answer())
+        finally:
+            self._feed.unsubscribe(self._send_state)
+
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
+        requests = RequestReader()
+        ended, waiting_bytes = False, 0
+        while not ended:
+            chunk = await reader.read(_CHUNK_BYTES)
+            ended = not chunk
+            for request in requests.feed(chunk or b"\n"):
+                if turn := self._receive(request):
+                    await self._turns.put(turn)
+            waiting_bytes = 0 if self._turns.empty() else waiting_bytes + len(chunk)
+            if waiting_bytes > _MAX_WAITING_BYTES:
+                await self._turns.join()
+            elif len(chunk) == _CHUNK_BYTES:
+                await asyncio.sleep(0)
+        await self._turns.put(None)
+
+    def _receive(self, request: Request | RpcError) -> Turn | None:
+        if isinstance(request, RpcError):
+            return request.encode()
+        try:
+            if not (route := self._routes.get(request.method)):
+                raise RpcError(jsonrpc.UNKNOWN_METHOD, f"unknown method {request.method!r:.80}")
+            params = route.parse(request.params)
+            if isinstance(params, Hello):
+                self._name = params.client and params.client[:_MAX_NAME_CHARS]
+            elif request.method in ("robot.move", "robot.stop"):
+                self._feed.mover = self._name
+            if not route.on_arrival:
+                return request.id, route, params
+            result = route.handler(params)
+        except RpcError as error:
+            return None if request.id is None else error.encode(request.id)
+        return None if request.id is None else jsonrpc.encode(id=request.id, result=result)
+
+    async def _answer(self) -> None:
+        while (turn := await self._turns.get()) is not None:
+            line = turn if isinstance(turn, bytes) else await self._carry_out(*turn)
+            if line and not self._writer.is_closing():
+                self._writer.write(line)
+                with contextlib.suppress(OSError):
+                    await self._writer.drain()
+            self._turns.task_done()
+
+    async def _carry_out(self, request_id: Id, route: Route, params: object) -> bytes | None:
+        try:
+            result = route.handler(params)
+            answer = result if isinstance(result, Message) else await result
+            line = jsonrpc.encode(id=request_id, result=answer)
+        except Exception as error:
+            log.exception("a request failed")
+            line = RpcError(jsonrpc.INTERNAL_ERROR, repr(error)).encode(request_id)
+        if isinstance(params, Subscribe):
+            self._feed.subscribe(self._send_state, params.hz)
+        return None if request_id is None else line
+
+    def _send_state(self, line: bytes) -> None:
+        transport = self._writer.transport
+        if not transport.is_closing() and transport.get_write_buffer_size() < _MAX_UNSENT_BYTES:
+            transport.write(line)

@@ -1,1 +1,0 @@
-"""Field tools: doctor, monitor, bench, replay and report."""

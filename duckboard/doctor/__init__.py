@@ -1,0 +1,1 @@
+"""Will it walk? The checks, their catalog, the monitor and the report."""

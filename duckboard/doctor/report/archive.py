@@ -1,0 +1,79 @@
+"""Redacts what was gathered, and packs it. The page is made from the redacted copy alone."""
+
+import json
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from duckboard.doctor.report.packing import Report, packed
+from duckboard.doctor.report.page import render_page
+from duckboard.doctor.report.redaction import Redactor
+from duckboard.doctor.report.sources import Sources
+from duckboard.text import printable
+
+if TYPE_CHECKING:
+    from duckboard.recording.file import Recording
+
+_TEXT_ARRAYS = ("label", "digest")
+
+
+def make_report(gathered: Sources, schema_version: int) -> Report:
+    sources = _redacted(gathered)
+    diagnosis = sources.diagnosis
+    files = {"report.html": render_page(sources).encode()}
+    digests = ("slot", "path", "digest", "running_digest")
+    documents = {
+        "findings.json": {**diagnosis, "left_out": sources.left_out},
+        "versions.json": sources.versions,
+        "digests.json": {
+            "slots": [{key: s.get(key) for key in digests} for s in diagnosis["slots"]]
+        },
+    }
+    for name, document in documents.items():
+        text = json.dumps({"schema_version": schema_version, **document}, indent=2)
+        files[name] = f"{text}\n".encode()
+    for name, text in (sources.configs | sources.texts).items():
+        files[name] = _safe_to_print(text).encode()
+    for name, recording in sources.recordings.items():
+        from duckboard.recording.file import encode_recording
+
+        files[name] = encode_recording(recording)
+    return Report(packed(files), diagnosis["verdict"], list(files), sources.left_out)
+
+
+def _redacted(sources: Sources) -> Sources:
+    redactor = Redactor()
+    for text in sources.configs.values():
+        redactor.learn(text, config=True)
+    for text in sources.texts.values():
+        redactor.learn(text)
+    headers = [recording.header for recording in sources.recordings.values()]
+    redactor.learn_document([sources.diagnosis, sources.versions, sources.left_out, headers])
+    return Sources(
+        diagnosis=redactor.redact_document(sources.diagnosis),
+        versions=redactor.redact_document(sources.versions),
+        configs={
+            name: redactor.redact(text, config=True) for name, text in sources.configs.items()
+        },
+        texts={name: redactor.redact(text) for name, text in sources.texts.items()},
+        recordings={
+            name: _redacted_recording(recording, redactor)
+            for name, recording in sources.recordings.items()
+        },
+        states=sources.states,  # only their numbers are used
+        left_out=redactor.redact_document(sources.left_out),
+    )
+
+
+def _redacted_recording(recording: "Recording", redactor: Redactor) -> "Recording":
+    import numpy as np
+
+    ticks = dict(recording.ticks)
+    for name in _TEXT_ARRAYS:
+        words, places = np.unique(ticks[name], return_inverse=True)
+        ticks[name] = np.array(redactor.redact_document(words.tolist()), "U")[places]
+    return replace(recording, header=redactor.redact_document(recording.header), ticks=ticks)
+
+
+def _safe_to_print(text: str) -> str:
+    """People will `cat` these files."""
+    return "\n".join("\t".join(map(printable, line.split("\t"))) for line in text.split("\n"))

@@ -1,0 +1,146 @@
+"""Gathers what a report holds, not yet redacted. What cannot be had is noted, and stops nothing."""
+
+import codecs
+import contextlib
+import os
+import platform
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from duckboard import paths
+from duckboard.client.watch import sample_states
+from duckboard.errors import Fault
+from duckboard.files import MIB, MissingFile, read_regular
+from duckboard.interpreter import bundle_revision
+from duckboard.model.manifest import MANIFEST_NAME
+from duckboard.paths import Root
+from duckboard.policy.runtime import packaged_version
+from duckboard.protocol.jsonrpc import Json
+from duckboard.protocol.state import State
+from duckboard.release.history import HISTORY
+
+if TYPE_CHECKING:
+    from duckboard.recording.file import Recording
+
+JOURNAL_LINES = 1000
+RECORDINGS = 3
+LIVE_TICKS = 100
+_LIVE_TIMEOUT_S = 3
+_JOURNALS = {
+    "journal.txt": ("--unit=duckboard*", "--unit=robotd"),
+    "kernel.txt": ("--priority=warning", "_TRANSPORT=kernel"),
+}
+
+
+@dataclass
+class Sources:
+    diagnosis: Json
+    versions: Json = field(default_factory=dict)
+    configs: dict[str, str] = field(default_factory=dict)
+    """By their names in the archive, as are `texts` and `recordings`."""
+    texts: dict[str, str] = field(default_factory=dict)
+    recordings: dict[str, "Recording"] = field(default_factory=dict)
+    states: list[State] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+    @contextlib.contextmanager
+    def trying(self, what: object) -> Iterator[None]:
+        try:
+            yield
+        except MissingFile:
+            pass
+        except Fault as fault:
+            self.left_out.append(f"{what}: {fault.message}")
+        except Exception as error:  # noqa: BLE001  (a report is wanted most from a broken robot)
+            self.left_out.append(f"{what}: {type(error).__name__}: {error}")
+
+
+def gather(diagnosis: Json, root: Root, timeout_s: float) -> Sources:
+    sources, places = Sources(diagnosis), diagnosis["paths"]
+    state_dir = Path(places["state_dir"] or paths.STATE_DIR)
+    policy_dir = Path(places["policy_dir"] or paths.STOCK_POLICY_DIR)
+    files = places["config_files"] or [paths.BASE_CONFIG, paths.UPPER_CONFIG]
+    names = ("robotd.toml",) if len(files) == 1 else ("base.toml", "upper.toml")
+    for name, file in zip(names, files, strict=True):
+        with sources.trying(file):
+            sources.configs[f"configs/{name}"] = _read_text(root, Path(file))
+    with sources.trying(env := state_dir / "agent.env"):
+        sources.configs["configs/agent.env"] = _read_text(root, env).replace("\\\n", "")
+    others = {
+        "configs/manifest.json": policy_dir / MANIFEST_NAME,
+        "history.jsonl": HISTORY,
+    }
+    for name, file in others.items():
+        with sources.trying(file):
+            sources.texts[name] = _read_text(root, file)
+    for name, matches in _JOURNALS.items():
+        with sources.trying(name):
+            _add_journal(sources, name, matches, root, timeout_s)
+    with sources.trying("versions"):
+        sources.versions = _versions(diagnosis, root)
+    with sources.trying("recordings"):
+        _add_recordings(sources, root, state_dir / "recordings")
+    if diagnosis["health"] and places["socket"]:
+        sources.states = sample_states(Path(places["socket"]), LIVE_TICKS, _LIVE_TIMEOUT_S)
+    return sources
+
+
+def _read_text(root: Root, path: Path) -> str:
+    """A secret must be found in a file that Notepad saved, too."""
+    content = read_regular(root.locate(path), MIB)
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = content.decode("utf-16" if wide else "utf-8-sig", "replace")
+    return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _add_journal(
+    sources: Sources, name: str, matches: tuple[str, ...], root: Root, timeout_s: float
+) -> None:
+    """A card's journal is read by this machine's journalctl."""
+    command = ["journalctl", "--no-pager", "--all", "--output=short-iso", f"-n{JOURNAL_LINES}"]
+    if root.folder:
+        command.append(f"--directory={root.locate(Path('/var/log/journal'))}")
+    done = subprocess.run([*command, *matches], input=b"", capture_output=True, timeout=timeout_s)
+    # Without the right to read the system's journal, it only says so on stderr.
+    if said := done.stderr.decode(errors="replace").strip():
+        sources.left_out.append(f"{name}: {said.splitlines()[0]}")
+    tail = done.stdout[-MIB:].decode(errors="replace")
+    if len(done.stdout) > MIB:
+        tail = tail.partition("\n")[2]  # half a line may be a secret without its name
+    if tail and not tail.startswith("-- No entries"):
+        sources.texts[name] = tail
+
+
+def _versions(diagnosis: Json, root: Root) -> Json:
+    system = ""
+    with contextlib.suppress(Fault):
+        fields = _read_text(root, Path("/etc/os-release")).partition("PRETTY_NAME=")[2]
+        system = fields.partition("\n")[0].strip("\"'")
+    return {
+        **{key: diagnosis[key] for key in ("serial", "release", "policy_set", "daemon", "runtime")},
+        "system": system or None,
+        "examiner": {
+            "duckboard": diagnosis["version"],
+            "revision": bundle_revision(),
+            "python": platform.python_version(),
+            "numpy": packaged_version("numpy"),
+            "kernel": platform.release(),
+            "machine": platform.machine(),
+        },
+    }
+
+
+def _add_recordings(sources: Sources, root: Root, folder: Path) -> None:
+    """The newest few, and the newest fall even where later ones have pushed it down."""
+    from duckboard.recording.file import list_recordings, load_recording
+
+    with contextlib.suppress(FileNotFoundError):
+        os.listdir(root.locate(folder))  # a glob would hide that it is forbidden
+    names = [path.name for path in reversed(list_recordings(root.locate(folder)))]
+    falls = [name for name in names if name.endswith("-fall.npz")]
+    for name in dict.fromkeys(names[:RECORDINGS] + falls[:1]):
+        with sources.trying(folder / name):
+            sources.recordings[f"recordings/{name}"] = load_recording(root.locate(folder / name))

@@ -1,0 +1,1 @@
+"""The one home of HTML: the animation, the plots and the templates."""

@@ -1,0 +1,1 @@
+"""Traces, rehearsal, comparison with a recording, and timing."""
