@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from duckboard.client.upload import delivered
-from duckboard.model.store import stored_copy
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.recording.vetbook import update_book
+from duckboard.slots.store import stored_copy
 
 
 @pytest.fixture

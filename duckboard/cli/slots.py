@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from duckboard.cli.output import echo, echo_fault
 
 if TYPE_CHECKING:
-    from duckboard.config.verdict import ConfigVerdict
     from duckboard.protocol.policies import Slot
+    from duckboard.slots.verdict import ConfigVerdict
 
 
 def spell_tuning(tuning: Mapping[str, float]) -> str:

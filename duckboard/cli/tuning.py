@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from duckboard.config.tuning import SlotTuning
 from duckboard.quantities import MAX_GAIN
+from duckboard.slots.tuning import SlotTuning
 
 
 class FiniteRange(click.FloatRange):

@@ -7,11 +7,11 @@ from duckboard.client.errors import Refused, UnknownMethod
 from duckboard.client.robot import Robot
 from duckboard.client.swaps import Swap, await_swap
 from duckboard.config.settings import SLOTS
-from duckboard.config.tuning import UNTUNED, SlotTuning
 from duckboard.errors import Blame, Fault, RobotFault
 from duckboard.protocol.answers import ACCEPTED, FaultReport, Intent
 from duckboard.protocol.changes import ChangeReport, Replaced, SlotHistory, Ticket
 from duckboard.protocol.policies import Slot
+from duckboard.slots.tuning import UNTUNED, SlotTuning
 
 # With no sign of progress. A trial on the board, or a skill that must end first, takes a while.
 _LONGEST_SILENCE_S = 300

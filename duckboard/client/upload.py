@@ -15,9 +15,9 @@ from duckboard.errors import Fault, RobotFault
 from duckboard.files import read_regular
 from duckboard.model.errors import MissingPolicy
 from duckboard.model.side_files import MAX_MODEL_BYTES
-from duckboard.model.store import digest_and_files, stored_copy
 from duckboard.protocol.answers import Saved
 from duckboard.protocol.uploads import PIECE_BYTES
+from duckboard.slots.store import digest_and_files, stored_copy
 
 Files = dict[str, bytes]
 """By name, relative to the model's folder."""

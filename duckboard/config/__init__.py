@@ -1,1 +1,1 @@
-"""From the layers of robotd.toml to typed settings, slots and their startup validation."""
+"""From the layers of robotd.toml to typed settings, and edits of the upper file."""

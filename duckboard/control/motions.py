@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from duckboard.config.settings import Skill
-from duckboard.config.tuning import UNTUNED, SlotTuning
-from duckboard.config.validation import Validation
 from duckboard.control.commands import STANDING_TWIST, STILL, Vector
 from duckboard.errors import Notice
 from duckboard.policy.network import Network
 from duckboard.quantities import MAX_GAIN
+from duckboard.slots.tuning import UNTUNED, SlotTuning
+from duckboard.slots.validation import Validation
 
 _SEATED_TWIST = (1.0, 0.0, 0.0)
 

@@ -12,12 +12,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from duckboard import paths
-from duckboard.agent.policies.history_file import as_tuned
 from duckboard.config.layers import Config, read_config
 from duckboard.config.settings import Settings
-from duckboard.config.slots import plan_slots
-from duckboard.config.validation import Validation
-from duckboard.config.verdict import ConfigVerdict, examine_header, judge_config
 from duckboard.doctor.answers import Answers, ask_daemon
 from duckboard.errors import ConfigFault
 from duckboard.interpreter import bundle_root
@@ -25,6 +21,10 @@ from duckboard.paths import LIVE, Root
 from duckboard.policy.errors import RuntimeFault
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.release.units import AGENT, Units
+from duckboard.slots.history_file import as_tuned
+from duckboard.slots.plan import plan_slots
+from duckboard.slots.validation import Validation
+from duckboard.slots.verdict import ConfigVerdict, examine_header, judge_config
 
 T = TypeVar("T")
 _TEXT_LIMIT = 1 << 20

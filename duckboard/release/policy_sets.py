@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from duckboard.config.settings import PolicySettings
-from duckboard.config.slots import plan_slots
 from duckboard.model.file import read_model
 from duckboard.model.manifest import MANIFEST_NAME, read_manifest
 from duckboard.paths import Root
@@ -16,6 +15,7 @@ from duckboard.release.contents import Kind, file_digest, set_index
 from duckboard.release.errors import FailedValidation, UnusedSet
 from duckboard.release.payload import from_folder
 from duckboard.release.version_store import VersionStore
+from duckboard.slots.plan import plan_slots
 
 
 def policies_of_set(folder: Path) -> list[Path]:

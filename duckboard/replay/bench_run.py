@@ -11,13 +11,13 @@ from duckboard.client.motion_check import require_still
 from duckboard.client.robot import Robot
 from duckboard.client.watch import sample_states
 from duckboard.config.layers import read_config
-from duckboard.config.slots import plan_slots
-from duckboard.config.validation import validate_slots
 from duckboard.errors import ConfigFault
 from duckboard.model.errors import PolicyFault
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.protocol.jsonrpc import Json
 from duckboard.robot import CONTROL_HZ
+from duckboard.slots.plan import plan_slots
+from duckboard.slots.validation import validate_slots
 
 _FRAMES_TIMEOUT_S = 2
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from duckboard.config.settings import Settings
-from duckboard.config.slots import plan_slots
-from duckboard.config.tuning import SlotTuning
-from duckboard.config.validation import Outcome, Validation, validate_slots
 from duckboard.model.manifest import read_manifest
 from duckboard.policy.gate import Gate, Verdict
+from duckboard.slots.plan import plan_slots
+from duckboard.slots.tuning import SlotTuning
+from duckboard.slots.validation import Outcome, Validation, validate_slots
 from duckboard.trial.lineup import Lineup, balancers_of
 
 

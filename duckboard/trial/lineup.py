@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from duckboard.config.settings import Settings, Skill
-from duckboard.config.tuning import SlotTuning
-from duckboard.config.validation import Outcome, Validation
 from duckboard.policy.verdict import Verdict
+from duckboard.slots.tuning import SlotTuning
+from duckboard.slots.validation import Outcome, Validation
 
 if TYPE_CHECKING:
     from duckboard.policy.network import Network

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from duckboard.config.tuning import UNTUNED
-from duckboard.config.validation import Outcome, Validation
 from duckboard.control.controller import Controller
 from duckboard.control.motions import MotionTable
 from duckboard.control.phases import DRIVING
 from duckboard.errors import Notice
 from duckboard.policy.network import Network
 from duckboard.quantities import Twist
+from duckboard.slots.tuning import UNTUNED
+from duckboard.slots.validation import Outcome, Validation
 from duckboard.trial.lineup import Lineup
 from duckboard.trial.results import FELL
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from duckboard.bodies.twin.engine import fingerprint
 from duckboard.config.settings import SLOTS
-from duckboard.config.tuning import UNTUNED
 from duckboard.errors import Fault, Notice
 from duckboard.model.errors import HarmfulPolicy
 from duckboard.policy.gate import Gate
 from duckboard.policy.task import Report
+from duckboard.slots.tuning import UNTUNED
 from duckboard.trial import judging
 from duckboard.trial.lineup import Lineup
 from duckboard.trial.results import Cause, Run, Scorecard

@@ -15,9 +15,9 @@ from duckboard.agent.policies.queue import Change
 from duckboard.agent.policies.way_back import PROBATION_S
 from duckboard.bodies.twin.body import TwinBody
 from duckboard.config import editing
-from duckboard.model import store
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.recording.file import load_recording
+from duckboard.slots import store
 from tests.support import models
 from tests.support.changes import change, history, load, upkeep
 from tests.support.rig import Rig

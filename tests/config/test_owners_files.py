@@ -7,8 +7,8 @@ import pytest
 
 from duckboard.config.layers import read_config
 from duckboard.config.settings import PolicySettings
-from duckboard.config.slots import plan_slots
 from duckboard.policy.synthetic import write_synthetic
+from duckboard.slots.plan import plan_slots
 from tests.support.commands import duckboard
 from tests.support.policy_sets import write_set
 from tests.support.rig import Rig

@@ -18,14 +18,14 @@ from duckboard.cli.main import main
 from duckboard.config.agent_env import AgentEnv, parse_agent_env, with_body
 from duckboard.config.layers import read_config
 from duckboard.config.settings import Settings
-from duckboard.config.slots import plan_slots
-from duckboard.config.verdict import judge_config
 from duckboard.errors import ConfigFault
 from duckboard.files import write_atomically
 from duckboard.model.errors import PolicyFault
 from duckboard.model.file import read_model
 from duckboard.model.metadata import JOINT_ORDER
 from duckboard.policy.synthetic import write_synthetic
+from duckboard.slots.plan import plan_slots
+from duckboard.slots.verdict import judge_config
 from tests.support import models
 from tests.support.changes import load
 from tests.support.policy_sets import write_set

@@ -14,8 +14,8 @@ from duckboard.bodies.bus.calibration import Calibration, Tilt, write_calibratio
 from duckboard.client.changes import ask_to_load, await_load
 from duckboard.client.robot import Robot
 from duckboard.client.upload import delivered
-from duckboard.config.tuning import SlotTuning
 from duckboard.policy.synthetic import synthetic_model
+from duckboard.slots.tuning import SlotTuning
 
 # With the robot's own state folder, an agent on the fake body keeps its vet book in memory.
 STATE = Path("/var/lib/robot/state")

@@ -4,9 +4,9 @@ import json
 from dataclasses import replace
 
 from duckboard.config.settings import Settings
-from duckboard.config.slots import plan_slots
-from duckboard.config.validation import Outcome, Validation
 from duckboard.policy.examination import Examination, examine
+from duckboard.slots.plan import plan_slots
+from duckboard.slots.validation import Outcome, Validation
 from duckboard.trial import judging
 from duckboard.trial.lineup import Lineup
 from duckboard.trial.runner import Runner

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from duckboard.agent.policies.history_file import history_file
+from duckboard.slots.history_file import history_file
 from tests.support.commands import DUCKBOARD, duckboard
 from tests.support.trials import trial_json
 from tests.support.trouble import bloats_when_walking, hangs_when_walking

@@ -7,8 +7,8 @@ from threading import Event
 import pytest
 
 from duckboard.bodies.twin.physics import Twin
-from duckboard.config.tuning import SlotTuning
 from duckboard.policy.gate import Gate
+from duckboard.slots.tuning import SlotTuning
 from duckboard.trial.short import BUDGET_S, ShortSearch, ShortTrial, short_trial, trial_key
 from tests.support import models
 from tests.support.trials import codes, lineup, unheard

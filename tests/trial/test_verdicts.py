@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from duckboard.config.settings import Settings
-from duckboard.config.tuning import SlotTuning
+from duckboard.slots.tuning import SlotTuning
 from duckboard.trial import judging
 from duckboard.trial.results import Run
 from duckboard.trial.runner import Runner

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from duckboard import paths
 from duckboard.config.layers import Config
-from duckboard.config.slots import plan_slots
-from duckboard.config.verdict import examine_header, judge_config
 from duckboard.errors import InstallationFault
 from duckboard.model.errors import PolicyFault
 from duckboard.model.file import Model, read_model
 from duckboard.model.manifest import read_manifest
 from duckboard.protocol.jsonrpc import Json
 from duckboard.release.slots import slot_errors
+from duckboard.slots.plan import plan_slots
+from duckboard.slots.verdict import examine_header, judge_config
 from tools.bake.errors import WouldNotWalk
 from tools.bake.stage import Stage
 from tools.emulation.user_mode import emulator_command

@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from duckboard.agent.policies.history_file import history_file
 from duckboard.config.settings import SLOTS
+from duckboard.slots.history_file import history_file
 from tools.bench.programs import DUCKBOARD, BenchmarkFailed, Floor, loaded_agent
 from tools.bench.robot import SPARES
 from tools.bench.rows import Row

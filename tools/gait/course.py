@@ -7,8 +7,6 @@ from random import Random
 
 from duckboard.bodies.twin.physics import Twin
 from duckboard.config.settings import Settings
-from duckboard.config.slots import plan_slots
-from duckboard.config.validation import Outcome, Validation
 from duckboard.control.controller import Controller
 from duckboard.control.motions import MotionTable
 from duckboard.model.file import parse_model
@@ -19,6 +17,8 @@ from duckboard.policy.runtime import PRODUCTION, open_session
 from duckboard.quantities import Twist
 from duckboard.robot import CONTROL_HZ
 from duckboard.robot.kinematics import Pose, yaw_of
+from duckboard.slots.plan import plan_slots
+from duckboard.slots.validation import Outcome, Validation
 
 _STILL = (0.0, 0.0, 0.0)
 _AIMED_SHARE = 0.6  # of the twist asked for; trained gaits reach about as much

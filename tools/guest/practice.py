@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from duckboard.config.settings import PolicySettings
-from duckboard.config.slots import plan_slots
 from duckboard.policy.synthetic import write_synthetic
+from duckboard.slots.plan import plan_slots
 from tools.bake.recipe import Recipe
 from tools.guest.disk import vendor_disk
 

@@ -10,8 +10,6 @@ from pathlib import Path
 from duckboard.client.robot import Robot
 from duckboard.config import editing
 from duckboard.config.layers import read_config
-from duckboard.config.slots import plan_slots
-from duckboard.config.validation import validate_slots
 from duckboard.control.motions import MotionTable
 from duckboard.policy.examination import Examination, examine
 from duckboard.policy.network import Network, open_network
@@ -19,6 +17,8 @@ from duckboard.policy.runtime import release_memory
 from duckboard.replay.rehearsal import replay
 from duckboard.replay.trace import read_trace
 from duckboard.robot import CONTROL_HZ
+from duckboard.slots.plan import plan_slots
+from duckboard.slots.validation import validate_slots
 from tools.bench.programs import loaded_agent
 from tools.scaling.inputs import CONFIG, MODEL, TRACE, USUAL_CLIENTS, USUAL_SKILLS
 

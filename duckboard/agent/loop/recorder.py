@@ -11,10 +11,10 @@ import numpy as np
 
 from duckboard import __version__, robot
 from duckboard.agent.loop.tick import Loop
-from duckboard.config.tuning import UNTUNED
 from duckboard.errors import RobotFault
 from duckboard.recording.file import Recording, save_recording
 from duckboard.recording.ring import KEPT_S
+from duckboard.slots.tuning import UNTUNED
 
 log = logging.getLogger(__name__)
 _AFTERMATH_S = 1.0  # how the fall ended belongs in the recording too

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from duckboard.agent.policies.history_file import Entry
 from duckboard.agent.policies.loader import Loader
 from duckboard.errors import Fault
-from duckboard.model.store import store_of, stored_copy
+from duckboard.slots.history_file import Entry
+from duckboard.slots.store import store_of, stored_copy
 
 _FOLDER = "running"
 

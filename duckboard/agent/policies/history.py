@@ -10,7 +10,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from duckboard.agent.policies.history_file import (
+from duckboard.config.settings import SLOTS
+from duckboard.control.driver import Driver
+from duckboard.errors import Fault, Notice, RobotFault
+from duckboard.policy.network import Network
+from duckboard.slots.history_file import (
     Document,
     Entry,
     Finding,
@@ -18,13 +22,9 @@ from duckboard.agent.policies.history_file import (
     State,
     history_file,
 )
-from duckboard.config.settings import SLOTS
-from duckboard.config.slots import skill_role
-from duckboard.config.tuning import SlotTuning
-from duckboard.config.validation import Validation
-from duckboard.control.driver import Driver
-from duckboard.errors import Fault, Notice, RobotFault
-from duckboard.policy.network import Network
+from duckboard.slots.plan import skill_role
+from duckboard.slots.tuning import SlotTuning
+from duckboard.slots.validation import Validation
 
 log = logging.getLogger(__name__)
 Slots = Validation[Network]

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from duckboard.agent.policies.history import History, Slots
-from duckboard.agent.policies.history_file import State
 from duckboard.agent.policies.opener import Opener
 from duckboard.config.layers import Config
-from duckboard.config.slot_warnings import with_tuning
-from duckboard.config.slots import Plan, plan_slots
-from duckboard.config.tuning import UNTUNED, SlotTuning
-from duckboard.config.validation import Outcome, Validation, validate_slots
 from duckboard.control.controller import Controller
 from duckboard.control.motions import MotionTable
 from duckboard.errors import ConfigFault, Fault
 from duckboard.policy.network import Network
 from duckboard.policy.verdict import Verdict
+from duckboard.slots.history_file import State
+from duckboard.slots.plan import Plan, plan_slots
+from duckboard.slots.tuning import UNTUNED, SlotTuning
+from duckboard.slots.validation import Outcome, Validation, validate_slots
+from duckboard.slots.warnings import with_tuning
 
 log = logging.getLogger(__name__)
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 from duckboard import schema
 from duckboard.agent.policies.history import Slots, entry_of
-from duckboard.agent.policies.history_file import Entry
 from duckboard.agent.policies.loader import Loader
 from duckboard.agent.policies.queue import Change
 from duckboard.agent.policies.trials import Trials
 from duckboard.config import editing
 from duckboard.config.layers import Table, read_config
 from duckboard.config.settings import PolicySettings
-from duckboard.config.slots import Plan, skill_role
-from duckboard.config.tuning import UNTUNED, SlotTuning
 from duckboard.errors import ConfigFault, Fault, Notice
 from duckboard.paths import BASE_CONFIG
+from duckboard.slots.history_file import Entry
+from duckboard.slots.plan import Plan, skill_role
+from duckboard.slots.tuning import UNTUNED, SlotTuning
 
 
 @dataclass(frozen=True)

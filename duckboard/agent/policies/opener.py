@@ -4,14 +4,14 @@ from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from duckboard.config.slots import Plan
-from duckboard.config.validation import Validation, validate_slots
-from duckboard.config.verdict import require_fit_for_bus
 from duckboard.files import MIB
 from duckboard.model.errors import PolicyFault
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.policy.network import Network, open_network
 from duckboard.policy.runtime import release_memory
+from duckboard.slots.plan import Plan
+from duckboard.slots.validation import Validation, validate_slots
+from duckboard.slots.verdict import require_fit_for_bus
 
 # The unit allows 512 MiB. The agent and the gate's helper take about 110 of them, and opening the
 # largest file about 200 more for a moment.

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 
-from duckboard.agent.policies.history_file import Entry
 from duckboard.errors import Fault, InstallationFault, Notice
+from duckboard.slots.history_file import Entry
 
 log = logging.getLogger(__name__)
 # The stock updater waits 2 s for an answer.

@@ -9,8 +9,8 @@ from duckboard.agent.policies.queue import Change
 from duckboard.agent.policies.trials import Trials
 from duckboard.config.layers import read_config
 from duckboard.config.settings import Mode
-from duckboard.config.slots import plan_slots
 from duckboard.errors import Fault
+from duckboard.slots.plan import plan_slots
 
 log = logging.getLogger(__name__)
 

@@ -1,17 +1,17 @@
 """Slots, their history and the fate of a change, as the socket tells them."""
 
 from duckboard.agent.policies.history import History, Slots
-from duckboard.agent.policies.history_file import Entry
 from duckboard.agent.policies.loader import Loader
 from duckboard.agent.policies.queue import Change, ChangeQueue
 from duckboard.agent.policies.way_back import on_probation
 from duckboard.config.settings import SLOTS
-from duckboard.config.slot_warnings import with_tuning
 from duckboard.errors import Fault, Notice
 from duckboard.protocol.answers import FaultReport
 from duckboard.protocol.changes import ChangeReport, HistoryEntry, Replaced
 from duckboard.protocol.jsonrpc import Json
 from duckboard.protocol.policies import Slot
+from duckboard.slots.history_file import Entry
+from duckboard.slots.warnings import with_tuning
 
 
 def slot_rows(history: History, slots: Slots) -> list[Slot]:

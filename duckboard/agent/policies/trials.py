@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING
 
 from duckboard.agent.policies import copies
 from duckboard.agent.policies.history import Slots, entry_of
-from duckboard.agent.policies.history_file import Entry, Finding
 from duckboard.agent.policies.loader import Loader
 from duckboard.agent.policies.queue import Change
-from duckboard.config.tuning import SlotTuning
-from duckboard.config.validation import Outcome, Validation
 from duckboard.model.errors import PolicyFault
 from duckboard.policy.errors import RuntimeFault
 from duckboard.policy.gate import Gate, Verdict
+from duckboard.slots.history_file import Entry, Finding
+from duckboard.slots.tuning import SlotTuning
+from duckboard.slots.validation import Outcome, Validation
 
 if TYPE_CHECKING:
     from duckboard.trial.lineup import Lineup

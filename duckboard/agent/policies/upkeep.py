@@ -14,8 +14,8 @@ from duckboard.config.settings import SLOTS
 from duckboard.control.motions import MotionTable
 from duckboard.control.phases import Trouble
 from duckboard.errors import Fault
-from duckboard.model.store import prune_store
 from duckboard.policy.gate import Gate
+from duckboard.slots.store import prune_store
 
 _SAVE_PERIOD_S = 60  # a power cut loses at most this much of the time driven
 HELPER_IDLE_S = 30  # the gate's helper is a quarter of the agent's memory, and loads are rare

@@ -5,16 +5,16 @@ from dataclasses import asdict, replace
 
 from duckboard.agent.policies import copies
 from duckboard.agent.policies.history import Slots, entry_of
-from duckboard.agent.policies.history_file import Entry, State
 from duckboard.agent.policies.loader import Loader
 from duckboard.agent.policies.loads import configured_skills
 from duckboard.agent.policies.queue import Change
 from duckboard.config import editing
 from duckboard.config.settings import SLOTS
-from duckboard.config.slots import skill_role
 from duckboard.control.phases import Event, Trouble
 from duckboard.errors import Fault, Notice
 from duckboard.model.errors import PolicyFault
+from duckboard.slots.history_file import Entry, State
+from duckboard.slots.plan import skill_role
 
 log = logging.getLogger(__name__)
 PROBATION_S = 60

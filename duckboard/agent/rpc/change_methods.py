@@ -9,12 +9,12 @@ from duckboard.agent.policies.queue import Change
 from duckboard.agent.policies.requests import Changes, skill_fields, skill_refusal, slots_wanted
 from duckboard.agent.rpc.routes import method
 from duckboard.config.settings import SLOTS
-from duckboard.config.slots import skill_role
-from duckboard.config.tuning import SlotTuning
 from duckboard.errors import Fault, Notice, RobotFault
 from duckboard.protocol import params
 from duckboard.protocol.answers import FaultReport, Intent, refused
 from duckboard.protocol.changes import ChangeReport, SlotHistory, Ticket
+from duckboard.slots.plan import skill_role
+from duckboard.slots.tuning import SlotTuning
 
 _LONGEST_SOURCE = 500
 

@@ -13,11 +13,11 @@ from duckboard.agent.rpc.motion_methods import is_home
 from duckboard.agent.rpc.routes import method
 from duckboard.config.layers import Table
 from duckboard.config.settings import Mode
-from duckboard.config.slots import RESERVED_SKILLS, skill_role
 from duckboard.errors import Fault, Notice
 from duckboard.protocol import jsonrpc, params
 from duckboard.protocol.answers import Intent, accepted, refused
 from duckboard.protocol.policies import CurrentMode, ModelApi, Policies, Skill, Skills
+from duckboard.slots.plan import RESERVED_SKILLS, skill_role
 
 _MODES: tuple[Mode, ...] = ("walk", "roller")
 # Each connection is answered by a task of its own, and so has its own value.

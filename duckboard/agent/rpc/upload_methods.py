@@ -23,9 +23,9 @@ from duckboard.files import MIB, make_folder
 from duckboard.model.errors import ChangedPolicy
 from duckboard.model.file import read_model
 from duckboard.model.side_files import MAX_MODEL_BYTES
-from duckboard.model.store import stored_copy
 from duckboard.protocol import uploads
 from duckboard.protocol.answers import ACCEPTED, Intent, Saved, refused
+from duckboard.slots.store import stored_copy
 
 _MOST_BYTES = MAX_MODEL_BYTES + MIB  # and a manifest
 _MOST_FILES = 256

@@ -53,7 +53,7 @@ def command(
 
     from duckboard.agent.policies.opener import Opener
     from duckboard.config.layers import read_config
-    from duckboard.config.slots import plan_slots
+    from duckboard.slots.plan import plan_slots
 
     config_file = config_file and config_file.absolute()
     config, on_bus = read_config(config_file), body_spec == "bus"

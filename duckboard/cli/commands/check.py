@@ -22,8 +22,8 @@ from duckboard.paths import Root
 from duckboard.policy.verdict import Verdict
 
 if TYPE_CHECKING:
-    from duckboard.config.verdict import ConfigVerdict
     from duckboard.policy.gate import Gate
+    from duckboard.slots.verdict import ConfigVerdict
 
 Outcomes = Iterator[tuple[Path | str, Verdict | PolicyFault]]
 
@@ -93,10 +93,10 @@ def command(
 def _judge(
     gate: "Gate", file: Path | None, policy_dir: Path | None, state_dir: Path, root: Root, run: bool
 ) -> "ConfigVerdict":
-    from duckboard.agent.policies.history_file import as_tuned
     from duckboard.config.layers import read_config
-    from duckboard.config.slots import plan_slots
-    from duckboard.config.verdict import judge_config
+    from duckboard.slots.history_file import as_tuned
+    from duckboard.slots.plan import plan_slots
+    from duckboard.slots.verdict import judge_config
 
     config = read_config(file, root)
     plan = plan_slots(config.settings.policy, policy_dir, root)

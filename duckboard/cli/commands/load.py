@@ -7,7 +7,7 @@ from duckboard.cli.options import PATH, Connect, json_option, robot_option
 from duckboard.cli.sources import open_source, sha256_option
 from duckboard.cli.tuning import tuning_options
 from duckboard.config.settings import SLOTS, is_off
-from duckboard.config.tuning import SlotTuning
+from duckboard.slots.tuning import SlotTuning
 
 
 @click.command()

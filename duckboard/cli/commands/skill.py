@@ -39,8 +39,8 @@ def add(
     from duckboard.client.errors import UnknownMethod
     from duckboard.client.swaps import TIMEOUT_S
     from duckboard.client.upload import delivered
-    from duckboard.config.skill_defaults import skill_fields
     from duckboard.protocol.changes import Ticket
+    from duckboard.slots.skill_defaults import skill_fields
 
     ticket = None
     with open_source(source, sha256) as policy, connect(TIMEOUT_S) as robot:

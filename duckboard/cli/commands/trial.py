@@ -15,7 +15,7 @@ from duckboard.cli.options import (
 from duckboard.cli.sources import sha256_option
 from duckboard.cli.tuning import tuning_options
 from duckboard.config.settings import SLOTS
-from duckboard.config.tuning import UNTUNED, SlotTuning
+from duckboard.slots.tuning import UNTUNED, SlotTuning
 
 
 @click.command()
@@ -62,12 +62,12 @@ def command(
     Each POLICY is a file, a folder, a URL or a Hub name. Several are ranked in one table. Nothing
     moves. Exits 1 if one fails; a pass does not prove that it is safe on a robot.
     """
-    from duckboard.agent.policies.history_file import stored_tunings
     from duckboard.cli import scorecards
     from duckboard.cli.trial_sources import Downloads
     from duckboard.config.layers import read_config
     from duckboard.model.errors import PolicyFault
     from duckboard.policy.gate import Gate
+    from duckboard.slots.history_file import stored_tunings
     from duckboard.trial.batch import Batch, rank
     from duckboard.trial.entrants import Entrants
     from duckboard.trial.results import Judgement, Scorecard

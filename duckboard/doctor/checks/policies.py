@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from duckboard.config.layers import Config
 from duckboard.config.settings import SLOTS
-from duckboard.config.validation import Outcome, Validation
 from duckboard.doctor.catalog import CATALOG, STOPS_A_START
 from duckboard.doctor.checks import trials
 from duckboard.doctor.evidence import Evidence
@@ -22,6 +21,7 @@ from duckboard.errors import ConfigFault, Fault, Notice
 from duckboard.model.errors import MissingPolicy
 from duckboard.policy.verdict import Verdict
 from duckboard.protocol.jsonrpc import Json
+from duckboard.slots.validation import Outcome, Validation
 
 Slots = Validation[Verdict]
 # No sign of a fault: absent metadata, and what the runtime check judges on the real robotd.

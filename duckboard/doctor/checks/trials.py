@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from duckboard.config.tuning import SlotTuning
-from duckboard.config.validation import Validation
 from duckboard.doctor.evidence import Evidence
 from duckboard.doctor.findings import Finding, finding
 from duckboard.policy.verdict import Verdict
+from duckboard.slots.tuning import SlotTuning
+from duckboard.slots.validation import Validation
 
 Verdicts = dict[str, tuple[str, str]]
 """By role: the verdict, and its reason."""

@@ -8,9 +8,9 @@ from duckboard import paths
 from duckboard.config import editing
 from duckboard.config.layers import Config, read_config
 from duckboard.config.settings import SLOTS, Settings
-from duckboard.config.slots import plan_slots
 from duckboard.errors import ConfigFault
 from duckboard.paths import Root
+from duckboard.slots.plan import plan_slots
 from tools.fuzz.mutators import mutate_value
 from tools.fuzz.properties import require_clear, scratch_folder
 from tools.fuzz.ranges import require_in_range

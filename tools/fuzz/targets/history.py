@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from duckboard.agent.policies import way_back
-from duckboard.agent.policies.history_file import Document, Entry, Finding, Remembered, history_file
 from duckboard.agent.policies.loader import Loader
 from duckboard.agent.policies.queue import Change
 from duckboard.agent.policies.reports import history_row, slot_rows
@@ -18,10 +17,11 @@ from duckboard.agent.policies.upkeep import Upkeep
 from duckboard.cli.commands.history import entry_lines
 from duckboard.config.layers import read_config
 from duckboard.config.settings import Skill
-from duckboard.config.tuning import SlotTuning
-from duckboard.config.validation import validate_slots
 from duckboard.errors import Fault, Notice
 from duckboard.protocol import jsonrpc
+from duckboard.slots.history_file import Document, Entry, Finding, Remembered, history_file
+from duckboard.slots.tuning import SlotTuning
+from duckboard.slots.validation import validate_slots
 from duckboard.text import printable
 from tools.fuzz.mutators import mutate_value
 from tools.fuzz.properties import JSON_WORDS, require_clear, scratch_folder

@@ -4,8 +4,8 @@ import json
 import math
 
 from duckboard.config.settings import PolicySettings
-from duckboard.config.slots import plan_slots
 from duckboard.model.manifest import MANIFEST_NAME, Entry, ManifestFault, read_manifest
+from duckboard.slots.plan import plan_slots
 from tools.fuzz.mutators import mutate_value
 from tools.fuzz.properties import JSON_WORDS, require_clear, scratch_folder
 

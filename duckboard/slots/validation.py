@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 from duckboard.config.settings import SLOTS
-from duckboard.config.slot_warnings import slot_warnings
-from duckboard.config.slots import Choice, Plan
 from duckboard.errors import Fault, Notice
 from duckboard.model.errors import MissingPolicy, PolicyFault
 from duckboard.model.folders import models_in
 from duckboard.paths import LIVE, Root
 from duckboard.policy.errors import RuntimeFault
+from duckboard.slots.plan import Choice, Plan
+from duckboard.slots.warnings import slot_warnings
 
 
 class Opened(Protocol):

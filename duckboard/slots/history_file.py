@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 
 from duckboard import schema
 from duckboard.config.settings import Skill
-from duckboard.config.slot_warnings import with_tuning
-from duckboard.config.tuning import UNTUNED, SlotTuning
-from duckboard.config.validation import Validation
 from duckboard.errors import Fault, Notice
 from duckboard.files import MIB
 from duckboard.policy.verdict import Verdict
+from duckboard.slots.tuning import UNTUNED, SlotTuning
+from duckboard.slots.validation import Validation
+from duckboard.slots.warnings import with_tuning
 from duckboard.state_file import StateFile
 
 Whole = Annotated[int, schema.Between(0, 2**53)]

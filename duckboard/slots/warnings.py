@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from duckboard.config.slots import Choice, Plan
-from duckboard.config.tuning import SlotTuning
 from duckboard.errors import Notice
 from duckboard.model.declarations import DeclaredScale, scale_warning
 from duckboard.model.manifest import ManifestFault, read_manifest
 from duckboard.paths import Root
+from duckboard.slots.plan import Choice, Plan
+from duckboard.slots.tuning import SlotTuning
 
 
 def slot_warnings(

@@ -10,8 +10,6 @@ from pathlib import Path
 
 from duckboard.config.agent_env import AgentEnv, read_agent_env
 from duckboard.config.layers import Config
-from duckboard.config.slots import Plan
-from duckboard.config.validation import Validation, validate_slots
 from duckboard.errors import Fault, Notice
 from duckboard.model.errors import PolicyFault
 from duckboard.model.file import read_model
@@ -19,6 +17,8 @@ from duckboard.model.metadata import joint_order_difference
 from duckboard.paths import LIVE, Root
 from duckboard.policy import versions
 from duckboard.policy.verdict import Verdict
+from duckboard.slots.plan import Plan
+from duckboard.slots.validation import Validation, validate_slots
 
 
 class UnfitForBody(PolicyFault):
