@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from importlib import resources
 
 import jinja2
-import pygal
 from markupsafe import Markup
 
 from duckboard import __version__
 from duckboard.pages.animation import Still, animate
+from duckboard.pages.plot import plot
 from duckboard.robot.kinematics import Pose
 from duckboard.text import printable
 from duckboard.trial.results import Run, Scorecard
@@ -64,34 +64,11 @@ def _plots(run: Run) -> dict[str, Markup]:
     times, (name, unit) = [pose.seconds for pose in track], _AXES[axis]
     reached, asked = [sum(s) / len(s) for s in recent], [pose.asked[axis] for pose in track]
     return {
-        f"Speed {name}, {unit}: reached, and asked (dashed)": _plot(times, 0.1, reached, asked),
-        "Tilt, degrees": _plot(times, 10, [math.degrees(tilt) for tilt in tilts]),
+        f"Speed {name}, {unit}: reached, and asked (dashed)": plot(
+            times, [reached, asked], (0, 0.1)
+        ),
+        "Tilt, degrees": plot(times, [[math.degrees(tilt) for tilt in tilts]], (0, 10)),
     }
-
-
-def _plot(times: Sequence[float], least: float, *series: Sequence[float]) -> Markup:
-    """The scale reaches to `least` at any rate, so that noise does not look like motion."""
-    values = [value for line in series for value in line if math.isfinite(value)]
-    chart = pygal.XY(
-        width=400,
-        height=150,
-        margin=6,
-        range=(min([0, *values]), max([least, *values])),
-        max_scale=5,
-        min_scale=2,
-        show_dots=False,
-        show_legend=False,
-        disable_xml_declaration=True,
-        js=(),
-        css=(),
-    )
-    for line in series:
-        points = zip(times, line, strict=True)
-        chart.add("", [(time, round(value, 3)) for time, value in points if math.isfinite(value)])
-    drawing = chart.render_tree()
-    for unused in drawing.findall("defs"):  # a script of settings, for tooltips that are not there
-        drawing.remove(unused)
-    return Markup(pygal.etree.etree.tostring(drawing, encoding="unicode"))
 
 
 def _axis(run: Run) -> int:

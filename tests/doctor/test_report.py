@@ -11,6 +11,7 @@ import pytest
 from duckboard import paths
 from duckboard.doctor.report import plots, sources
 from duckboard.model.file import read_model
+from duckboard.pages.plot import envelope
 from duckboard.paths import Root
 from duckboard.recording.file import load_recording, save_recording
 from tests.support.policy_sets import only_walk, write_set
@@ -125,7 +126,7 @@ def test_it_writes_to_a_pipe_and_refuses_what_is_no_file(report, tmp_path):
 def test_a_plot_keeps_one_late_tick_among_many_and_breaks_at_a_gap():
     values = np.full(1550, 20.0)
     values[777], values[100:200], values[900] = 95, np.nan, np.inf
-    points = plots.envelope(np.arange(1550.0), values, 100)
+    points = envelope(np.arange(1550.0), values, 100)
     assert len(points) <= 200
     assert (777, 95) in points
     assert {value for _, value in points} == {20, 95, None}

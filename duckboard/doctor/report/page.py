@@ -1,15 +1,12 @@
 """The report's page: one file, with no script and nothing to fetch."""
 
 from datetime import UTC, datetime
-from importlib import resources
 from typing import TYPE_CHECKING
 
-import jinja2
-
 from duckboard.doctor.report.sources import Sources
+from duckboard.pages.templates import render
 from duckboard.protocol.health import Health
 from duckboard.protocol.jsonrpc import Json
-from duckboard.text import printable
 
 if TYPE_CHECKING:
     from duckboard.doctor.report.falls import Fall
@@ -24,9 +21,8 @@ def render_page(sources: Sources) -> str:
         sections = _sections(sources)
     with sources.trying("the falls"):
         falls = _falls(sources)
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, finalize=_as_text)
-    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    return environment.from_string(template).render(
+    return render(
+        "report.html",
         diagnosis=sources.diagnosis,
         versions=sources.versions,
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
@@ -36,11 +32,6 @@ def render_page(sources: Sources) -> str:
         left_out=sources.left_out,
         journal=sources.texts.get("journal.txt", "").splitlines()[-_JOURNAL_LINES:],
     )
-
-
-def _as_text(value: object) -> object:
-    """Escaping alone would let a right-to-left mark or a control character through."""
-    return value if hasattr(value, "__html__") else "-" if value is None else printable(value)
 
 
 def _falls(sources: Sources) -> list[tuple[str, "Fall", str]]:

@@ -1,24 +1,22 @@
-"""Plots of a recording, or of a live sample, as SVG. They hold numbers and our own words only."""
+"""Which plots the report shows of a recording or a live sample. They hold no user's text."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pygal
 from markupsafe import Markup
 from numpy.typing import NDArray
 
 from duckboard import robot
 from duckboard.client.watch import tilt_degrees
+from duckboard.pages.plot import LARGEST, plot
 from duckboard.protocol.health import Health
 from duckboard.protocol.state import State
 from duckboard.recording.file import Recording
 
 Column = NDArray[np.float64]
 _WIDE, _SMALL = (400, 170), (240, 120)
-_LARGEST = 1e9  # past this a number is garbage, and would flatten the rest
 
 
 @dataclass(frozen=True)
@@ -39,8 +37,8 @@ class Plot:
     name: str
     unit: str
     series: tuple[str, ...]
-    svg: Markup | None
-    """None where nothing was measured."""
+    svg: Markup
+    """Empty where nothing was measured."""
 
 
 def recorded_track(recording: Recording) -> Track:
@@ -82,7 +80,7 @@ def overview(track: Track) -> list[Plot]:
 
 def _highest(columns: Column) -> dict[str, Column]:
     """The two servos with the highest peak. A body that measures none sends zeros."""
-    peaks = np.where(np.abs(columns) < _LARGEST, columns, 0).max(axis=0)
+    peaks = np.where(np.abs(columns) < LARGEST, columns, 0).max(axis=0)
     names = robot.JOINT_NAMES if len(peaks) == robot.JOINT_COUNT else ("hottest",)
     ranked = np.argsort(-peaks, kind="stable")[:2]
     return {names[index]: columns[:, index] for index in ranked if peaks[index] > 0}
@@ -96,20 +94,6 @@ def joints(track: Track) -> list[Plot]:
     return plots
 
 
-def envelope(time_s: Column, values: Column, buckets: int) -> list[tuple[float, float | None]]:
-    """The lowest and highest of each bucket, so that one late tick in 1,500 still shows."""
-    valid = np.abs(values) < _LARGEST
-    lows, highs = np.where(valid, values, np.inf), np.where(valid, values, -np.inf)
-    size = max(1, math.ceil(len(values) / buckets))
-    rows = set()
-    for start in range(0, len(values), size):
-        span = slice(start, start + size)
-        rows |= {start + int(lows[span].argmin()), start + int(highs[span].argmax())}
-    return [
-        (float(time_s[row]), float(values[row]) if valid[row] else None) for row in sorted(rows)
-    ]
-
-
 def _plot(
     name: str,
     unit: str,
@@ -118,37 +102,5 @@ def _plot(
     least_range: tuple[float, float],
     size: tuple[int, int],
 ) -> Plot:
-    time_s = track.time_s - track.time_s[0]
-    lines = [envelope(time_s, values, size[0] // 2) for values in series.values()]
-    shown = [value for line in lines for _, value in line if value is not None]
-    if len(shown) < 2:
-        return Plot(name, unit, tuple(series), None)
-    chart = pygal.XY(
-        width=size[0],
-        height=size[1],
-        range=(min(*shown, least_range[0]), max(*shown, least_range[1])),
-        xrange=(0, max(float(time_s[-1]), 0.1)),
-        margin=4,
-        margin_right=14,
-        spacing=4,
-        min_scale=2,
-        max_scale=7,
-        show_dots=False,
-        show_legend=False,
-        allow_interruptions=True,
-        disable_xml_declaration=True,
-        js=[],  # the default is fetched from the network
-        css=[],  # the page has one style sheet for all
-    )
-    chart.add_xml_filter(_bare)
-    for label, line in zip(series, lines, strict=True):
-        chart.add(label, line)
-    return Plot(name, unit, tuple(series), Markup(chart.render()))
-
-
-def _bare(svg: Any) -> Any:
-    """Without pygal's inline script, its comments and its tooltip that says "Pygal"."""
-    for child in list(svg):
-        if child.tag != "g":
-            svg.remove(child)
-    return svg
+    svg = plot(track.time_s - track.time_s[0], series.values(), least_range, size)
+    return Plot(name, unit, tuple(series), svg)
