@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 from duckboard.robot.kinematics import Pose, mounted, rotate
-from duckboard.robot.links import FRAMES, SHAPES, TRUNK, Point, Shape
+from duckboard.robot.links import FRAMES, SHAPES, SOLES, TRUNK, Point, Shape
 
 Flat = tuple[float, float]
 View = Callable[[Point], Flat]
@@ -31,32 +31,31 @@ def outlines(links: dict[str, Pose], view: View) -> dict[str, str]:
     }
     for side in ("left", "right"):
         joints = [links[f"{side}_{joint}"].position for joint in ("hip_pitch", "knee", "ankle")]
-        sole = _SHAPES[f"{side}_foot"]
-        heel = _frame(sole, links).point((0, 0, 0.008))
+        heel = mounted(FRAMES[f"{side}_foot"], links).point((0, 0, 0.008))
         paths[f"{side} leg"] = _line([view(point) for point in (*joints, heel)])
-        paths[f"{side} foot"] = _hull([view(corner) for corner in _corners(sole, links)])
+        paths[f"{side} foot"] = _hull([view(corner) for corner in _sole(f"{side}_foot", links)])
     return paths
 
 
 def lowest_height(links: dict[str, Pose]) -> float:
     """Of the parts that can touch the floor."""
-    boxes = (corner for s in SHAPES if s.kind == "box" for corner in _corners(s, links))
+    corners = _corners(_SHAPES[TRUNK], links) + [c for foot in SOLES for c in _sole(foot, links)]
     centre, axes = _ellipsoid(_SHAPES["head_roll"], links)
-    return min(centre[2] - math.hypot(*(axis[2] for axis in axes)), *(z for _, _, z in boxes))
+    return min(centre[2] - math.hypot(*(axis[2] for axis in axes)), *(z for _, _, z in corners))
 
 
-def _frame(shape: Shape, links: dict[str, Pose]) -> Pose:
-    return links.get(shape.on) or mounted(FRAMES[shape.on], links)
+def _sole(foot: str, links: dict[str, Pose]) -> list[Point]:
+    return list(map(mounted(FRAMES[foot], links).point, SOLES[foot]))
 
 
 def _corners(box: Shape, links: dict[str, Pose]) -> list[Point]:
-    frame = _frame(box, links)
+    frame = links[box.on]
     spans = [(mid - half, mid + half) for mid, half in zip(box.centre, box.size, strict=True)]
     return [frame.point((x, y, z)) for x, y, z in product(*spans)]
 
 
 def _ellipsoid(shape: Shape, links: dict[str, Pose]) -> tuple[Point, list[Point]]:
-    frame, (x, y, z) = _frame(shape, links), shape.size
+    frame, (x, y, z) = links[shape.on], shape.size
     axes = [rotate(frame.quat, axis) for axis in ((x, 0, 0), (0, y, 0), (0, 0, z))]
     return frame.point(shape.centre), axes
 

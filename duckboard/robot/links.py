@@ -1,7 +1,8 @@
 """The one table of the robot's links, from which both the kinematics and the twin are built.
 
 The figures are those of `robot_walk.xml` in Pollen Robotics' microduck_rl (7748ba59), the model
-that policies are trained on. Its meshes are not used, so the contact shapes are estimates.
+that policies are trained on. Its meshes are not used: the soles follow a few of their points, and
+the other contact shapes are estimates.
 The tables are in mm, g and g cm², as published; what they yield is in m, kg and rad.
 """
 
@@ -42,7 +43,7 @@ class Mount(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """What can touch the floor. `on` names a link or a frame, and `size` holds half lengths."""
+    """What touches the floor in a fall. `on` names a link, and `size` holds half lengths."""
 
     on: str
     kind: Literal["box", "ellipsoid", "capsule"]
@@ -121,22 +122,30 @@ FRAMES = {
 """The feet, the camera and the range sensor have x ahead and z up. A foot's is on its sole."""
 
 FEET = ("left_foot", "right_foot")
-SOLES = tuple(Shape(foot, "box", _mm(7, 0, 3), _mm(27, 20.5, 3)) for foot in FEET)
+_PATCH = ((-11.5, 24.5), 13, 0)
+_SOLE_SLOPE = 0.0856  # it cancels the hips' roll at home, where the patch then lies level
+# The ends of x, half the width, and the height over the patch: a rim rises from it to the outline.
+_SOLE_RINGS = (_PATCH, ((-2, 16), 20.5, 3), ((-20, 34), 6.8, 3), ((-20, 34), 20.5, 7))
+SOLES: dict[str, tuple[Point, ...]] = {
+    foot: tuple(
+        _mm(x, y, height + slope * y)
+        for ends, half_width, height in _SOLE_RINGS
+        for x in ends
+        for y in (-half_width, half_width)
+    )
+    for foot, slope in zip(FEET, (_SOLE_SLOPE, -_SOLE_SLOPE), strict=True)
+}
+"""The corners of each sole's convex hull, in its foot's frame."""
 SHAPES = (
     Shape(TRUNK, "box", _mm(-12, 0, 0), _mm(44, 30, 36)),
     Shape("head_roll", "ellipsoid", _mm(5, 0, -22), _mm(28, 44, 58)),
     Shape("left_hip_pitch", "capsule", _mm(11, 17.89, 12), _mm(11, 17.89, 0), 0.014),
     Shape("right_hip_pitch", "capsule", _mm(-11, 17.89, 12), _mm(-11, 17.89, 0), 0.014),
-    *SOLES,
 )
 STANDING_HEIGHT = 0.12
 """Of the trunk, where training starts it: the soles are then 3 mm above the floor."""
 
-# The servo, as the training model has it at gain 200 and 7.4 V.
 NOMINAL_GAIN = 200
 NOMINAL_VOLTS = 7.4
-STIFFNESS = 0.55  # N m/rad
-TORQUE_LIMIT = 0.96  # N m
-DAMPING = 0.053  # N m s/rad
-DRY_FRICTION = 0.0048  # N m
-ARMATURE = 0.0018  # kg m²
+BACKLASH_DEG = 1.0
+"""Each way, in a sound joint."""

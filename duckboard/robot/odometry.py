@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from duckboard.robot import JOINT_NAMES
 from duckboard.robot.kinematics import Pose, chain_of, multiply, rotate
-from duckboard.robot.links import FEET, FRAMES, LINKS, SOLES, Point, Quat, Shape
+from duckboard.robot.links import FEET, FRAMES, LINKS, SOLES, Point, Quat
 
 Floats = NDArray[np.float64]
 
@@ -20,12 +20,10 @@ def _matrix(position: Point, quat: Quat) -> Floats:
     return matrix
 
 
-def _corners(sole: Shape) -> Floats:
-    """As columns, in the ankle's frame."""
-    foot = Pose(FRAMES[sole.on].position, FRAMES[sole.on].quat)
-    (x, y, z), (length, width, depth) = sole.centre, sole.size
-    corners = [(x + i * length, y + j * width, z - depth) for i in (-1, 1) for j in (-1, 1)]
-    return np.transpose([(*foot.point(corner), 1) for corner in corners])
+def _corners(foot: str) -> Floats:
+    """Of its sole, as columns, in the ankle's frame."""
+    pose = Pose(FRAMES[foot].position, FRAMES[foot].quat)
+    return np.transpose([(*pose.point(corner), 1) for corner in SOLES[foot]])
 
 
 _LEGS = [chain_of(FRAMES[foot].link) for foot in FEET]
@@ -34,7 +32,7 @@ _FIXED = np.array([[_matrix(LINKS[n].position, LINKS[n].quat) for n in leg] for 
 # A link's matrix is the sum of these, times 1, the cosine and the sine of its joint's angle.
 _STEADY, _BY_COSINE = _FIXED * (0, 0, 1, 1), _FIXED * (1, 1, 0, 0)
 _BY_SINE = _FIXED[..., [1, 0, 2, 3]] * (1, -1, 0, 0)
-_CORNERS = np.array([_corners(sole) for sole in SOLES])
+_CORNERS = np.array([_corners(foot) for foot in FEET])
 # A rotation matrix is a quadratic form of its quaternion q, which turns v into q v q*.
 _UNITS: list[Quat] = [(1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1)]
 _PRODUCT = np.array([[multiply(a, b) for b in _UNITS] for a in _UNITS])
@@ -68,7 +66,7 @@ class Odometry:
 
 
 def _sole_corners(angles: Floats, quats: Floats) -> Floats:
-    """For each row, eight points from the trunk, along the world's axes."""
+    """For each row, those of both soles from the trunk, along the world's axes."""
     turns = angles[:, _JOINTS, None, None]
     links = _STEADY + np.cos(turns) * _BY_COSINE + np.sin(turns) * _BY_SINE
     corners = _CORNERS
@@ -76,4 +74,4 @@ def _sole_corners(angles: Floats, quats: Floats) -> Floats:
         corners = links[:, :, link] @ corners
     rotations = (quats[:, :, None] * quats[:, None]).reshape(-1, 16) @ _ROTATION
     turned: Floats = rotations.reshape(-1, 1, 3, 3) @ corners[:, :, :3]
-    return turned.swapaxes(2, 3).reshape(-1, 8, 3)
+    return turned.swapaxes(2, 3).reshape(len(angles), -1, 3)

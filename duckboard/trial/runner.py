@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from duckboard.bodies.twin.figures import NOMINAL, Figures
 from duckboard.bodies.twin.likeness import unlike_joints
 from duckboard.bodies.twin.model import TwinModelFault
 from duckboard.bodies.twin.physics import Twin
-from duckboard.bodies.twin.variation import NOMINAL, Variation
 from duckboard.errors import Notice
 from duckboard.policy.network import Network, open_network
 from duckboard.policy.task import Progress, Report
@@ -60,7 +60,7 @@ class Runner:
         return CorrectedNetwork(own, correction) if correction else own
 
     def model_warnings(self) -> tuple[Notice, ...]:
-        if not self.lineup.robot_model or not (names := unlike_joints(self._twin)):
+        if not self.lineup.robot_model or not (names := unlike_joints(self._twin.flock.model)):
             return ()
         text = (
             f"the model is not the robot at {', '.join(names)} (another axis or place, at the home "
@@ -71,7 +71,7 @@ class Runner:
     def play(
         self,
         course: Course,
-        body: tuple[str, Variation] = ("nominal", NOMINAL),
+        body: tuple[str, Figures] = ("nominal", NOMINAL),
         *,
         network: Network | None = None,
         fallen_rad: float = FALLEN_RAD,
@@ -99,9 +99,9 @@ class Runner:
                 pilot = None if run.mishap else pilot
                 yield run
 
-    def _stand_up(self, variation: Variation) -> None:
+    def _stand_up(self, variation: Figures) -> None:
         twin = self._twin
-        twin.reset(None if variation is twin.variation else variation)
+        twin.reset(None if variation is twin.figures else variation)
         twin.set_torque(True)
         twin.let_go()
         self._gain = -1
@@ -158,7 +158,7 @@ class Runner:
 
     def _note(self, book: Logbook, row: int, pilot: Pilot) -> None:
         book.trunk[row] = self._twin.trunk
-        book.torques[row] = self._twin.joint_torques
+        book.torques[row] = self._twin.flock.torques[0]
         book.joints[row] = pilot.sample.positions
         book.targets[row] = pilot.targets
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import TYPE_CHECKING
 
-from duckboard.bodies.twin.variation import Variation
+from duckboard.bodies.twin.figures import Figures
 from duckboard.errors import Notice
 from duckboard.policy.task import Report
 from duckboard.trial import judging
@@ -42,7 +42,7 @@ class FullTrial:
             return card
         for number in range(1, BODIES + 1):
             runner.fraction = number / (BODIES + 2)
-            runs = runner.play(course, (f"body {number}", Variation.draw(random)))
+            runs = runner.play(course, (f"body {number}", Figures.draw(random)))
             card = replace(card, varied=(*card.varied, *runs))
         if lineup.role in ("walk", "stand"):
             runner.fraction = (BODIES + 1) / (BODIES + 2)

@@ -14,7 +14,7 @@ from duckboard.bodies.bus.calibration import (
     usable_calibration,
     write_calibration,
 )
-from duckboard.bodies.twin.variation import Variation
+from duckboard.bodies.twin.figures import Figures
 from duckboard.robot.links import JOINT_RANGES
 from duckboard.servos import inspection
 from duckboard.servos.bench import Stopped
@@ -39,7 +39,7 @@ def named(result):
 
 
 def test_a_sound_twin_passes_and_no_joint_meets_a_stop_even_under_another_id(tmp_path):
-    variation = Variation.draw(random.Random(2))
+    variation = Figures.draw(random.Random(2))
     swap = "swap mouth right_hip_yaw"  # only a hand can show this one
     with twin_on_bench(tmp_path, swap, variation=variation, noise_rad=0.0005) as (bench, bus):
         spans = {servo_id: [] for servo_id in robot.SERVO_IDS}

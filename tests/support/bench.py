@@ -5,7 +5,7 @@ import re
 
 from duckboard import robot
 from duckboard.bodies.bus.port import BusPort
-from duckboard.bodies.twin.variation import NOMINAL
+from duckboard.bodies.twin.figures import NOMINAL
 from duckboard.config.settings import BoardSettings, Settings
 from duckboard.servos.bench import Bench
 from tests.support.bus import SHORT_TIMEOUT_S, bus_with_twin

@@ -11,7 +11,7 @@ from duckboard.agent.loop.servo_bus import bus_body
 from duckboard.bodies.body import BodyFault
 from duckboard.bodies.bus.body import BusBody
 from duckboard.bodies.sim import SimBody
-from duckboard.bodies.twin.variation import NOMINAL
+from duckboard.bodies.twin.figures import NOMINAL
 from duckboard.config.layers import read_config
 from tests.support.rig import Rig
 from tools.emulated_bus.bus import EmulatedBus

@@ -40,7 +40,7 @@ def measure_trial(folder: Path, policy: Path | None, rounds: int) -> list[Row]:
 def _controls(runner: Runner, twin: Twin) -> list[Floats]:
     """The targets of a walk, so that the bare loop meets the same contacts."""
     lineup, controls = runner.lineup, []
-    pilot = Pilot(lineup, motion_table(lineup, {"walk": runner.network()}), twin.variation.volts)
+    pilot = Pilot(lineup, motion_table(lineup, {"walk": runner.network()}), twin.figures.volts)
     _stand_up(twin)
     for _ in range(round(FORWARD.seconds * runner.hz)):
         twin.read(pilot.sample)
@@ -64,7 +64,7 @@ def _bare_tick_s(policy: Path, twin: Twin, controls: list[Floats]) -> float:
     }
     session.run(None, feed)
     _stand_up(twin)
-    step(model, data, round(twin.variation.delay_s / twin.step_s))
+    step(model, data, round(twin.figures.delay_s / twin.step_s))
     began = time.process_time()
     for control in controls:
         session.run(None, feed)

@@ -42,7 +42,7 @@ def command(
     It writes FOLDER/bus.toml, a config for that port. Type a fault to inject it.
     """
     from duckboard.bodies.choose import make_body
-    from duckboard.bodies.twin.variation import NOMINAL, Variation
+    from duckboard.bodies.twin.figures import NOMINAL, Figures
     from tools.emulated_bus.bus import EmulatedBus
     from tools.emulated_bus.console import FAULTS, inject
     from tools.emulated_bus.physics import TwinMechanics
@@ -63,7 +63,7 @@ def command(
         bus = EmulatedBus(link, body, board, wire_time=wire_time)
     else:
         # The battery is the bus's own.
-        drawn = replace(Variation.draw(random.Random(seed)), volts=NOMINAL.volts)
+        drawn = replace(Figures.draw(random.Random(seed)), volts=NOMINAL.volts)
         twin = TwinMechanics(NOMINAL if seed is None else drawn)
         bus = EmulatedBus(link, board=board, mechanics=twin, wire_time=wire_time, idle_s=_IDLE_S)
 

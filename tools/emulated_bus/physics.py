@@ -9,8 +9,8 @@ import numpy as np
 
 from duckboard import robot
 from duckboard.bodies.body import Sample
+from duckboard.bodies.twin.figures import NOMINAL, Figures
 from duckboard.bodies.twin.physics import Twin
-from duckboard.bodies.twin.variation import NOMINAL, Variation
 from duckboard.robot import links
 from duckboard.robot.kinematics import from_angles
 from tools.emulated_bus.mechanics import Drive
@@ -41,7 +41,7 @@ class TwinMechanics:
     physics, up to that clock's time, so that a run repeats exactly."""
 
     def __init__(
-        self, variation: Variation = NOMINAL, clock: Callable[[], float] | None = None
+        self, variation: Figures = NOMINAL, clock: Callable[[], float] | None = None
     ) -> None:
         self.twin = Twin(variation)
         self.strengths = np.ones(robot.JOINT_COUNT)
@@ -172,7 +172,7 @@ class TwinMechanics:
             del stages[0]
 
     def _turn(self, joint: int, shaft: Shaft) -> None:
-        variation, step_s, drive = self.twin.variation, self.twin.step_s, self._drives[joint]
+        variation, step_s, drive = self.twin.figures, self.twin.step_s, self._drives[joint]
         shaft.torque = 0.0
         if drive:
             supply = drive.supply * variation.volts / links.NOMINAL_VOLTS

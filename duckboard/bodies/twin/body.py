@@ -32,7 +32,7 @@ class TwinBody:
         self.twin.read(sample)
 
     def read_vitals(self) -> Vitals:
-        return Vitals(self.twin.variation.volts, (ROOM_WARM_C,) * robot.JOINT_COUNT)
+        return Vitals(self.twin.figures.volts, (ROOM_WARM_C,) * robot.JOINT_COUNT)
 
     def write(self, targets: Floats) -> None:
         self.twin.set_targets(targets)

@@ -7,7 +7,8 @@ from importlib import metadata
 from typing import Any
 
 from duckboard import __version__
-from duckboard.bodies.twin.variation import NOMINAL
+from duckboard.bodies.twin import servo
+from duckboard.bodies.twin.figures import NOMINAL
 from duckboard.errors import InstallationFault
 from duckboard.robot import links
 
@@ -18,6 +19,7 @@ def engine() -> Any:
     os.environ["MUJOCO_GL"] = "disable"
     try:
         import mujoco
+        import mujoco.batch
 
         # By default a warning is printed, and written to a file in the working directory.
         mujoco.set_mju_user_warning(lambda text: None)
@@ -38,5 +40,6 @@ def fingerprint() -> str:
         version = metadata.version("mujoco-core")
     except metadata.PackageNotFoundError:
         version = None
-    figures = [value for name, value in vars(links).items() if name.isupper()]
+    tables = vars(links) | vars(servo)
+    figures = [value for name, value in tables.items() if name.isupper()]
     return hashlib.sha256(repr((__version__, version, figures, NOMINAL)).encode()).hexdigest()[:16]

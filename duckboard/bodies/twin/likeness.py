@@ -5,24 +5,24 @@ import math
 import numpy as np
 
 from duckboard.bodies.body import Floats
-from duckboard.bodies.twin.model import JOINTS
-from duckboard.bodies.twin.physics import Twin
+from duckboard.bodies.twin.figures import JOINTS
+from duckboard.bodies.twin.flock import HOME
+from duckboard.bodies.twin.model import Model
 
 _SAME_AXIS_COSINE = math.cos(math.radians(30))
 _SAME_PLACE_M = 0.02
 
 
-def unlike_joints(twin: Twin) -> list[str]:
-    """Those that turn or lie otherwise than the robot's, at the home pose. Resets the twin."""
-    twin.reset()
-    (axes, places), (true_axes, true_places) = _joints(twin), _joints(Twin())
+def unlike_joints(model: Model) -> list[str]:
+    """Those that turn or lie otherwise than the robot's, at the home pose."""
+    (axes, places), (true_axes, true_places) = _joints(model), _joints(Model())
     turned = (axes * true_axes).sum(axis=1) < _SAME_AXIS_COSINE
     moved = np.linalg.norm(places - true_places, axis=1) > _SAME_PLACE_M
     return [name for name, unlike in zip(JOINTS, turned | moved, strict=True) if unlike]
 
 
-def _joints(twin: Twin) -> tuple[Floats, Floats]:
+def _joints(model: Model) -> tuple[Floats, Floats]:
     """Their axes, and their places from the first one's: a trunk's origin may be anywhere."""
-    ids = [twin.model.joint(name).id for name in JOINTS]
-    places = twin.data.xanchor[ids]
-    return twin.data.xaxis[ids], places - places[0]
+    data = model.posed(HOME)
+    places = data.xanchor[model.gear_joints]
+    return data.xaxis[model.gear_joints], places - places[0]
