@@ -36,7 +36,7 @@ from duckboard.agent.rpc.upload_methods import UploadMethods
 from duckboard.agent.vetbook_keeper import VetbookKeeper
 from duckboard.bodies.body import Body
 from duckboard.config.layers import Config
-from duckboard.control.phases import Event
+from duckboard.control.phases import PhaseEvent
 from duckboard.errors import InstallationFault
 from duckboard.policy.gate import Gate
 
@@ -180,7 +180,7 @@ class Agent:
         """End the stride, and sit where that is possible. A second signal cuts it short."""
         controller, deadline = self.loop.controller, time.monotonic() + _LONGEST_EXIT_S
         signalled.clear()
-        controller.commands.order(Event.EXIT)
+        controller.commands.order(PhaseEvent.EXIT)
         while tick.is_alive() and time.monotonic() < deadline:
             if controller.may_exit or signalled.is_set():
                 break

@@ -6,9 +6,9 @@ from duckboard.agent.loop.servo_bus import bus_health
 from duckboard.agent.loop.tick import Loop
 from duckboard.agent.policies.loader import Loader
 from duckboard.bodies.body import Vitals
-from duckboard.control.heat import overheating
 from duckboard.control.motions import MotionTable
 from duckboard.control.phases import Trouble
+from duckboard.control.vitals import overheating
 from duckboard.errors import Fault, Notice
 from duckboard.protocol.health import (
     Battery,

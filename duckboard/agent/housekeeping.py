@@ -14,7 +14,7 @@ from duckboard.agent.loop.motors import Motors
 from duckboard.agent.loop.recorder import Recorder
 from duckboard.agent.loop.tick import Loop
 from duckboard.agent.policies.loader import Loader
-from duckboard.control.phases import Event
+from duckboard.control.phases import PhaseEvent
 from duckboard.text import printable
 
 log = logging.getLogger(__name__)
@@ -71,8 +71,12 @@ class Housekeeping:
                 self._powered_off = True
                 self._errands.submit(self._power_off, cause, limp)
 
-    def _power_off(self, cause: Event, limp: bool) -> None:
-        why = "the battery is empty" if cause is Event.BATTERY_EMPTY else "a shutdown was asked for"
+    def _power_off(self, cause: PhaseEvent, limp: bool) -> None:
+        why = (
+            "the battery is empty"
+            if cause is PhaseEvent.BATTERY_EMPTY
+            else "a shutdown was asked for"
+        )
         why += ": torque is off" if limp else ": torque may still be on"
         if not (command := poweroff_command(self._loop.motors)):
             log.warning("%s; this machine stays on, since it is not the robot's board", why)

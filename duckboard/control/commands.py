@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from duckboard.config.settings import GuardSettings, Settings
-from duckboard.control.phases import RULES, Event
+from duckboard.control.phases import RULES, PhaseEvent
 
 Vector = tuple[float, ...]
 Limits = tuple[str, ...]
@@ -18,7 +18,7 @@ _ARRIVED = 1e-7
 
 @dataclass(frozen=True)
 class Order:
-    event: Event
+    event: PhaseEvent
     servo_ids: tuple[int, ...] = ()
     """Those to reboot once torque is off."""
 
@@ -51,7 +51,7 @@ class Commands:
             return self.granted
         return not RULES[waiting[-1].event].withdraws
 
-    def order(self, event: Event, servo_ids: tuple[int, ...] = ()) -> None:
+    def order(self, event: PhaseEvent, servo_ids: tuple[int, ...] = ()) -> None:
         self.orders.append(Order(event, servo_ids))
 
     def set_twist(self, twist: Vector, now: float) -> None:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckboard import robot
-from duckboard.control.battery import Battery
 from duckboard.control.commands import SmoothedCommands
 from duckboard.control.frame import Frame
 from duckboard.control.motions import Motion, MotionTable
 from duckboard.control.sequencer import Sequencer
 from duckboard.control.targets import Targets
+from duckboard.control.vitals import Battery
 from duckboard.model.errors import PolicyFault
 
 PAUSE_S = 0.2

@@ -5,7 +5,7 @@ import math
 from duckboard.bodies.body import Sample
 from duckboard.config.settings import SafetySettings
 from duckboard.control.motions import ticks_in
-from duckboard.control.phases import Event
+from duckboard.control.phases import PhaseEvent
 
 
 class Falls:
@@ -76,14 +76,14 @@ class Falls:
     def begin_attempt(self) -> None:
         self._attempt_ticks = 0
 
-    def try_to_stand(self) -> Event | None:
+    def try_to_stand(self) -> PhaseEvent | None:
         """Asked on each tick that a gait drives a robot that has yet to stand."""
         retries = self._safety.limp_fall_standup_retries
         self._attempt_ticks += 1
         if not retries or self._attempt_ticks <= self._longest_attempt:
             return None
         self.attempts += 1
-        return Event.PARKED if self.attempts > retries else Event.STILL_DOWN
+        return PhaseEvent.PARKED if self.attempts > retries else PhaseEvent.STILL_DOWN
 
     def _disarm(self) -> None:
         if self.armed:

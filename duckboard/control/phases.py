@@ -46,7 +46,7 @@ HELD = "held"
 LABELS = {HOMING: "homing", LIMP_FALL: "limp_fall", LIMP_POSE: "limp_pose", RESTING: "rest"}
 
 
-class Event(StrEnum):
+class PhaseEvent(StrEnum):
     # What a client, or a signal, asks for.
     ENABLE = auto()
     INIT = auto()
@@ -114,83 +114,83 @@ _WIND_DOWN = _ANYWHERE | {DRIVING: STOPPING}
 _ENABLE_AGAIN = "stand the robot up, and run `duckboard enable`"
 
 RULES = {
-    Event.ENABLE: Rule(_ANYWHERE | _to(STARTING, *IDLE)),
-    Event.INIT: Rule(_to(STARTING, *Phase) | {HOMING: None}, withdraws=True),
-    Event.DISABLE: Rule(_LET_GO, withdraws=True),
-    Event.RELAX: Rule(_to(RELAXED, *Phase), withdraws=True),
-    Event.REST: Rule(_WIND_DOWN, withdraws=True),
-    Event.SHUTDOWN: Rule(_WIND_DOWN, withdraws=True),
-    Event.REBOOT: Rule(_WIND_DOWN, withdraws=True),
-    Event.EXIT: Rule(_WIND_DOWN, withdraws=True),
-    Event.MEASURED: Rule({STARTING: HOMING}),
-    Event.RAMPED: Rule(_to(READY, HOMING, LIMP_POSE)),
-    Event.OFF_POSE: Rule({READY: STARTING}),
-    Event.DRIVE: Rule(_to(DRIVING, READY, STOPPING)),
-    Event.NO_POLICY: Rule(_to(READY, *BALANCING, PICKED_UP)),
-    Event.CHANGE: Rule({DRIVING: STOPPING}),
-    Event.SIT: Rule({STOPPING: SITTING_DOWN}),
-    Event.SEATED: Rule({SITTING_DOWN: RESTING}),
-    Event.LOWER: Rule(
+    PhaseEvent.ENABLE: Rule(_ANYWHERE | _to(STARTING, *IDLE)),
+    PhaseEvent.INIT: Rule(_to(STARTING, *Phase) | {HOMING: None}, withdraws=True),
+    PhaseEvent.DISABLE: Rule(_LET_GO, withdraws=True),
+    PhaseEvent.RELAX: Rule(_to(RELAXED, *Phase), withdraws=True),
+    PhaseEvent.REST: Rule(_WIND_DOWN, withdraws=True),
+    PhaseEvent.SHUTDOWN: Rule(_WIND_DOWN, withdraws=True),
+    PhaseEvent.REBOOT: Rule(_WIND_DOWN, withdraws=True),
+    PhaseEvent.EXIT: Rule(_WIND_DOWN, withdraws=True),
+    PhaseEvent.MEASURED: Rule({STARTING: HOMING}),
+    PhaseEvent.RAMPED: Rule(_to(READY, HOMING, LIMP_POSE)),
+    PhaseEvent.OFF_POSE: Rule({READY: STARTING}),
+    PhaseEvent.DRIVE: Rule(_to(DRIVING, READY, STOPPING)),
+    PhaseEvent.NO_POLICY: Rule(_to(READY, *BALANCING, PICKED_UP)),
+    PhaseEvent.CHANGE: Rule({DRIVING: STOPPING}),
+    PhaseEvent.SIT: Rule({STOPPING: SITTING_DOWN}),
+    PhaseEvent.SEATED: Rule({SITTING_DOWN: RESTING}),
+    PhaseEvent.LOWER: Rule(
         _to(FADING, HOLDING, SOFT, STARTING, HOMING, READY, STOPPING, PICKED_UP, LIMP_POSE)
     ),
-    Event.LOWERED: Rule(_to(RELAXED, RELAXED, RESTING, FADING)),
-    Event.FALLING: Rule(_to(LIMP_FALL, DRIVING, STOPPING)),
-    Event.LANDED: Rule({LIMP_FALL: LIMP_POSE}),
-    Event.STILL_DOWN: Rule({DRIVING: LIMP_POSE}),
-    Event.LIFTED: Rule({DRIVING: PICKED_UP}),
-    Event.PUT_DOWN: Rule({PICKED_UP: DRIVING}),
-    Event.RUNAWAY: Rule(
+    PhaseEvent.LOWERED: Rule(_to(RELAXED, RELAXED, RESTING, FADING)),
+    PhaseEvent.FALLING: Rule(_to(LIMP_FALL, DRIVING, STOPPING)),
+    PhaseEvent.LANDED: Rule({LIMP_FALL: LIMP_POSE}),
+    PhaseEvent.STILL_DOWN: Rule({DRIVING: LIMP_POSE}),
+    PhaseEvent.LIFTED: Rule({DRIVING: PICKED_UP}),
+    PhaseEvent.PUT_DOWN: Rule({PICKED_UP: DRIVING}),
+    PhaseEvent.RUNAWAY: Rule(
         _to(SOFT, *BALANCING),
         withdraws=True,
         message="{network} ran away, and was stopped: {detail}",
         fix="run `duckboard trial --explain` on that file, and `duckboard undo` on its slot",
         degrades=True,
     ),
-    Event.PARKED: Rule(
+    PhaseEvent.PARKED: Rule(
         {DRIVING: LIMP_POSE},
         withdraws=True,
         message="the robot is parked: {network} did not get it up in {detail}",
         fix=_ENABLE_AGAIN,
         degrades=True,
     ),
-    Event.STEPS_FAIL: Rule(
+    PhaseEvent.STEPS_FAIL: Rule(
         _to(HOLDING, *BALANCING),
         withdraws=True,
         message="the policy was stopped after failing for a second: {detail}",
         fix="run `duckboard rehearse` on that file with the last recording",
         degrades=True,
     ),
-    Event.OUTAGE: Rule(
+    PhaseEvent.OUTAGE: Rule(
         _HALT,
         withdraws=True,
         message="the enable was withdrawn: {detail} for over a second",
         fix=f"check the cables, {_ENABLE_AGAIN}",
     ),
-    Event.SERVO_LIMP: Rule(
+    PhaseEvent.SERVO_LIMP: Rule(
         _HALT,
         withdraws=True,
         message="the enable was withdrawn: {detail} cut its own torque",
         fix="run `duckboard doctor`, which says how to mend that servo",
     ),
-    Event.SERVO_UNFIT: Rule(
+    PhaseEvent.SERVO_UNFIT: Rule(
         _HALT,
         withdraws=True,
         message="the enable was withdrawn: {detail}",
         fix="run `duckboard doctor`, which says how to mend that servo",
     ),
-    Event.SEAT_LOST: Rule(
+    PhaseEvent.SEAT_LOST: Rule(
         _to(READY, *BALANCING),
         withdraws=True,
         message="the enable was withdrawn: the robot sits, and sitstand was turned off",
         fix="run `duckboard reset sitstand`, and then `duckboard enable`",
     ),
-    Event.SERVO_HOT: Rule(
+    PhaseEvent.SERVO_HOT: Rule(
         _WIND_DOWN,
         withdraws=True,
         message="the robot was laid down to cool: {detail}",
         fix="let it cool, and check that the joint moves freely",
     ),
-    Event.BATTERY_EMPTY: Rule(
+    PhaseEvent.BATTERY_EMPTY: Rule(
         _WIND_DOWN,
         withdraws=True,
         message="the robot was laid down: {detail}",
@@ -203,7 +203,7 @@ RULES = {
 class Trouble:
     """Why the robot stopped without being asked. It stands until the next enable."""
 
-    event: Event
+    event: PhaseEvent
     text: str
     role: str | None = None
     digest: str | None = None

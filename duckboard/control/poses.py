@@ -1,14 +1,23 @@
-"""The poses that the agent ramps to, in rad. They are robotd's."""
+"""The poses that the agent ramps to (robotd's, in rad), and whether the robot stands or sits."""
+
+import math
+import operator
+from collections.abc import Sequence
+from enum import StrEnum, auto
 
 import numpy as np
 
 from duckboard import robot
-from duckboard.bodies.body import Floats
+from duckboard.bodies.body import Floats, Sample
+from duckboard.robot.kinematics import feet
+from duckboard.robot.links import STANDING_HEIGHT
 
-Pose = Floats
+# Of the standing height. The home pose reads 0.97, and real seats 0.15 to 0.39.
+_SEATED_BELOW, _STANDING_ABOVE = 0.5, 0.8
+_LYING_PAST_Z = -math.cos(math.radians(45))
 
 
-def _mirrored(left_leg: tuple[float, ...], head: tuple[float, ...]) -> Pose:
+def _mirrored(left_leg: tuple[float, ...], head: tuple[float, ...]) -> Floats:
     return np.concatenate([left_leg, head, np.negative(left_leg)])
 
 
@@ -23,3 +32,24 @@ REST = np.array(
         *(0.0353, -0.5660, 0.2853, -1.4696, -0.4096),
     ]
 )
+
+
+class Posture(StrEnum):
+    STANDING = auto()
+    SEATED = auto()
+    LYING = auto()
+    UNSURE = auto()
+
+
+def judge_posture(sample: Sample, assumed_gravity: Sequence[float] | None = None) -> Posture:
+    """By how far below the trunk the feet are."""
+    gravity, angles = assumed_gravity or sample.gravity.tolist(), sample.positions.tolist()
+    if not math.isfinite(sum(gravity) + sum(angles)):
+        return Posture.UNSURE
+    if gravity[2] > _LYING_PAST_Z:
+        return Posture.LYING
+    depths = [sum(map(operator.mul, gravity, foot)) for foot in feet(angles)]
+    share = sum(depths) / len(depths) / STANDING_HEIGHT
+    if share < _SEATED_BELOW:
+        return Posture.SEATED
+    return Posture.STANDING if share > _STANDING_ABOVE else Posture.UNSURE

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from duckboard.bodies.body import Sample
 from duckboard.control.commands import STANDING_TWIST, Order, Vector
 from duckboard.control.motions import ticks_in
-from duckboard.control.phases import Event
+from duckboard.control.phases import PhaseEvent
 
 # A gait that steps on the spot is never still, and a change between two steps is safe enough.
 LONGEST_STOP_S = 1.5
@@ -14,8 +14,8 @@ _STILL_S = 0.1
 _STILL_TRUNK_RAD_S = 0.5
 _STILL_JOINT_RAD_S = 1.0
 
-_POWERS_OFF = frozenset({Event.SHUTDOWN, Event.BATTERY_EMPTY})
-LIES_DOWN = _POWERS_OFF | {Event.REST, Event.REBOOT, Event.SERVO_HOT}
+_POWERS_OFF = frozenset({PhaseEvent.SHUTDOWN, PhaseEvent.BATTERY_EMPTY})
+LIES_DOWN = _POWERS_OFF | {PhaseEvent.REST, PhaseEvent.REBOOT, PhaseEvent.SERVO_HOT}
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Ending:
     """All that has been asked to follow the stop. With nothing, torque stays on."""
 
     lowers: bool = False
-    powers_off: Event | None = None
+    powers_off: PhaseEvent | None = None
     reboot: tuple[int, ...] = ()
     clears_errors: bool = False
     exits: bool = False
@@ -33,8 +33,8 @@ class Ending:
             lowers=self.lowers or order.event in LIES_DOWN,
             powers_off=self.powers_off or (order.event if order.event in _POWERS_OFF else None),
             reboot=tuple(sorted({*self.reboot, *order.servo_ids})),
-            clears_errors=self.clears_errors or order.event is Event.REST,
-            exits=self.exits or order.event is Event.EXIT,
+            clears_errors=self.clears_errors or order.event is PhaseEvent.REST,
+            exits=self.exits or order.event is PhaseEvent.EXIT,
         )
 
     def servos_to_reboot(self, latched: tuple[int, ...]) -> tuple[int, ...]:

@@ -18,7 +18,7 @@ from duckboard import robot
 from duckboard.bodies.body import BodyFault, Vitals
 from duckboard.bodies.twin.body import TwinBody
 from duckboard.config.settings import GuardSettings
-from duckboard.control.phases import BALANCING, IDLE, READY, RULES, Event, Phase
+from duckboard.control.phases import BALANCING, IDLE, READY, RULES, Phase, PhaseEvent
 from duckboard.robot.links import LINKS
 from tests.support import models
 from tests.support.rig import Rig
@@ -193,10 +193,13 @@ def test_the_robot_is_safe_and_health_says_why_after_any_commands_and_faults(tmp
 
 
 def test_every_event_has_a_rule_and_a_disable_and_a_relax_act_in_every_phase():
-    assert set(RULES) == set(Event)
-    assert set(RULES[Event.RELAX].moves.items()) == {(phase, Phase.RELAXED) for phase in Phase}
-    after = {to or phase for phase, to in RULES[Event.DISABLE].moves.items()}
-    assert (set(RULES[Event.DISABLE].moves), after) == (set(Phase), IDLE | {READY, Phase.FADING})
+    assert set(RULES) == set(PhaseEvent)
+    assert set(RULES[PhaseEvent.RELAX].moves.items()) == {(phase, Phase.RELAXED) for phase in Phase}
+    after = {to or phase for phase, to in RULES[PhaseEvent.DISABLE].moves.items()}
+    assert (set(RULES[PhaseEvent.DISABLE].moves), after) == (
+        set(Phase),
+        IDLE | {READY, Phase.FADING},
+    )
 
 
 def test_the_manual_has_every_phase_stop_and_guard_setting(pytestconfig):

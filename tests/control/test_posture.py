@@ -8,7 +8,7 @@ import pytest
 from duckboard import robot
 from duckboard.bodies.body import BodyFault, Vitals
 from duckboard.bodies.fake import FakeBody
-from duckboard.control.phases import Event
+from duckboard.control.phases import PhaseEvent
 from tests.support import models
 from tests.support.rig import Rig, shared_gate
 
@@ -179,7 +179,7 @@ def test_a_shutdown_during_a_rest_waits_for_its_end(rig):
     rig.tick(150)
     assert (rig.body.torque, rig.controller.shut_down) == (True, None)
     rig.tick(10)
-    assert (rig.body.torque, rig.controller.shut_down) == (False, Event.SHUTDOWN)
+    assert (rig.body.torque, rig.controller.shut_down) == (False, PhaseEvent.SHUTDOWN)
 
 
 @pytest.mark.parametrize("after", [2, 50, 200])
@@ -298,7 +298,7 @@ def test_an_exit_ends_the_stride_sits_where_it_can_and_leaves_torque_on(tmp_path
     rig.enable()
     rig.body.sample.velocities[3] = 3  # a gait that never stands still
     rig.tick(30, vx=0.3)
-    rig.controller.commands.order(Event.EXIT)
+    rig.controller.commands.order(PhaseEvent.EXIT)
     labels = []
     while not rig.controller.may_exit:
         labels += rig.labels(1, vx=0.3)

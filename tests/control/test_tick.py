@@ -7,7 +7,7 @@ import pytest
 
 from duckboard import robot
 from duckboard.bodies.body import Vitals
-from duckboard.control.phases import Event
+from duckboard.control.phases import PhaseEvent
 from tests.support import models
 from tests.support.policy_sets import write_set
 from tests.support.rig import Rig
@@ -121,7 +121,7 @@ def test_a_seated_robot_that_went_limp_ramps_from_where_its_joints_are(rig, disa
     if disabled_first:
         rig.call("robot.enable", on=False)
         rig.tick()
-    rig.controller.handle(Event.SERVO_LIMP)
+    rig.controller.handle(PhaseEvent.SERVO_LIMP)
     rig.tick(5)
     rig.body.sample.positions[:] = HOME + 1.5
     rig.call("robot.enable", on=True)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from duckboard import robot
 from duckboard.bodies.body import Body, BodyFault, BusStatus, Floats, Sample, Vitals, WrongSetting
-from duckboard.control.machine import Torque
-from duckboard.control.phases import Event
+from duckboard.control.controller import Torque
+from duckboard.control.phases import PhaseEvent
 
 COAST_TICKS = 3
 _RETRY_S = 1.0
@@ -52,7 +52,7 @@ class Motors:
         self.fault: BodyFault | None = None
         """Why the body does not answer, once the reconnect thread has asked."""
         self.last_error: BodyFault | None = None
-        self.alarm: tuple[Event, str] | None = None
+        self.alarm: tuple[PhaseEvent, str] | None = None
         """What the tick must tell the controller."""
         self.wrong_settings: tuple[WrongSetting, ...] = ()
         self.bus_status = body.bus_status or BusStatus()
@@ -121,7 +121,7 @@ class Motors:
         # Such a servo has cut its own torque. Only the mouth is not needed to walk.
         limp = self.vitals.hardware_errors.keys() - {robot.SERVO_IDS[robot.MOUTH]}
         if limp and self._order is self._delivered:
-            self.alarm = Event.SERVO_LIMP, ", ".join(map(robot.device_name, sorted(limp)))
+            self.alarm = PhaseEvent.SERVO_LIMP, ", ".join(map(robot.device_name, sorted(limp)))
         return self.vitals
 
     def write(self, targets: Floats | None, gain: int, torque: Torque | None) -> None:
@@ -174,7 +174,7 @@ class Motors:
             self._delivered = None  # a simulator that restarted has forgotten its torque
         for setting in self.wrong_settings:
             if setting.blocks_enable:
-                self.alarm = Event.SERVO_UNFIT, str(setting)
+                self.alarm = PhaseEvent.SERVO_UNFIT, str(setting)
         self.fault = self._gain = None
         self.startup_failures, self._hurried_retries = 0, _HURRIED_RETRIES
         self.gain_retries.reset()
@@ -222,7 +222,7 @@ class Motors:
         self.torque_retries.attempt(send)
         # A policy must not drive a robot with a limp joint, nor torque come late.
         if fault := self.torque_retries.fault:
-            self.alarm = Event.SERVO_UNFIT, str(fault)
+            self.alarm = PhaseEvent.SERVO_UNFIT, str(fault)
 
     def _change_gain(self, gain: int) -> None:
         def send() -> None:

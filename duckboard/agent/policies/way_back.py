@@ -10,7 +10,7 @@ from duckboard.agent.policies.loads import configured_skills
 from duckboard.agent.policies.queue import Change
 from duckboard.config import editing
 from duckboard.config.settings import SLOTS
-from duckboard.control.phases import Event, Trouble
+from duckboard.control.phases import PhaseEvent, Trouble
 from duckboard.errors import Fault, Notice
 from duckboard.model.errors import PolicyFault
 from duckboard.slots.history_file import Entry, State
@@ -34,7 +34,7 @@ def on_probation(entry: Entry) -> bool:
 
 def fails_probation(loader: Loader, trouble: Trouble) -> Entry | None:
     entry = loader.history.running(trouble.role or "")
-    if not entry or trouble.event not in (Event.RUNAWAY, Event.PARKED):
+    if not entry or trouble.event not in (PhaseEvent.RUNAWAY, PhaseEvent.PARKED):
         return None
     guilty = entry.digest == trouble.digest and on_probation(loader.history.up_to_date(entry))
     return entry if guilty else None

@@ -7,9 +7,9 @@ from duckboard.agent.rpc.routes import method
 from duckboard.control.commands import STILL
 from duckboard.control.controller import Controller
 from duckboard.control.gaze import look_at
-from duckboard.control.heat import overheating
-from duckboard.control.phases import DRIVING, PICKED_UP, READY, STOPPING, Event
+from duckboard.control.phases import DRIVING, PICKED_UP, READY, STOPPING, PhaseEvent
 from duckboard.control.stopping import LIES_DOWN
+from duckboard.control.vitals import overheating
 from duckboard.errors import Fault, Notice, RobotFault
 from duckboard.protocol import jsonrpc, params
 from duckboard.protocol.answers import ACCEPTED, Gaze, HeadAngles, Intent, accepted, refused
@@ -76,12 +76,12 @@ class MotionMethods:
                 jsonrpc.INVALID_PARAMS, "on is missing, expected true or false, or toggle"
             )
         if not (not self._commands.enabled if wish.toggle else wish.on):
-            self._commands.order(Event.DISABLE)
+            self._commands.order(PhaseEvent.DISABLE)
             return accepted(Notice("enable.off", "disabled: holding the pose"))
         if fault := self._why_no_torque():
             return refused(fault)
         if not self._commands.enabled:
-            self._commands.order(Event.ENABLE)
+            self._commands.order(PhaseEvent.ENABLE)
         motions = self._controller.motions
         if motions and not motions.walk:
             text = f"enabled, but it will only hold the home pose: {motions.unavailable}"
@@ -94,12 +94,12 @@ class MotionMethods:
             return accepted(ending)  # the gamepad takes any refusal for a fault
         if fault := self._why_no_torque():
             return refused(fault)
-        self._commands.order(Event.INIT)
+        self._commands.order(PhaseEvent.INIT)
         return ACCEPTED
 
     @method("robot.relax", on_arrival=True)
     def relax(self, _: params.NoParams) -> Intent:
-        self._commands.order(Event.RELAX)
+        self._commands.order(PhaseEvent.RELAX)
         if self._loop.motors.real and not self._loop.motors.linked:
             text = "not all servos answer: each loses its torque once it can be reached"
             return accepted(Notice("relax.unreachable", text))
@@ -107,12 +107,12 @@ class MotionMethods:
 
     @method("robot.rest", on_arrival=True)
     def rest(self, _: params.NoParams) -> Intent:
-        self._commands.order(Event.REST)
+        self._commands.order(PhaseEvent.REST)
         return ACCEPTED
 
     @method("robot.shutdown", on_arrival=True)
     def shutdown(self, _: params.NoParams) -> Intent:
-        self._commands.order(Event.SHUTDOWN)
+        self._commands.order(PhaseEvent.SHUTDOWN)
         return ACCEPTED
 
     @method("robot.rebootMotors", on_arrival=True)
@@ -121,7 +121,7 @@ class MotionMethods:
             known = ", ".join(map(str, sorted(robot.SERVO_IDS)))
             text = f"no servo has the id {strangers[0]}, expected some of: {known}"
             return refused(Notice("reboot.unknown_servo", text))
-        self._commands.order(Event.REBOOT, wish.ids or robot.SERVO_IDS)
+        self._commands.order(PhaseEvent.REBOOT, wish.ids or robot.SERVO_IDS)
         return ACCEPTED
 
     @method("robot.do", on_arrival=True)
