@@ -20,7 +20,7 @@ def walking(tmp_path, shared):
     with contextlib.ExitStack() as stack:
 
         def start(config=None, **options):
-            config = config or only_walk(shared / "today/walk.onnx")
+            config = config or only_walk(shared / "trained/walk.onnx")
             rig, bus = stack.enter_context(rig_on_twin(tmp_path, config + NO_TRIAL, **options))
             rig.enable()
             assert set(rig.labels(40, vx=0.3)) == {"walk"}
@@ -44,7 +44,7 @@ def rebooted(bus):
 
 
 def test_a_gait_that_is_57_times_too_strong_is_soft_within_200_ms(tmp_path, shared):
-    wild = magnified(shared / "today/walk.onnx", tmp_path / "wild.onnx", 57)
+    wild = magnified(shared / "trained/walk.onnx", tmp_path / "wild.onnx", 57)
     with rig_on_twin(tmp_path, only_walk(wild) + NO_TRIAL) as (rig, bus):
         rig.enable()
         last = rig.tick(9)[-1]
@@ -121,8 +121,8 @@ def test_a_hot_servo_has_the_robot_lowered_before_it_cuts_out(walking):
 
 
 def test_a_rest_ends_limp_and_reboots_a_servo_that_latched_on_the_way(walking, shared):
-    sits = f'sitstand = "{shared}/today/stand.onnx"'  # which stays up, if it does not sit
-    rig, bus = walking(only_walk(shared / "today/walk.onnx").replace('sitstand = "none"', sits))
+    sits = f'sitstand = "{shared}/trained/stand.onnx"'  # which stays up, if it does not sit
+    rig, bus = walking(only_walk(shared / "trained/walk.onnx").replace('sitstand = "none"', sits))
     rig.call("robot.rest")
     inject(bus, "overload 34")  # the mouth, which stops nothing
     labels = rig.labels(340, vx=0.3)

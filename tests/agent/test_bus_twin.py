@@ -10,7 +10,7 @@ from tools.emulated_bus.registers import RAM_START
 def test_the_factorys_robot_starts_healthy_and_walks(tmp_path, shared):
     config = (shared / "configs/factory_today.toml").read_text()
     config = config.replace(
-        "[policy]", f'[policy]\nwalk = "{shared}/today/walk.onnx"\nstand = "none"'
+        "[policy]", f'[policy]\nwalk = "{shared}/trained/walk.onnx"\nstand = "none"'
     )
     with rig_on_twin(tmp_path, config, "set all firmware 4") as (rig, bus):
         assert rig.health()["healthy"]

@@ -39,9 +39,9 @@ def named(result):
 
 
 def test_a_sound_twin_passes_and_no_joint_meets_a_stop_even_under_another_id(tmp_path):
-    variation = Figures.draw(random.Random(2))
+    figures = Figures.draw(random.Random(2))
     swap = "swap mouth right_hip_yaw"  # only a hand can show this one
-    with twin_on_bench(tmp_path, swap, variation=variation, noise_rad=0.0005) as (bench, bus):
+    with twin_on_bench(tmp_path, swap, figures=figures, noise_rad=0.0005) as (bench, bus):
         spans = {servo_id: [] for servo_id in robot.SERVO_IDS}
 
         def note_angles():

@@ -61,13 +61,11 @@ class ScriptedTechnician:
 
 
 @contextlib.contextmanager
-def twin_on_bench(folder, *faults, variation=NOMINAL, noise_rad=0.0, board="zero3"):
+def twin_on_bench(folder, *faults, figures=NOMINAL, noise_rad=0.0, board="zero3"):
     """`board` is what the robot has; the config always says zero3."""
     clock, link = FakeClock(), folder / "bus"
     with (
-        bus_with_twin(
-            link, clock.monotonic, "lift", *faults, variation=variation, board=board
-        ) as bus,
+        bus_with_twin(link, clock.monotonic, "lift", *faults, figures=figures, board=board) as bus,
         contextlib.closing(BusPort(str(link), timeout_s=SHORT_TIMEOUT_S)) as wire,
     ):
         bus.duck.mechanics.noise_rad = noise_rad

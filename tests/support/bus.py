@@ -48,12 +48,12 @@ def bus_with_simulator(link, sim):
 
 
 @contextlib.contextmanager
-def bus_with_twin(link, clock, *faults, variation=NOMINAL, board="zero3"):
+def bus_with_twin(link, clock, *faults, figures=NOMINAL, board="zero3"):
     """In lockstep: each read of the sensors advances the physics to `clock()`.
 
     `bus.duck.mechanics.twin` is the Twin; touch it inside `with bus.settled()`.
     """
-    with EmulatedBus(link, board=board, mechanics=TwinMechanics(variation, clock)) as bus:
+    with EmulatedBus(link, board=board, mechanics=TwinMechanics(figures, clock)) as bus:
         for fault in faults:
             inject(bus, fault)
         yield bus

@@ -12,7 +12,7 @@ FAULTS = "horn left_knee 0.12", "tilt 8"
 
 def place_after_a_walk(folder, shared, *faults):
     folder.mkdir(exist_ok=True)
-    config = f'[policy]\nwalk = "{shared}/today/walk.onnx"\nstand = "none"'
+    config = f'[policy]\nwalk = "{shared}/trained/walk.onnx"\nstand = "none"'
     with rig_on_twin(folder, config, *faults) as (rig, bus):
         rig.enable()
         rig.tick(400, vx=0.3)

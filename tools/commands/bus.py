@@ -7,11 +7,11 @@ import shlex
 import signal
 import sys
 import threading
-from dataclasses import replace
 from pathlib import Path
 
 import click
 import tomlkit
+from msgspec.structs import replace
 
 from duckboard import robot
 from duckboard.cli.output import echo
@@ -31,9 +31,7 @@ _IDLE_S = 0.02
 @click.option("--board", type=click.Choice(robot.BOARDS), default="zero3", show_default=True)
 @click.option("--fault", "faults", multiple=True, help="Start with this fault, e.g. 'unplug 23'.")
 @click.option("--wire-time", is_flag=True, help="Answer no sooner than the baud rate allows.")
-@click.option(
-    "--vary", "seed", type=int, help="Give the twin other masses and frictions, by this seed."
-)
+@click.option("--vary", "seed", type=int, help="Vary the twin as training does, by this seed.")
 def command(
     folder: Path, spec: str, board: str, faults: tuple[str, ...], wire_time: bool, seed: int | None
 ) -> None:

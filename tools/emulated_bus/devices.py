@@ -6,7 +6,9 @@ import struct
 import numpy as np
 
 from duckboard.bodies.body import Floats
+from duckboard.bodies.twin.servo import OHMS
 from duckboard.robot.kinematics import from_angles, multiply, rotate
+from duckboard.robot.links import NOMINAL_VOLTS
 from tools.emulated_bus.mechanics import Drive
 from tools.emulated_bus.packets import ALERT, Error
 from tools.emulated_bus.registers import BAUDS, GUARD_FIRMWARES, RAM_START, REGISTERS, TABLE_SIZE
@@ -14,11 +16,11 @@ from tools.emulated_bus.registers import BAUDS, GUARD_FIRMWARES, RAM_START, REGI
 INPUT_VOLTAGE_ERROR = 0x01
 OVERHEATING_ERROR = 0x04
 OVERLOAD_ERROR = 0x20
-NOMINAL_VOLTS = 7.4
 
 _FAST_SYNC_READ_FIRMWARE = 46
 _CURRENT_MODE, _VELOCITY_MODE, _CURRENT_POSITION_MODE, _PWM_MODE = 0, 1, 5, 16
 _FAR_RAD = 100.0
+_FULL_PWM = 885
 _COUNTS_PER_RAD = 4096 / math.tau
 _COUNTS_PER_RAD_S = 60 / math.tau / 0.229
 _GYRO_COUNTS_PER_RAD_S = math.degrees(1) / 0.0175
@@ -36,6 +38,8 @@ class Device:
         self.plugged = True
         self.loss = 0.0
         """The share of packets that it does not hear."""
+        self.garbling = 0.0
+        """The share of its replies that have a bad checksum."""
 
     def __getitem__(self, name: str) -> int:
         register = REGISTERS[name]
@@ -76,7 +80,8 @@ class Servo(Device):
         super().__init__()
         self.horn_offset = horn_offset
         self.horn_error = 0.0
-        """What it reads, less its joint's true angle."""
+        """What it reads, less what the mechanics give. The twin has its own figure for this."""
+        self.idle_ma = 0.0
         self.angle = 0.0
         for name, register in REGISTERS.items():
             self[name] = register.factory
@@ -99,19 +104,26 @@ class Servo(Device):
         if not (self.plugged and self["torque"]) or mode == _VELOCITY_MODE:
             return None
         goal = self._direction * (self["goal"] - self._zero) / _COUNTS_PER_RAD - self.horn_error
-        supply = self["voltage"] / 10 / NOMINAL_VOLTS
-        effort = supply * min(abs(self["goal_pwm"]), self["pwm_limit"]) / 885
+        duty = min(abs(self["goal_pwm"]), self["pwm_limit"]) / _FULL_PWM
         if self["firmware"] in GUARD_FIRMWARES or mode in (_CURRENT_MODE, _CURRENT_POSITION_MODE):
-            effort = min(effort, min(abs(self["goal_current"]), self["current_limit"]) / 1750)
+            # The limit is on the supply's current, which at a stall goes with the duty's square.
+            amps = min(abs(self["goal_current"]), self["current_limit"]) / 1000
+            duty = min(duty, math.sqrt(amps * OHMS / NOMINAL_VOLTS))
         if mode in (_CURRENT_MODE, _PWM_MODE):
             goal = _FAR_RAD
-        return Drive(goal, self["p_gain"], supply, effort)
+        return Drive(goal, self["p_gain"], duty)
 
-    def sense(self, angle: float, velocity: float, current_ma: float) -> None:
+    def sense(self, angle: float, velocity: float, current_ma: float, duty: float = 0.0) -> None:
+        """The current is the supply's."""
         self.angle, sign = angle, self._direction
-        position = round(sign * (angle + self.horn_error) * _COUNTS_PER_RAD) + self._zero
-        motion = round(sign * current_ma), round(sign * velocity * _COUNTS_PER_RAD_S), position
-        struct.pack_into("<hii", self.table, REGISTERS["current"].address, *motion)
+        current_ma += self.idle_ma
+        motion = (
+            round(sign * duty * _FULL_PWM),
+            round(sign * (-current_ma if duty < 0 else current_ma)),
+            round(sign * velocity * _COUNTS_PER_RAD_S),
+            round(sign * (angle + self.horn_error) * _COUNTS_PER_RAD) + self._zero,
+        )
+        struct.pack_into("<hhii", self.table, REGISTERS["pwm"].address, *motion)
 
     def heat(self, celsius: int) -> None:
         self["temperature"] = celsius

@@ -3,11 +3,13 @@
 import math
 
 from duckboard import robot
+from duckboard.bodies.twin.figures import JAMMED_NM
 from tools.emulated_bus.physics import TwinMechanics
 from tools.emulated_bus.words import joint_index, number
 
 _ZERO = [robot.MOUTH_CLOSED_RAD * (joint == robot.MOUTH) for joint in range(robot.JOINT_COUNT)]
 _POSES = {"zero": _ZERO, "home": robot.HOME_POSE}
+_METAL_FRICTION = 1.5  # a guess: no figure is published
 
 
 def inject_mechanical(mechanics: object, words: list[str]) -> None:
@@ -22,11 +24,17 @@ def inject_mechanical(mechanics: object, words: list[str]) -> None:
             angles = [number(word, -90, 90, "degrees") for word in (*(roll or ["0"]), pitch)]
             mechanics.tip(*map(math.radians, angles))
         case ["stuck", joint]:
-            mechanics.stuck.add(joint_index(joint))
+            mechanics.change(joint_index(joint), friction_nm=JAMMED_NM)
         case ["free", joint]:
-            mechanics.stuck.discard(joint_index(joint))
+            mechanics.change(joint_index(joint), friction_nm=0)
         case ["weak", joint, share]:
-            mechanics.strengths[joint_index(joint)] = number(share, 0, 1, "as the share")
+            mechanics.change(joint_index(joint), strength=number(share, 0, 1, "as the share"))
+        case ["friction", joint, torque]:
+            mechanics.change(joint_index(joint), friction_nm=number(torque, 0, JAMMED_NM, "N m"))
+        case ["backlash", joint, angle]:
+            mechanics.change(joint_index(joint), backlash_deg=number(angle, 0, 30, "degrees"))
+        case ["metal", joint]:
+            mechanics.change(joint_index(joint), gear_friction=_METAL_FRICTION)
         case ["loose", joint]:
             mechanics.loosen(joint_index(joint))
         case ["hand", "off"]:

@@ -5,7 +5,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from duckboard.bodies.body import Body, Sample
+from duckboard import robot
+from duckboard.bodies.body import Body, Floats, Sample
+from duckboard.robot.links import NOMINAL_VOLTS
 
 
 class Drive(NamedTuple):
@@ -13,14 +15,20 @@ class Drive(NamedTuple):
 
     goal: float
     gain: int
-    supply: float
-    """Its voltage, as a share of the nominal."""
-    effort: float
-    """The share of its full torque that its limits allow."""
+    duty_limit: float
+    """The share of the supply's voltage that its limits allow."""
 
 
 class Mechanics(Protocol):
+    volts: float
+    """The battery's, at rest."""
+    duties: Floats
+    """Each servo's PWM at the last read, from -1 to 1."""
+
     def read(self, sample: Sample) -> None: ...
+
+    def supply(self, volts: float) -> float:
+        """Feed the motors with this, and give what their load leaves of it."""
 
     def drive(self, drives: Sequence[Drive | None], goals_written: bool) -> None:
         """One for each joint. None is a limp one."""
@@ -32,6 +40,7 @@ class BodyMechanics:
     """A body has one torque switch and one gain, so a lone limp joint is left where it is."""
 
     def __init__(self, body: Body) -> None:
+        self.volts, self.duties = NOMINAL_VOLTS, np.zeros(robot.JOINT_COUNT)
         self._body = body
         self._angles: list[float] = []
         self._applied: tuple[bool, int] | None = None
@@ -40,6 +49,9 @@ class BodyMechanics:
     def read(self, sample: Sample) -> None:
         self._body.read(sample)
         self._angles = sample.positions.tolist()
+
+    def supply(self, volts: float) -> float:
+        return volts
 
     def drive(self, drives: Sequence[Drive | None], goals_written: bool) -> None:
         if not goals_written:  # a simulator in lockstep takes each write for a tick

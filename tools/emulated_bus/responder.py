@@ -90,7 +90,11 @@ class Responder:
         else:
             error = Error.INSTRUCTION
         self._wait_for([device])
-        return packets.status(device_id, error | device.alert, data)
+        reply = packets.status(device_id, error | device.alert, data)
+        return _with_bad_checksum(reply) if self._garbles(device) else reply
+
+    def _garbles(self, device: Device) -> bool:
+        return bool(device.garbling) and self._chance.random() < device.garbling
 
     def _write(self, device: Device, address: int, data: bytes) -> Error:
         self.writes.append(Written(device["id"], address, data))
@@ -138,7 +142,7 @@ class Responder:
         else:
             parts = [packets.status(*answer) for answer in answers]
         for index, device_id in enumerate(ids[: len(parts)]):
-            if len(listeners[device_id]) > 1:
+            if len(listeners[device_id]) > 1 or self._garbles(listeners[device_id][0]):
                 parts[index] = _with_bad_checksum(parts[index])
         return self._spoil(ids[: len(parts)], parts)
 

@@ -73,11 +73,13 @@ class Flock:
         """Likewise: the motors' own, in N m, before friction."""
         self.readings = np.zeros((count, Sample.SIZE))
         """Filled by `sense`. Each row is the `values` of a Sample, with the mouth left alone."""
+        self.duties = np.zeros(shape)
+        """What each servo last asked of the supply's voltage, from -1 to 1."""
         self.imu_lag_steps = self.tick_steps
 
         self._strengths, self._extra_frictions, self._gear_frictions = np.zeros((3, *shape))
         self._offsets, self._supply_amps, self._loads = np.zeros((3, *shape))
-        self._volts, self._sags = np.zeros((2, count, 1))
+        self.volts, self._sags = np.zeros((2, count, 1))
         # The newest is last in each of these histories, which have a row for each step.
         longest = round(LONGEST_DELAY_MS / 1000 / self.step_s)
         self._written = np.zeros((longest + self.tick_steps, *shape))
@@ -100,7 +102,7 @@ class Flock:
         self._extra_frictions[index] = [joint.friction_nm for joint in joints]
         self._gear_frictions[index] = [joint.gear_friction for joint in joints]
         self._offsets[index] = [joint.offset_rad for joint in joints]
-        self._volts[index], self._sags[index] = figures.volts, figures.sag_volts_per_nm
+        self.volts[index], self._sags[index] = figures.volts, figures.sag_volts_per_nm
         delay_steps = round(figures.delay_ms / 1000 / self.step_s)
         self._due[:, index] = np.arange(-self.tick_steps, 0) - delay_steps
 
@@ -177,6 +179,8 @@ class Flock:
             left, qpos[model.gear_qpos], readings - self._offsets[index]
         )
         qpos[model.play_qpos] *= left
+        self._qvel[index, model.gear_dofs] *= left
+        self._qvel[index, model.play_dofs] *= left
 
     def forget_targets(self, index: int, joints: NDArray[np.bool_]) -> None:
         """Those joints' present targets act at once, and the ones on their way never."""
@@ -220,7 +224,7 @@ class Flock:
         duty_per_rad = self.gains * servo.DUTY_PER_GAIN_RAD
         nm_per_amp = self._strengths * self.powered * servo.NM_PER_AMP
         highest, lowest = self.duty_limits, -self.duty_limits
-        lowest_volts = np.minimum(self._volts, servo.LOWEST_VOLTS)
+        lowest_volts = np.minimum(self.volts, servo.LOWEST_VOLTS)
         effort = np.abs(self.torques)
         for row, duty in enumerate(goals, -steps):
             # The encoder is on the output shaft, so the error includes the backlash.
@@ -228,7 +232,7 @@ class Flock:
             duty -= qpos[:, model.play_qpos]
             duty *= duty_per_rad
             np.maximum(np.minimum(duty, highest, out=duty), lowest, out=duty)
-            sagged = self._volts - self._sags * np.add.reduce(effort, axis=1, keepdims=True)
+            sagged = self.volts - self._sags * np.add.reduce(effort, axis=1, keepdims=True)
             speed = qvel[:, model.gear_dofs]
             amps = servo.motor_amps(duty, np.maximum(sagged, lowest_volts), speed)
             effort = np.abs(np.multiply(amps, nm_per_amp, out=self.torques))
@@ -240,4 +244,5 @@ class Flock:
             # After a step, MuJoCo's sensors describe the moment at which it began.
             self._imu[row] = self._sensors[:, IMU_READINGS]
             self._loads[:] = self._sensors[:, LOADS]
+        self.duties = duty
         np.multiply(duty * amps, self.powered, out=self._supply_amps)
