@@ -5,10 +5,12 @@ import itertools
 import json
 import math
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
 
 from duckboard.errors import Fault
 from duckboard.files import MIB, MissingFile, OversizedFile, read_regular, write_atomically
@@ -25,16 +27,14 @@ class NewerState(Fault):
     code = "state.newer"
 
 
-@dataclass(frozen=True)
-class Recovered(Generic[T]):
+class Recovered(Struct, Generic[T], frozen=True):
     value: T | None = None
     fault: Fault | None = None
     #: False while a file that could not be used is still in place: a write would destroy it.
     writable: bool = True
 
 
-@dataclass(frozen=True)
-class StateFile(Generic[T]):
+class StateFile(Struct, Generic[T], frozen=True):
     """`parse` turns the JSON object into a value, or raises `Mismatch`."""
 
     path: Path
@@ -85,8 +85,10 @@ class StateFile(Generic[T]):
         except Fault as fault:
             return Recovered(fault=fault, writable=False)
 
-    def write(self, document: Mapping[str, object]) -> None:
-        text = json.dumps({self.version_key: self.version, **document}, indent=1, allow_nan=False)
+    def write(self, document: object) -> None:
+        """`document` is a Struct or a dict."""
+        table = {self.version_key: self.version, **msgspec.to_builtins(document)}
+        text = json.dumps(table, indent=1, allow_nan=False)
         write_atomically(self.path, f"{text}\n".encode())
 
     def kept_aside(self) -> list[Path]:

@@ -1,22 +1,19 @@
-from dataclasses import dataclass
 from typing import Annotated
 
 import pytest
+from msgspec import Meta, Struct
 
 from duckboard import schema
 from duckboard.state_file import DamagedState, NewerState, Recovered, StateFile
 
 
-@dataclass(frozen=True)
-class Trim:
-    angle: Annotated[float, schema.Between(-1, 1)]
+class Trim(Struct, frozen=True):
+    angle: Annotated[float, Meta(ge=-1, le=1)]
 
 
 @pytest.fixture
 def file(tmp_path):
-    return StateFile(
-        tmp_path / "trim.json", lambda table: schema.parse(Trim, table, {}), limit=5000
-    )
+    return StateFile(tmp_path / "trim.json", lambda table: schema.parse(Trim, table), limit=5000)
 
 
 def test_no_file_is_no_fault_and_what_is_written_comes_back(file):

@@ -35,8 +35,8 @@ def health(
         healthy=not faults,
         degraded=bool(faults) and not software_fault,
         reason="; ".join(map(str, faults)) or None,
-        reasons=[Reason(code=fault.code, text=str(fault)) for fault in faults],
-        warnings=[Reason(code=each.code, text=each.text) for each in _warnings(loop)],
+        reasons=tuple(Reason(code=fault.code, text=str(fault)) for fault in faults),
+        warnings=tuple(Reason(code=each.code, text=each.text) for each in _warnings(loop)),
         control_loop=LoopHealth(
             target_hz=float(loop.hz),
             achieved_hz=achieved_hz and round(achieved_hz, 3),

@@ -8,6 +8,8 @@ from copy import deepcopy
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec import structs
+
 from duckboard import __version__, robot
 from duckboard.agent.loop.tick import Loop
 from duckboard.agent.rpc.routes import method
@@ -81,7 +83,7 @@ class VetbookKeeper:
 
     @method("robot.vetbookTally")
     async def tally(self, tally: params.Tally) -> Intent:
-        life = {name: dict(values or {}) for name, values in vars(tally).items()}
+        life = {name: dict(values or {}) for name, values in structs.asdict(tally).items()}
         await self._on_worker(lambda: vetbook.merge(self._unsaved, {"life": life}))
         return ACCEPTED
 

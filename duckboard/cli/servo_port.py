@@ -1,11 +1,11 @@
 """What the commands that open the servo port have in common."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from duckboard import paths
 from duckboard.cli.options import PATH, config_option

@@ -94,7 +94,7 @@ class Robot:
             hello=self.hello(),
             health=self.health(),
             policies=self.policies(),
-            agent=self.status() or Snapshot.agent,
+            agent=self.status() or Status.read({}),
         )
 
     def states(self, hz: int = 0) -> Iterator[State]:

@@ -2,6 +2,7 @@
 
 from duckboard.protocol.answers import Hello, Status
 from duckboard.protocol.health import Health
+from duckboard.protocol.jsonrpc import Json
 from duckboard.protocol.message import Message
 from duckboard.protocol.policies import Policies, PolicyFile
 from duckboard.protocol.state import State
@@ -17,6 +18,11 @@ class Snapshot(Message):
     """Empty from robotd."""
     state: State = State.read({})
     """Only where a frame was waited for, and came."""
+
+    def to_json(self) -> Json:
+        """Each part that was given, as it was received."""
+        parts = {name: getattr(self, name) for name in Snapshot.__struct_fields__}
+        return {name: part.to_json() for name, part in parts.items() if part}
 
     @property
     def slots(self) -> dict[str, PolicyFile]:

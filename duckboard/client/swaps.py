@@ -7,6 +7,7 @@ from duckboard.client.robot import Robot
 from duckboard.errors import Fault, RobotFault
 from duckboard.protocol.answers import Intent
 from duckboard.protocol.changes import Replaced
+from duckboard.protocol.jsonrpc import Json
 from duckboard.protocol.message import Message
 from duckboard.protocol.policies import Slot
 
@@ -23,6 +24,9 @@ class Swap(Message):
     slots: Sequence[Slot]
     warnings: Sequence[str] = ()
     """About the change itself. Each slot has its own."""
+
+    def to_json(self) -> Json:
+        return {**super().to_json(), "slots": [slot.to_json() for slot in self.slots]}
 
 
 def await_swap(robot: Robot, slots: Sequence[str], wanted: str | None, intent: Intent) -> Swap:

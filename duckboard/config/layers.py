@@ -3,9 +3,11 @@
 import codecs
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, structs
 
 from duckboard import paths, schema
 from duckboard.config import keys
@@ -23,8 +25,7 @@ _INDEX = re.compile(r"\[\d+\]")
 _HARDWARE = re.compile(rb"(?ms)^[ \t]*+\[[ \t]*+(?:board|bus)[ \t]*+\].*?(?=^[ \t]*+\[|\Z)")
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(Struct, frozen=True):
     settings: Settings
     table: Table
     """Both layers, merged, with other programs' sections."""
@@ -69,7 +70,7 @@ def read_config(file: Path | None = None, root: Root = LIVE) -> Config:
     ignored: list[str] = []
     layers = [file] if file else [paths.BASE_CONFIG, paths.UPPER_CONFIG]
     for path in layers:
-        beneath = schema.parse(Settings, table, {})
+        beneath = schema.parse(Settings, table)
         content = None
         dropped: dict[str, schema.Mismatch] = {}
         try:
@@ -94,8 +95,8 @@ def read_config(file: Path | None = None, root: Root = LIVE) -> Config:
         ignored += lost
         for wrong in list(dropped.values())[:_MOST_KEYS_NAMED]:
             warnings.append(Notice("config.bad_value", f"{path}: {wrong}, so it is ignored"))
-    unknown: dict[str, list[str]] = {}
-    settings = _with_ordered_thresholds(schema.parse(Settings, table, unknown), warnings)
+    unknown = dict(schema.unknown_keys(Settings, table))
+    settings = _with_ordered_thresholds(schema.parse(Settings, table), warnings)
     for key, known in list(unknown.items())[:_MOST_KEYS_NAMED]:
         if warning := keys.unknown_key_warning(key, known, table):
             source = sources.get(key.partition("[")[0])
@@ -129,6 +130,7 @@ def parse_layer(
     """Parse one file, and check our keys. A newer key with a bad value moves to `dropped`."""
     try:
         table = parse_shallow(content.decode("utf-8-sig"))
+        _lower_choices(table)
         skills = _parse_settings(table, {} if dropped is None else dropped).policy.skill
         if len(skills) > MAX_SKILLS:
             raise schema.Mismatch("policy.skill", f"at most {MAX_SKILLS}", f"{len(skills)} entries")
@@ -160,10 +162,16 @@ def parse_layer(
     return table
 
 
+def _lower_choices(table: Table) -> None:
+    for section, key in (("board", "version"), ("policy", "mode")):
+        if isinstance(values := table.get(section), dict) and isinstance(values.get(key), str):
+            values[key] = values[key].lower()
+
+
 def _parse_settings(table: Table, dropped: dict[str, schema.Mismatch]) -> Settings:
     while True:
         try:
-            return schema.parse(Settings, table, {})
+            return schema.parse(Settings, table)
         except schema.Mismatch as wrong:
             is_old = _INDEX.sub("", wrong.key) in keys.FIRST_RELEASE_KEYS
             if is_old or len(dropped) > 2 * MAX_SKILLS:
@@ -191,10 +199,10 @@ def _with_ordered_thresholds(settings: Settings, warnings: list[Notice]) -> Sett
         f"{pickup.pause_threshold:g}, expected 0 < resume < pause < 1, so both have their defaults"
     )
     warnings.append(Notice("config.bad_value", text))
-    pickup = replace(
+    pickup = structs.replace(
         pickup, pause_threshold=default.pause_threshold, resume_threshold=default.resume_threshold
     )
-    return replace(settings, pickup=pickup)
+    return structs.replace(settings, pickup=pickup)
 
 
 def _merge(lower: Table, upper: Table) -> Table:
@@ -206,5 +214,5 @@ def _merge(lower: Table, upper: Table) -> Table:
 
 
 def _our_keys(layer: Table) -> Iterator[str]:
-    for section in Settings.__dataclass_fields__:
+    for section in Settings.__struct_fields__:
         yield from (f"{section}.{key}" for key in layer.get(section, ()))

@@ -1,33 +1,31 @@
 """Our sections of robotd.toml: each key with its type, range and robotd's default."""
 
 import sys
-from dataclasses import dataclass
 from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
 
 from duckboard.config.selftest import SelftestSettings
 from duckboard.quantities import Factor, Fraction, Gain, Seconds, Twist
 from duckboard.robot import CONTROL_HZ
-from duckboard.schema import Between
 
-Milliseconds = Annotated[float, Between(0, 86_400_000)]
-Count = Annotated[int, Between(1, 1_000_000)]
-GravityZ = Annotated[float, Between(-1, 1)]
+Milliseconds = Annotated[float, Meta(ge=0, le=86_400_000)]
+Count = Annotated[int, Meta(ge=1, le=1_000_000)]
+GravityZ = Annotated[float, Meta(ge=-1, le=1)]
 Mode = Literal["walk", "roller"]
-Limit = Annotated[float, Between(0, 1000)]
-Byte = Annotated[int, Between(0, 255)]
-Word = Annotated[int, Between(0, 65_535)]
-Acceleration = Annotated[float, Between(0, sys.float_info.max)]
+Limit = Annotated[float, Meta(ge=0, le=1000)]
+Byte = Annotated[int, Meta(ge=0, le=255)]
+Word = Annotated[int, Meta(ge=0, le=65_535)]
+Acceleration = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
 
 SLOTS = ("walk", "stand", "sitstand", "ground_pick", "kick_left", "kick_right", "roulade")
 
 
-@dataclass(frozen=True)
-class BoardSettings:
+class BoardSettings(Struct, frozen=True):
     version: Literal["zero3", "beta", "face-board-v1"] = "zero3"
 
 
-@dataclass(frozen=True)
-class BusSettings:
+class BusSettings(Struct, frozen=True):
     port: str = "/dev/ttyS2"
     fast_sync_read: bool = True
     impact_guard: bool = False
@@ -35,36 +33,32 @@ class BusSettings:
     impact_guard_brake_ms: Byte = 20
     impact_guard_decel: Word = 400  # rad/s²
     impact_guard_i_hold_ma: Word = 32_767
-    impact_guard_v_fast: Annotated[int, Between(1, 255)] = 7  # rad/s
-    impact_guard_pwm_fast: Annotated[int, Between(1, 100)] = 40  # per cent
+    impact_guard_v_fast: Annotated[int, Meta(ge=1, le=255)] = 7  # rad/s
+    impact_guard_pwm_fast: Annotated[int, Meta(ge=1, le=100)] = 40  # per cent
     battery_voltage_based_pwm_limit: bool = False
 
 
-@dataclass(frozen=True)
-class ControlSettings:
-    hz: Annotated[int, Between(1, 1000)] = CONTROL_HZ
+class ControlSettings(Struct, frozen=True):
+    hz: Annotated[int, Meta(ge=1, le=1000)] = CONTROL_HZ
     cmd_alpha: Fraction = 0.2
     head_alpha: Fraction = 0.2
     publish_velocity_and_load: bool = True
 
 
-@dataclass(frozen=True)
-class UpdateGateSettings:
-    min_achieved_hz: Annotated[float, Between(0, 1000)] = 45.0
+class UpdateGateSettings(Struct, frozen=True):
+    min_achieved_hz: Annotated[float, Meta(ge=0, le=1000)] = 45.0
     stall_periods: Count = 25
     max_consecutive_errors: Count = 10
     auto_rollback: bool = False  # the stock updater's
-    boot_deadline_s: Annotated[int, Between(0, 2**32 - 1)] = 60  # the stock boot check's
+    boot_deadline_s: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 60  # the stock boot check's
 
 
-@dataclass(frozen=True)
-class SkillTuning:
+class SkillTuning(Struct, frozen=True):
     action_scale: Factor | None = None
     gain_ratio: Factor | None = None
 
 
-@dataclass(frozen=True)
-class Skill:
+class Skill(Struct, frozen=True):
     name: str
     duration: Seconds | None = None
     path: str | None = None
@@ -76,8 +70,7 @@ class Skill:
     params: SkillTuning = SkillTuning()
 
 
-@dataclass(frozen=True)
-class PolicySettings:
+class PolicySettings(Struct, frozen=True):
     enabled: bool = True
     mode: Mode = "walk"
     walk: str | None = None
@@ -93,11 +86,11 @@ class PolicySettings:
     gain: Gain = 200
     head_lowpass: Fraction = 0.5
     legs_lowpass: Fraction = 0.7
-    ground_pick_period: Annotated[float, Between(0.1, 3600)] | None = None
+    ground_pick_period: Annotated[float, Meta(ge=0.1, le=3600)] | None = None
     ground_pick_action_scale: Factor | None = None
     ground_pick_gain_ratio: Factor = 1.0
     voltage_adapt: bool = True
-    nominal_voltage: Annotated[float, Between(1, 30)] = 7.4
+    nominal_voltage: Annotated[float, Meta(ge=1, le=30)] = 7.4
     allow_community: bool = False  # the stock updater's
     accel_vx: Acceleration | None = None
     accel_vy: Acceleration | None = None
@@ -112,8 +105,7 @@ class PolicySettings:
         return vx, self.accel_vy or 0.0, self.accel_vyaw or 0.0
 
 
-@dataclass(frozen=True)
-class SafetySettings:
+class SafetySettings(Struct, frozen=True):
     deadman_ms: Milliseconds = 500
     fall_gravity_z: GravityZ = -0.5
     fall_debounce_ms: Milliseconds = 200
@@ -123,20 +115,19 @@ class SafetySettings:
     limp_fall_predict_z: GravityZ = -0.5
     limp_fall_lookahead_ms: Milliseconds = 300
     limp_fall_debounce_ms: Milliseconds = 60
-    limp_fall_still_rate: Annotated[float, Between(0, 100)] = 1.0
+    limp_fall_still_rate: Annotated[float, Meta(ge=0, le=100)] = 1.0
     limp_fall_still_ms: Milliseconds = 200
     limp_fall_max_ms: Milliseconds = 1500
     limp_fall_pose_ms: Milliseconds = 600
     limp_fall_pose_gain: Gain = 160
     limp_fall_arm_ms: Milliseconds = 200
     limp_fall_standup_ms: Milliseconds = 3000
-    limp_fall_standup_retries: Annotated[int, Between(0, 2**32 - 1)] = 3  # 0 is off
+    limp_fall_standup_retries: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 3  # 0 is off
     limp_fall_standup_resume_ms: Milliseconds = 1000
     battery_empty_shutdown: bool = True
 
 
-@dataclass(frozen=True)
-class PickupSettings:
+class PickupSettings(Struct, frozen=True):
     enabled: bool = True
     model: str | None = None
     """None is the stock daemon's own detector; "none" turns the pause off."""
@@ -144,8 +135,7 @@ class PickupSettings:
     resume_threshold: Fraction = 0.35
 
 
-@dataclass(frozen=True)
-class GuardSettings:
+class GuardSettings(Struct, frozen=True):
     """The limits on commands leave room for all that the gamepad sends."""
 
     max_vx: Limit = 0.6
@@ -162,8 +152,7 @@ class GuardSettings:
     servo_rest_c: Limit = 67.0
 
 
-@dataclass(frozen=True)
-class DuckboardSettings:
+class DuckboardSettings(Struct, frozen=True):
     """Our own keys, in a section that robotd and earlier releases ignore."""
 
     trial: bool = True
@@ -171,8 +160,7 @@ class DuckboardSettings:
     selftest: SelftestSettings = SelftestSettings()
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     board: BoardSettings = BoardSettings()
     bus: BusSettings = BusSettings()
     control: ControlSettings = ControlSettings()

@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec import structs
+
 from duckboard import paths
 from duckboard.config.layers import Config, read_config
 from duckboard.config.settings import Settings
@@ -189,7 +191,7 @@ class Evidence:
         policy = config.settings.policy
         # The mode can be switched without a trace in the config.
         if mode := self.daemon.policies.mode:
-            policy = replace(policy, mode="roller" if mode == "roller" else "walk")
+            policy = structs.replace(policy, mode="roller" if mode == "roller" else "walk")
         plan = plan_slots(policy, self.policy_dir, self.root)
         verdict = judge_config(config, plan, self._examine, self.root)
         if self.driver == "robotd":  # it runs each file without our tuning

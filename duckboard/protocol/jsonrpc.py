@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+import msgspec
+
 API_VERSION = 68
 MODEL_API = 2
 MAX_LINE_BYTES = 65_536
@@ -22,3 +24,14 @@ _encode = json.JSONEncoder(
 
 def encode(**members: object) -> bytes:
     return _encode({"jsonrpc": "2.0", **members}).encode() + b"\n"
+
+
+def encode_state(state: msgspec.Struct) -> bytes:
+    """JSON has no NaN. Like robotd, this sends null for a sensor that gave one."""
+    frame = {"jsonrpc": "2.0", "method": "robot.state", "params": state}
+    return msgspec.json.encode(frame, enc_hook=plain_number) + b"\n"
+
+
+def plain_number(number: Any) -> object:
+    """msgspec does not know numpy's numbers."""
+    return number.item()

@@ -1,26 +1,26 @@
-"""The base of every answer: a typed value that the agent builds and a client reads."""
+"""The base of every answer: a msgspec Struct that the agent builds and a client reads loosely."""
 
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from types import NoneType, UnionType
-from typing import Any, Self, cast, dataclass_transform, get_args, get_origin, get_type_hints
+from typing import Any, Self, cast, dataclass_transform, get_args, get_origin
 
-from duckboard.protocol.jsonrpc import Json
+import msgspec
 
-_NO_DEFAULT = object()
+from duckboard.protocol.jsonrpc import Json, plain_number
 
 
-# Making a real dataclass takes most of a millisecond, which each command would pay for each type.
+class _KeywordOnly(msgspec.StructMeta):
+    """A subclass inherits a Struct's other options, but not this one."""
+
+    def __new__(cls, *definition: Any, **options: Any) -> "_KeywordOnly":
+        return super().__new__(cls, *definition, kw_only=True, **options)
+
+
 @dataclass_transform(kw_only_default=True, frozen_default=True)
-class Message:
-    """Declare fields as in a dataclass.
-
-    A field with no default is always sent. One with a default is left out while it has that value.
-    """
-
-    def __init__(self, **fields: object) -> None:
-        vars(self).update(fields)
+class Message(msgspec.Struct, metaclass=_KeywordOnly, frozen=True, omit_defaults=True, dict=True):
+    """A field with no default is always sent. One that has its default, such as (), is left out."""
 
     @classmethod
     def read(cls, received: object) -> Self:
@@ -32,59 +32,33 @@ class Message:
         table = received if isinstance(received, dict) else {}
         fields = {
             name: read(table.get(name))
-            for name, read in _readers(cast(Any, cls)).items()
-            if table.get(name) is not None or not hasattr(cls, name)
+            for name, required, read in _readers(cast(Any, cls))
+            if required or table.get(name) is not None
         }
-        return cls(**fields, _received=table)
+        message = cls(**fields)
+        vars(message)["received"] = table
+        return message
 
     def to_json(self) -> Json:
         """Of a message that was read: all that was received, with the fields we do not know."""
-        fields, defaults = vars(self), type(self)
-        if "_received" in fields:
-            return dict(fields["_received"])
-        return {
-            name: _plain(value)
-            for name, value in fields.items()
-            if not _is_default(value, getattr(defaults, name, _NO_DEFAULT))
-        }
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError(f"a message cannot be changed, so {name} cannot be set")
+        if "received" in vars(self):
+            return dict(vars(self)["received"])
+        return cast(Json, msgspec.to_builtins(self, enc_hook=plain_number))
 
     def __bool__(self) -> bool:
         """False if it was read from nothing."""
-        return bool(vars(self).get("_received", True))
+        return bool(vars(self).get("received", True))
 
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self._fields() == other._fields()
-
-    def __repr__(self) -> str:
-        fields = ", ".join(f"{name}={value!r}" for name, value in self._fields().items())
-        return f"{type(self).__name__}({fields})"
-
-    def _fields(self) -> Json:
-        return {name: getattr(self, name) for name in get_type_hints(type(self))}
-
-
-def _is_default(value: object, default: object) -> bool:
-    if default is _NO_DEFAULT or default is None or isinstance(default, Message):
-        return value is default
-    return not value if default == () else value == default
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, Message):
-        return value.to_json()
-    if isinstance(value, list | tuple) and value and isinstance(value[0], Message):
-        return [each.to_json() for each in value]
-    if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
-    return value
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # A Struct's own pickling would drop what was received.
+        if "received" in vars(self):
+            return self.read, (self.to_json(),)
+        return super().__reduce__()
 
 
 @functools.cache
-def _readers(kind: Any) -> dict[str, Callable[[Any], object]]:
-    return {name: _reader(hint) for name, hint in get_type_hints(kind).items()}
+def _readers(kind: Any) -> list[tuple[str, bool, Callable[[Any], object]]]:
+    return [(f.name, f.required, _reader(f.type)) for f in msgspec.structs.fields(kind)]
 
 
 def _reader(hint: Any) -> Callable[[Any], object]:
@@ -110,4 +84,4 @@ def _fits(hint: Any, value: object) -> bool:
         return type(value) in (int, float)
     if hint in (bool, str):
         return type(value) is hint
-    return isinstance(value, list if get_origin(hint) is Sequence else dict)
+    return isinstance(value, list | tuple if get_origin(hint) is Sequence else dict)

@@ -1,40 +1,35 @@
 """Each method's params. The agent refuses any that is unknown, mistyped or out of range."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
+from msgspec import Meta, Struct
+
 from duckboard.quantities import Command, Factor, Fraction, Gain, Seconds, Twist
-from duckboard.schema import Between
 
-Unsigned = Annotated[int, Between(0, 2**32 - 1)]
-Amount = Annotated[float, Between(-1e15, 1e15)]
+Unsigned = Annotated[int, Meta(ge=0, le=2**32 - 1)]
+Amount = Annotated[float, Meta(ge=-1e15, le=1e15)]
 
 
-@dataclass(frozen=True)
-class NoParams:
+class NoParams(Struct, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class Hello:
+class Hello(Struct, frozen=True):
     api_version: Unsigned
     client: str | None = None
 
 
-@dataclass(frozen=True)
-class Subscribe:
+class Subscribe(Struct, frozen=True):
     hz: Unsigned | None = None
 
 
-@dataclass(frozen=True)
-class Move:
+class Move(Struct, frozen=True):
     vx: Command = 0.0
     vy: Command = 0.0
     vyaw: Command = 0.0
 
 
-@dataclass(frozen=True)
-class Head:
+class Head(Struct, frozen=True):
     neck_pitch: Command = 0.0
     head_pitch: Command = 0.0
     head_yaw: Command = 0.0
@@ -42,51 +37,43 @@ class Head:
     alpha: Command | None = None
 
 
-@dataclass(frozen=True)
-class Look:
+class Look(Struct, frozen=True):
     x: Command = 0.0
     y: Command = 0.0
     z: Command = 0.0
     neck_pitch: Command = 0.0
 
 
-@dataclass(frozen=True)
-class Pose:
+class Pose(Struct, frozen=True):
     z: Command = 0.0
     roll: Command = 0.0
     pitch: Command = 0.0
     active: bool = True
 
 
-@dataclass(frozen=True)
-class Mouth:
+class Mouth(Struct, frozen=True):
     open: Command = 0.0
 
 
-@dataclass(frozen=True)
-class Enable:
+class Enable(Struct, frozen=True):
     on: bool | None = None
     toggle: bool = False
 
 
-@dataclass(frozen=True)
-class RebootMotors:
+class RebootMotors(Struct, frozen=True):
     ids: tuple[Unsigned, ...] = ()
 
 
-@dataclass(frozen=True)
-class Do:
+class Do(Struct, frozen=True):
     skill: str
 
 
-@dataclass(frozen=True)
-class LoadPolicy:
+class LoadPolicy(Struct, frozen=True):
     slot: str | None = None
     path: str | None = None
 
 
-@dataclass(frozen=True)
-class Load(LoadPolicy):
+class Load(LoadPolicy, frozen=True):
     source: str | None = None
     trial: bool = True
     action_scale: Factor | None = None
@@ -95,28 +82,23 @@ class Load(LoadPolicy):
     head_lowpass: Fraction | None = None
 
 
-@dataclass(frozen=True)
-class Undo:
+class Undo(Struct, frozen=True):
     slot: str
 
 
-@dataclass(frozen=True)
-class ChangeNumber:
+class ChangeNumber(Struct, frozen=True):
     change: Unsigned
 
 
-@dataclass(frozen=True)
-class SetMode:
+class SetMode(Struct, frozen=True):
     mode: str = ""
 
 
-@dataclass(frozen=True)
-class SkillName:
+class SkillName(Struct, frozen=True):
     name: str
 
 
-@dataclass(frozen=True)
-class SetSkill(SkillName):
+class SetSkill(SkillName, frozen=True):
     path: str | None = None
     duration: Seconds | None = None
     command: Twist | None = None
@@ -129,30 +111,25 @@ class SetSkill(SkillName):
     overridden: bool | None = None  # ignored: it lets a client send back what `robot.skills` gave
 
 
-@dataclass(frozen=True)
-class AddSkill(SetSkill):
+class AddSkill(SetSkill, frozen=True):
     source: str | None = None
     trial: bool = True
 
 
-@dataclass(frozen=True)
-class Bind:
+class Bind(Struct, frozen=True):
     button: str
     skill: str | None = None
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(Struct, frozen=True):
     tallies: dict[str, Amount] | None = None
     highs: dict[str, Amount] | None = None
     lows: dict[str, Amount] | None = None
 
 
-@dataclass(frozen=True)
-class Ignored:
+class Ignored(Struct, frozen=True):
     """For a method that is refused, whatever it is given."""

@@ -4,8 +4,9 @@ import contextlib
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from duckboard.config.settings import PolicySettings
 from duckboard.model.file import read_model

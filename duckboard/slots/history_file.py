@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from msgspec import Meta
+
 from duckboard import schema
 from duckboard.config.settings import Skill
 from duckboard.errors import Fault, Notice
@@ -14,8 +16,8 @@ from duckboard.slots.validation import Validation
 from duckboard.slots.warnings import with_tuning
 from duckboard.state_file import StateFile
 
-Whole = Annotated[int, schema.Between(0, 2**53)]
-Time = Annotated[float, schema.Between(0, 2**53)]
+Whole = Annotated[int, Meta(ge=0, le=2**53)]
+Time = Annotated[float, Meta(ge=0, le=2**53)]
 State = Literal["expected", "running", "replaced", "undone", "withdrawn", "refused"]
 
 
@@ -85,7 +87,7 @@ def history_file(state_dir: Path) -> StateFile[Document]:
 
 def _parse(table: dict[str, Any]) -> Document:
     """In a file that was mended by hand, several entries may claim a role. The last one counts."""
-    document = schema.parse(Document, table, {})
+    document = schema.parse(Document, table)
     last = {(each.role, each.state): each for each in document.entries}
     entries = []
     for each in document.entries:

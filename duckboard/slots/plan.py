@@ -1,8 +1,10 @@
 """From settings and the set's manifest to a plan: which files each slot and skill may run."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from duckboard import paths
 from duckboard.config.settings import SLOTS, PolicySettings, Skill, SkillTuning, is_off

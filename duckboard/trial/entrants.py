@@ -1,8 +1,9 @@
 """From the files that a person names, and the robot's config, to what is tried."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from duckboard.config.settings import Settings
 from duckboard.model.manifest import read_manifest
@@ -37,7 +38,7 @@ class Entrants:
     def lineup(self, path: Path, tunings: Mapping[str, SlotTuning]) -> Lineup:
         """`tunings` is by role. Raises a PolicyFault for a file that does not pass the gate."""
         verdict = self._gate.validate(path, run=True)
-        policy = replace(self._policy, **{self._slot: str(path.absolute())})  # type: ignore[arg-type]
+        policy = replace(self._policy, **{self._slot: str(path.absolute())})
         manifest = read_manifest(path.parent, only=path.name)
         if manifest and any(e.file == path.name and e.mode == "roller" for e in manifest.entries):
             policy = replace(policy, mode="roller")

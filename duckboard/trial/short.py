@@ -1,7 +1,9 @@
 """The short trial that a new policy has on the robot, before it drives. Imports no MuJoCo."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from duckboard.bodies.twin.engine import fingerprint
 from duckboard.config.settings import SLOTS
@@ -52,7 +54,7 @@ def trial_key(lineup: Lineup) -> str:
     parts = (
         (fingerprint(), short_course(lineup), lineup.role, policies),
         lineup.skill and replace(lineup.skill, path=None),
-        replace(plan.policy, skill=(), **dict.fromkeys(SLOTS)),  # type: ignore[arg-type]
+        replace(plan.policy, skill=(), **dict.fromkeys(SLOTS)),
         (plan.action_scale, plan.timings),
         (settings.control, settings.safety, settings.duckboard.guards),
     )

@@ -208,4 +208,4 @@ def test_the_manual_has_every_phase_stop_and_guard_setting(pytestconfig):
     assert set(re.findall(r"^ {8}(\w+)$", diagram, re.MULTILINE)) == set(Phase)
     stops = {event for event, rule in RULES.items() if rule.message}
     assert set(re.findall(r"[Ss]top `(\w+)`", page)) == stops
-    assert [key for key in vars(GuardSettings()) if f"`{key}`" not in page] == []
+    assert [key for key in GuardSettings.__struct_fields__ if f"`{key}`" not in page] == []

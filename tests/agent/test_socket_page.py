@@ -1,6 +1,5 @@
 """docs/socket.md says what the agent serves."""
 
-import dataclasses
 import re
 
 import pytest
@@ -26,8 +25,7 @@ def rig(tmp_path_factory):
 def test_the_tables_have_every_route_with_its_params_and_no_other(rig):
     listed = [(name, names(params)) for name, status, params, _ in ROWS if status != "left out"]
     served = [
-        (name, [field.name for field in dataclasses.fields(route.params)])
-        for name, route in rig.agent.routes.items()
+        (name, list(route.params.__struct_fields__)) for name, route in rig.agent.routes.items()
     ]
     assert sorted(listed) == sorted(served)
     left_out = {name for name, status, *_ in ROWS if status == "left out"}

@@ -1,5 +1,6 @@
 """Answers as types: what is sent, and what reading tolerates."""
 
+import copy
 import json
 import math
 
@@ -26,10 +27,10 @@ ANY_JSON = st.recursive(
 def test_a_field_with_a_default_is_left_out_and_one_without_is_sent_as_null():
     hello = Hello(api_version=41, daemon_version="1", revision=None, daemon="robotd")
     assert hello.to_json() == {"api_version": 41, "daemon_version": "1", "revision": None}
-    bus = BusHealth(consecutive_errors=0, startup_failures=0, missing=[])
+    bus = BusHealth(consecutive_errors=0, startup_failures=0, lost_reads=0, missing=())
     assert Health(healthy=True, degraded=False, reason=None, bus=bus).to_json() == {
         "healthy": True,
-        "bus": {"consecutive_errors": 0, "startup_failures": 0},
+        "bus": {"consecutive_errors": 0, "startup_failures": 0, "lost_reads": 0},
     }
 
 
@@ -45,6 +46,17 @@ def test_whatever_is_received_is_read_as_the_declared_types(received):
 def test_a_sensors_null_is_read_as_nan_and_an_absent_block_as_none():
     state = State.read({"joints": [None, 1], "imu": None})
     assert (math.isnan(state.joints[0]), state.joints[1], state.imu) == (True, 1, None)
+
+
+@pytest.mark.parametrize("fields", [{"acepted": True}, {"accepted": True, "resaon": ""}, {}])
+def test_a_misspelt_or_missing_field_is_refused(fields):
+    with pytest.raises(TypeError):
+        Intent(**fields)
+
+
+def test_a_copy_keeps_what_was_received():
+    received = {"accepted": True, "novel": 1}
+    assert copy.deepcopy(Intent.read(received)).to_json() == received
 
 
 def test_a_message_cannot_be_changed():

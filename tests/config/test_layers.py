@@ -94,7 +94,7 @@ def test_every_range_takes_its_ends_and_refuses_the_next_number(tmp_path):
     keys = [each for each in ranged_keys() if each[0] in FIRST_RELEASE_KEYS]
     assert len(keys) > 20
     for key, kind, bounds in keys:
-        for end, way in ((bounds.low, -1), (bounds.high, 1)):
+        for end, way in ((bounds.ge, -1), (bounds.le, 1)):
             assert attrgetter(key)(named(tmp_path, f"{key} = {end}").settings) == end
             past = end + way if kind is int else math.nextafter(end, way * math.inf)
             with pytest.raises(ConfigFault, match=f"{key} is .*, expected .* from"):

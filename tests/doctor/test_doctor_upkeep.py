@@ -53,7 +53,8 @@ def test_swapped_knees_are_the_cause_of_their_wrong_offsets(examine):
 
 def test_it_shows_the_last_selftest_and_a_calibration_that_was_kept_aside(examine, tmp_path):
     jam = finding("jammed", 23, "is jammed", "it moved 0.00 rad", "free it")
-    save_selftest(tmp_path, Selftest(ok=False, finished_at="2026-01-01", findings=[jam]))
+    test = {"ok": False, "finished_at": "2026-01-01", "findings": [jam.to_json()]}
+    save_selftest(tmp_path, Selftest.read(test))
     (tmp_path / "calibration.json").write_text("[")
     usable_calibration(tmp_path)
     report, found = examine()

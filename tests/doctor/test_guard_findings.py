@@ -4,6 +4,7 @@ import math
 from types import SimpleNamespace
 
 import pytest
+from msgspec import structs
 
 from duckboard.cli.diagnosis import render
 from duckboard.cli.robot_status import echo_status
@@ -34,7 +35,7 @@ def glance(rig):
 
 def diagnose(rig):
     evidence = SimpleNamespace(
-        daemon=Answers(**vars(glance(rig))),
+        daemon=Answers(**structs.asdict(glance(rig))),
         settings=rig.loop.settings,
         client_command=lambda *words: " ".join(words),
     )

@@ -3,9 +3,9 @@
 import contextlib
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from duckboard.agent.loop.servo_bus import bus_body
 from duckboard.bodies.body import BodyFault

@@ -1,7 +1,8 @@
 """Trials in the test's own process, which spares each test the start of a throwaway one."""
 
 import json
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from duckboard.config.settings import Settings
 from duckboard.policy.examination import Examination, examine

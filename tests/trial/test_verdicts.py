@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from duckboard.config.settings import Settings
 from duckboard.slots.tuning import SlotTuning
@@ -60,7 +61,9 @@ def test_a_policy_is_tried_with_its_own_tuning(wrong):
 
 def test_a_speed_that_the_config_forbids_is_not_asked_for(walk):
     ours = Settings().duckboard
-    settings = Settings(duckboard=replace(ours, guards=replace(ours.guards, max_vyaw=0)))
+    settings = Settings(
+        duckboard=structs.replace(ours, guards=structs.replace(ours.guards, max_vyaw=0))
+    )
     assert calm_card(lineup(walk, settings=settings)).verdict == "passed"
 
 
@@ -102,6 +105,6 @@ def test_a_model_with_other_zeros_or_signs_is_warned_of(shared, stand, tmp_path)
 
 
 def test_rollers_are_not_judged(tmp_path):
-    settings = Settings(policy=replace(Settings().policy, mode="roller"))
+    settings = Settings(policy=structs.replace(Settings().policy, mode="roller"))
     entrant = lineup(models.linear(tmp_path / "roller.onnx"), settings=settings)
     assert judging.obstacle(entrant, calm_course(entrant)).code == "trial.rollers"

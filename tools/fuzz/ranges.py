@@ -1,9 +1,11 @@
-"""Holds a parsed dataclass to its own type hints, without the code that parsed it."""
+"""Holds a parsed record to its own type hints, without the code that parsed it."""
 
 import dataclasses
 import functools
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from msgspec import Struct
 
 
 def require_in_range(parsed: Any) -> None:
@@ -19,7 +21,7 @@ def _fits(value: Any, hint: Any) -> bool:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
         kind, bounds = arguments
-        return type(value) in (kind, int) and bool(bounds.low <= value <= bounds.high)
+        return type(value) in (kind, int) and bool(bounds.ge <= value <= bounds.le)
     if origin in (Union, UnionType):
         return any(_fits(value, option) for option in arguments)
     if origin is Literal:
@@ -27,6 +29,8 @@ def _fits(value: Any, hint: Any) -> bool:
     if origin is tuple:
         sized = type(value) is tuple and (... in arguments or len(value) == len(arguments))
         return sized and all(_fits(item, arguments[0]) for item in value)
-    if hint in (bool, str, NoneType) or not dataclasses.is_dataclass(value):
+    if hint in (bool, str, NoneType) or not (
+        isinstance(value, Struct) or dataclasses.is_dataclass(value)
+    ):
         return type(value) is hint
     return all(_fits(getattr(value, name), inner) for name, inner in _hints(hint).items())

@@ -36,15 +36,15 @@ def bus_health(motors: Motors) -> BusHealth:
         consecutive_errors=motors.consecutive_errors,
         startup_failures=motors.startup_failures,
         lost_reads=motors.lost_reads,
-        missing=[device for device in missing if device != robot.IMU_ID],
+        missing=tuple(device for device in missing if device != robot.IMU_ID),
         wrong_settings=_told(motors.wrong_settings),
         motion_settings=_told(status.motion_settings),
         protection_settings=_told(status.protection_settings),
-        firmware=sorted({identity.firmware for identity in status.servos.values()}),
+        firmware=tuple(sorted({identity.firmware for identity in status.servos.values()})),
         servos=servos or None,
         read_errors={str(i): count for i, count in status.read_errors.items()} or None,
     )
 
 
-def _told(settings: tuple[WrongSetting, ...]) -> list[ServoSetting]:
-    return [ServoSetting(**vars(each)) for each in settings]
+def _told(settings: tuple[WrongSetting, ...]) -> tuple[ServoSetting, ...]:
+    return tuple(ServoSetting(**vars(each)) for each in settings)

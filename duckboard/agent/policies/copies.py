@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from duckboard.agent.policies.loader import Loader
 from duckboard.errors import Fault
 from duckboard.slots.history_file import Entry
@@ -38,7 +40,9 @@ def rescue(entry: Entry, state_dir: Path) -> Entry | None:
     if not (stored := kept and _copy(kept, entry.digest, state_dir)):
         return None
     if entry.skill and entry.override is None:
-        return replace(entry, path=str(stored), skill=replace(entry.skill, path=str(stored)))
+        return replace(
+            entry, path=str(stored), skill=structs.replace(entry.skill, path=str(stored))
+        )
     return replace(entry, path=str(stored), override=str(stored))
 
 

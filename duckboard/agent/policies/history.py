@@ -7,7 +7,7 @@ import itertools
 import logging
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from duckboard.config.settings import SLOTS
@@ -156,7 +156,7 @@ class History:
         reason = "the file there is not one that this release can replace"
         if self._writable:
             try:
-                self._file.write(asdict(document))
+                self._file.write(document)
                 self._saved, self._unsaved = document, None
                 return None
             except OSError as error:

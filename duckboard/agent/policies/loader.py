@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from duckboard.agent.policies.history import History, Slots
 from duckboard.agent.policies.opener import Opener
 from duckboard.config.layers import Config
@@ -54,7 +56,9 @@ class Loader:
 
     def plan(self, **changes: Any) -> Plan:
         """The present plan, with other values for some keys of `[policy]`."""
-        return plan_slots(replace(self.slots.plan.policy, **changes), self.slots.plan.folder)
+        return plan_slots(
+            structs.replace(self.slots.plan.policy, **changes), self.slots.plan.folder
+        )
 
     def validate(self, role: str, path: Path) -> Verdict:
         """Whether the file could take this role, as far as that is known without running it."""

@@ -89,7 +89,7 @@ class Loads:
                 found=name,
                 fix='to turn off a skill of the policy set, set its path to "none"',
             )
-        skills = schema.parse(PolicySettings, {"skill": list(entries.values())}, {}).skill
+        skills = schema.parse(PolicySettings, {"skill": list(entries.values())}).skill
         new = loader.open_changes(loader.plan(skill=skills), again=[role])
         _require_loaded(new, role)
         entry = replace(entry_of(new, role), source=terms.source, probation=True)

@@ -3,6 +3,8 @@
 import logging
 from dataclasses import replace
 
+from msgspec import structs
+
 from duckboard.agent.policies.history import Slots, entry_of
 from duckboard.agent.policies.loader import Loader
 from duckboard.agent.policies.queue import Change
@@ -23,7 +25,7 @@ def reload(loader: Loader, trials: Trials, change: Change) -> None:
         config = read_config(loader.config_file)
         if config.upper_fault and not loader.config.upper_fault:
             raise config.upper_fault
-        policy = replace(config.settings.policy, mode=old.plan.policy.mode)
+        policy = structs.replace(config.settings.policy, mode=old.plan.policy.mode)
         new = _with_survivors(loader.open(plan_slots(policy, loader.policy_dir), {}), old)
         if not old.broken and old.plan.policy.enabled:
             _require_whole(new)

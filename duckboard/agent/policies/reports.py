@@ -57,9 +57,9 @@ def change_report(loader: Loader, queue: ChangeQueue, change: Change) -> ChangeR
         progress="ended",
         fault=FaultReport.of(fault) if fault else None,
         reason=change.needless.text if change.needless else None,
-        warnings=[each.text for each in warnings],
-        warning_codes=[each.code for each in warnings],
-        slots=[s for s in slot_rows(loader.history, loader.running) if s.slot in change.roles],
+        warnings=tuple(each.text for each in warnings),
+        warning_codes=tuple(each.code for each in warnings),
+        slots=tuple(s for s in slot_rows(loader.history, loader.running) if s.slot in change.roles),
     )
 
 

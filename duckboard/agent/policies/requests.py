@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import fields
 from pathlib import Path
 
 from duckboard.agent.policies.loader import Loader
@@ -66,9 +65,9 @@ def skill_refusal(wish: params.SetSkill) -> Notice | None:
 def skill_fields(wish: params.SetSkill) -> Table:
     """What was given, as the keys of a `[[policy.skill]]` entry."""
     given = {
-        each.name: list(value) if isinstance(value, tuple) else value
-        for each in fields(params.SetSkill)
-        if (value := getattr(wish, each.name)) is not None and each.name != "overridden"
+        name: list(value) if isinstance(value, tuple) else value
+        for name in params.SetSkill.__struct_fields__
+        if (value := getattr(wish, name)) is not None and name != "overridden"
     }
     if tuning := {key: given.pop(key) for key in ("action_scale", "gain_ratio") if key in given}:
         given["params"] = tuning

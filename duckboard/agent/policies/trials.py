@@ -10,6 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from duckboard.agent.policies import copies
 from duckboard.agent.policies.history import Slots, entry_of
 from duckboard.agent.policies.loader import Loader
@@ -89,7 +91,7 @@ class Trials:
                 path = self._copies.get(network.digest, path)
                 file = Verdict(path, network.digest, network.recurrent, needs_runtime="")
             outcomes[name] = Outcome(outcome.choice, file)
-        settings = replace(self._loader.config.settings, policy=slots.plan.policy)
+        settings = structs.replace(self._loader.config.settings, policy=slots.plan.policy)
         return Lineup.of(role, Validation(slots.plan, outcomes), settings, tunings)
 
     def _find(self, change: Change, lineup: "Lineup", doing: str) -> Finding:

@@ -1,7 +1,9 @@
 """Returns a role to the policy before: on request, or when a new one fails its probation."""
 
 import logging
-from dataclasses import asdict, replace
+from dataclasses import replace
+
+from msgspec import structs
 
 from duckboard.agent.policies import copies
 from duckboard.agent.policies.history import Slots, entry_of
@@ -9,7 +11,7 @@ from duckboard.agent.policies.loader import Loader
 from duckboard.agent.policies.loads import configured_skills
 from duckboard.agent.policies.queue import Change
 from duckboard.config import editing
-from duckboard.config.settings import SLOTS
+from duckboard.config.settings import SLOTS, Skill
 from duckboard.control.phases import PhaseEvent, Trouble
 from duckboard.errors import Fault, Notice
 from duckboard.model.errors import PolicyFault
@@ -132,16 +134,17 @@ def _save(loader: Loader, entry: Entry) -> None:
     if entry.skill != entry_of(loader.slots, role).skill:
         skills = {n: e for n, e in configured_skills(loader).items() if skill_role(n) != role}
         if entry.skill:
-            skills[entry.skill.name] = asdict(entry.skill, dict_factory=_as_toml)
+            skills[entry.skill.name] = _as_toml(entry.skill)
         editing.set_skills(path, list(skills.values()))
     if role in SLOTS:
         shows_through = entry.override == getattr(loader.config.beneath.policy, role)
         editing.set_slots(path, {role: None if shows_through else entry.override})
 
 
-def _as_toml(fields: list[tuple[str, object]]) -> dict[str, object]:
+def _as_toml(skill: Skill) -> dict[str, object]:
+    tuning = {k: v for k, v in structs.asdict(skill.params).items() if v is not None}
     return {
         key: list(value) if isinstance(value, tuple) else value
-        for key, value in fields
+        for key, value in (structs.asdict(skill) | {"params": tuning}).items()
         if value not in (None, {})
     }

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection
 from contextvars import ContextVar
 
+from msgspec import structs
+
 from duckboard.agent.policies import reloads
 from duckboard.agent.policies.loads import Terms
 from duckboard.agent.policies.queue import ANSWER_WITHIN_S, Change
@@ -52,7 +54,8 @@ class PolicyMethods:
         for role in slots.plan.skill_roles:
             outcome = slots.outcomes[role]
             if outcome.opened and (skill := outcome.choice.skill):
-                fields = {**vars(skill), **vars(skill.params), "path": str(outcome.choice.path)}
+                fields = structs.asdict(skill) | structs.asdict(skill.params)
+                fields["path"] = str(outcome.choice.path)
                 del fields["params"]
                 listed.append(Skill(**fields, overridden=outcome.choice.overridden))
         return Skills(skills=listed, built_in=list(RESERVED_SKILLS))

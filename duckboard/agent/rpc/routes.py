@@ -1,6 +1,5 @@
 """How a socket method is declared: its name, its params, and when it acts."""
 
-import dataclasses
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_type_hints
@@ -22,16 +21,16 @@ class Route:
     """Motion acts when it arrives, even behind a slow request. The rest waits for its turn."""
 
     def parse(self, params: object) -> object:
-        unknown: dict[str, list[str]] = {}
+        if self.params is Ignored and isinstance(params, dict):
+            return Ignored()
         try:
             if not isinstance(params, dict | None):
                 raise schema.Mismatch("params", "an object", f"a {type(params).__name__}")
-            parsed = schema.parse(self.params, params or {}, unknown)
+            parsed = schema.parse(self.params, params or {})
         except schema.Mismatch as wrong:
             raise RpcError(jsonrpc.INVALID_PARAMS, str(wrong)) from None
-        if unknown and self.params is not Ignored:
-            known = ", ".join(field.name for field in dataclasses.fields(self.params)) or "none"
-            message = f"unknown param {next(iter(unknown))!r:.80}; expected: {known}"
+        for name, known in schema.unknown_keys(self.params, params):
+            message = f"unknown param {name!r:.80}; expected: {', '.join(known) or 'none'}"
             raise RpcError(jsonrpc.INVALID_PARAMS, message)
         return parsed
 

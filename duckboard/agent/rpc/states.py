@@ -1,7 +1,6 @@
 """`robot.state`: read from the ring off the tick, and serialised once for all subscribers."""
 
 import asyncio
-import json
 from collections.abc import Callable
 
 from duckboard.agent.loop.tick import Loop
@@ -9,7 +8,6 @@ from duckboard.agent.rpc.geometry import posed
 from duckboard.control.phases import LIMP_FALL, PICKED_UP
 from duckboard.protocol import jsonrpc
 from duckboard.protocol.geometry import Odom
-from duckboard.protocol.jsonrpc import Json
 from duckboard.protocol.state import Imu, LoopRate, Movement, Safety, State
 from duckboard.robot.kinematics import yaw_of
 
@@ -39,7 +37,7 @@ class StateFeed:
             count = ring.count
             for tick in range(max(sent, count - _MOST_BEHIND), count):
                 due = [send for send, hz in self._rates.items() if tick * hz % loop.hz < hz]
-                line = _encode(state(loop, tick, self.mover).to_json()) if due else b""
+                line = jsonrpc.encode_state(state(loop, tick, self.mover)) if due else b""
                 for send in due:
                     send(line)
             sent = count
@@ -59,8 +57,8 @@ def state(loop: Loop, tick: int, mover: str | None = None) -> State:
         move=Movement(
             requested=mark.requested,
             applied=mark.applied,
-            source=mover,
-            limited_by=list(mark.limited_by),
+            source=mover and mover.encode(errors="replace").decode(),  # a lone surrogate
+            limited_by=list(mark.limited_by) or (),
         ),
         head=mark.head,
         policy=mark.label,
@@ -76,17 +74,8 @@ def state(loop: Loop, tick: int, mover: str | None = None) -> State:
         targets=numbers["targets"],
         odom=Odom(position=loop.odometer.position(tick), yaw=yaw_of(numbers["quat"])),
         frames=frames,
-        skeleton=skeleton,
+        skeleton=skeleton or (),
         imu=Imu(gyro=numbers["gyro"], quat=numbers["quat"]) if sample.imu_ready else None,
         velocities=numbers["velocities"] if loads else None,
         currents_ma=numbers["currents_ma"] if loads and sample.has_currents else None,
     )
-
-
-def _encode(frame: Json) -> bytes:
-    try:
-        return jsonrpc.encode(method="robot.state", params=frame)
-    except ValueError:
-        # JSON has no NaN. Like robotd, send null for a sensor that gave one.
-        nulled = json.loads(json.dumps(frame), parse_constant=lambda _: None)
-        return jsonrpc.encode(method="robot.state", params=nulled)

@@ -6,17 +6,18 @@ from dataclasses import asdict, dataclass, field, make_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
+from msgspec import Meta
+
 from duckboard import robot, schema
 from duckboard.errors import Notice
-from duckboard.schema import Between
 from duckboard.state_file import StateFile
 
 # No setting can raise a trim past these, so that a damaged number cannot throw a joint far.
 MAX_OFFSET_RAD = 0.5
 MAX_TILT_DEGREES = 30
 
-_Offset = Annotated[float, Between(-MAX_OFFSET_RAD, MAX_OFFSET_RAD)]
-_Tilt = Annotated[float, Between(-MAX_TILT_DEGREES, MAX_TILT_DEGREES)]
+_Offset = Annotated[float, Meta(ge=-MAX_OFFSET_RAD, le=MAX_OFFSET_RAD)]
+_Tilt = Annotated[float, Meta(ge=-MAX_TILT_DEGREES, le=MAX_TILT_DEGREES)]
 _Offsets: Any = make_dataclass("Offsets", [(joint, _Offset) for joint in robot.JOINT_NAMES])
 
 
@@ -54,7 +55,7 @@ class _Stored:
 
 
 def _parse(document: dict[str, Any]) -> Calibration:
-    stored = schema.parse(_Stored, document, {})
+    stored = schema.parse(_Stored, document)
     return Calibration(vars(stored.offsets_rad), stored.imu_tilt_deg, stored.measured_at)
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from msgspec import structs
+
 from duckboard.doctor.evidence import Evidence
 from duckboard.doctor.findings import Finding, finding
 from duckboard.policy.verdict import Verdict
@@ -49,7 +51,7 @@ def _try(evidence: Evidence, slots: Validation[Verdict], role: str) -> tuple[str
         for name, ran in evidence.daemon.slots.items()
         if ran.tuning
     }
-    policy = replace(slots.plan.policy, mode=evidence.daemon.policies.mode)  # type: ignore[arg-type]
+    policy = structs.replace(slots.plan.policy, mode=evidence.daemon.policies.mode)
     live = replace(slots, plan=replace(slots.plan, policy=policy))
     lineup = Lineup.of(role, live, evidence.settings, tunings)
     if not (card := evidence.if_time_allows(lambda gate: short_trial(gate, lineup))):

@@ -123,7 +123,7 @@ def find_config_secrets(text: str) -> Iterator[Secret]:
         while line := _LINE_START.search(text, start, end):
             start = _value_end(text, line.end(), _TO_LINE_END)
             value = text[line.end() : start]
-            ours = (name or line[1]).partition(".")[0] in Settings.__dataclass_fields__
+            ours = (name or line[1]).partition(".")[0] in Settings.__struct_fields__
             ours = ours or line[1].startswith("DUCKBOARD_")
             if all_secret or is_secret_name(line[1]) or not (ours or _is_plain(value)):
                 yield Secret(line.end(), start, is_secret_name(line[1]))

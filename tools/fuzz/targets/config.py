@@ -1,8 +1,10 @@
 """Two layers of robotd.toml, parted by a form feed: read, planned, then edited."""
 
-import dataclasses
 import json
 from collections.abc import Iterator
+
+from msgspec import Struct, structs
+from msgspec.structs import replace
 
 from duckboard import paths
 from duckboard.config import editing
@@ -18,12 +20,12 @@ from tools.fuzz.ranges import require_in_range
 MAX_BYTES = 4096
 
 
-def _sections(table: object, prefix: str = "") -> Iterator[tuple[str, dict[str, object]]]:
+def _sections(table: Struct, prefix: str = "") -> Iterator[tuple[str, dict[str, object]]]:
     """Each table of the settings, with the defaults of its own keys."""
-    for name, section in vars(table).items():
-        if dataclasses.is_dataclass(section):
-            keys = vars(section).items()
-            yield prefix + name, {k: v for k, v in keys if not dataclasses.is_dataclass(v)}
+    for name, section in structs.asdict(table).items():
+        if isinstance(section, Struct):
+            keys = structs.asdict(section).items()
+            yield prefix + name, {k: v for k, v in keys if not isinstance(v, Struct)}
             yield from _sections(section, f"{prefix}{name}.")
 
 
@@ -83,14 +85,12 @@ def _require_faithful_edit(config: Config, root: Root, before: bytes) -> None:
     try:
         if len(before) % 2:
             editing.set_slots(file, {"stand": 'a "b".onnx', "walk": None})
-            wanted = dataclasses.replace(
-                policy, stand='a "b".onnx', walk=config.beneath.policy.walk
-            )
+            wanted = replace(policy, stand='a "b".onnx', walk=config.beneath.policy.walk)
         else:
             kept = config.table.get("policy", {}).get("skill", [])[:1]
             editing.set_skills(file, kept)
-            wanted = dataclasses.replace(policy, skill=policy.skill[:1])
+            wanted = replace(policy, skill=policy.skill[:1])
     except ConfigFault:
         assert file.read_bytes() == before
         raise
-    assert read_config(root=root).settings == dataclasses.replace(config.settings, policy=wanted)
+    assert read_config(root=root).settings == replace(config.settings, policy=wanted)

@@ -5,9 +5,11 @@ import logging
 import shutil
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
+
+from msgspec import to_builtins
 
 from duckboard.agent.policies import way_back
 from duckboard.agent.policies.loader import Loader
@@ -83,7 +85,7 @@ def seeds() -> list[bytes]:
         Document((expected,)),
         Document((b, b, expected, expected)),
     ]
-    return [json.dumps({"schema_version": 1, **asdict(each)}).encode() for each in documents]
+    return [json.dumps({"schema_version": 1, **to_builtins(each)}).encode() for each in documents]
 
 
 def check(data: bytes) -> None:

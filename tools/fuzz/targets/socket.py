@@ -1,6 +1,5 @@
 """What a client sends: lines, requests, each method's params, and the methods that move."""
 
-import dataclasses
 import functools
 import json
 from collections.abc import Iterable, Mapping
@@ -30,7 +29,7 @@ mutate = mutate_value
 def seeds() -> list[bytes]:
     lines = []
     for number, (name, route) in enumerate(_routes().items()):
-        params = {f.name: _EXAMPLES.get(f.name, 1) for f in dataclasses.fields(route.params)}
+        params = {key: _EXAMPLES.get(key, 1) for key in route.params.__struct_fields__}
         lines.append(jsonrpc.encode(id=number, method=name, params=params))
     return [*lines, _PAD * 2 + lines[0] + jsonrpc.encode(id="a", method="robot.stop")]
 
