@@ -27,6 +27,12 @@ _FLAGS = {
     "head_lowpass": (FiniteRange(0, 1), "The same for the head."),
 }
 
+allow_mismatch_option = click.option(
+    "--allow-mismatch",
+    is_flag=True,
+    help="Take a file although it declares another robot, scale, rate or order.",
+)
+
 
 def tuning_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Passes `tuning`, a SlotTuning."""

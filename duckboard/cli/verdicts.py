@@ -4,6 +4,7 @@ from pathlib import Path
 
 from duckboard.cli.output import echo, echo_fault
 from duckboard.errors import Fault
+from duckboard.model.declarations import ContradictsRobot
 from duckboard.policy.verdict import Verdict
 
 
@@ -27,10 +28,11 @@ def echo_refusal(path: Path | str, fault: Fault) -> None:
 def outcome_json(path: Path | str, outcome: Verdict | Fault) -> dict[str, object]:
     if isinstance(outcome, Verdict):
         return {"ok": True, **outcome.to_json(), "path": str(path), "error": None}
+    found = outcome.contradictions if isinstance(outcome, ContradictsRobot) else ()
     unknown: dict[str, object] = {
         "digest": None,
         "needs_runtime": None,
-        "warnings": [],
-        "warning_codes": [],
+        "warnings": [each.text for each in found],
+        "warning_codes": [each.code for each in found],
     }
     return {"ok": False, "path": str(path), **unknown, "error": outcome.to_json()}

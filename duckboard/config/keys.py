@@ -42,6 +42,10 @@ _RETIRED = re.compile(r"policy\.(kick_duration|roulade_\w+)")
 _NAMES_THE_SERVOS = re.compile(r"protocol|driver|backend|(servo|motor|actuator)s?(_type|_model)?")
 _STOCK_SERVOS = re.compile(r"dynamixel|dxl|xl-?330|robotis|^v?2(\.0)?$")
 _OTHER_SERVOS = re.compile(r"feetech|hiwonder|waveshare|(?<![a-z])(sts|scs|hls|hd)[-_]?\d{2,}")
+_STRENGTHS = (
+    *("action_scale", "standing_action_scale", "ground_pick_action_scale"),
+    *("gain", "standing_gain_ratio", "ground_pick_gain_ratio"),
+)
 _SMOOTHING = (
     "control.cmd_alpha",
     "control.head_alpha",
@@ -90,3 +94,10 @@ def doubtful_values(settings: Settings) -> Iterator[Notice]:
         if attrgetter(key)(settings) == 0:
             text = f"{key} is 0, so what it smooths never moves; 1 turns the smoothing off"
             yield Notice("config.doubtful_value", text)
+    strengths = {f"policy.{key}": getattr(settings.policy, key) for key in _STRENGTHS}
+    for skill in settings.policy.skill:
+        strengths[f"params.action_scale of skill {skill.name:.60}"] = skill.params.action_scale
+        strengths[f"params.gain_ratio of skill {skill.name:.60}"] = skill.params.gain_ratio
+    for key in (key for key, value in strengths.items() if value == 0):
+        text = f"{key} is 0, so the policy moves no joint, and the robot cannot balance"
+        yield Notice("config.doubtful_value", text)

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from duckboard.model.errors import ContractFault, ShapeFault
 from duckboard.model.file import Model
+from duckboard.model.manifest import stacked_history
 from duckboard.robot import ACTION_WIDTH, OBSERVATION_WIDTH
 
 OBSERVATION = "obs"
@@ -74,13 +75,19 @@ def _require_row(port: Port, role: str, width: int) -> None:
     layout = f"[1 or dynamic, {width}]"
     _require_float32(port, role)
     if len(port.shape) != 2:
-        raise _shape_fault(port, f"{role} shape is {_spell(port)}, expected {layout}", layout)
+        fault = _shape_fault(port, f"{role} shape is {_spell(port)}, expected {layout}", layout)
+        match list(port.shape):
+            case [_, int(steps), found] if role == "observation" and found == width:
+                fault.fix = stacked_history(steps * width) or fault.fix
+        raise fault
     batch, found = port.shape
     if found != width:
         if not isinstance(found, int):
             found, fix = "dynamic", "export it again with only the batch axis dynamic"
         elif (role, found) == ("observation", _PREVIOUS_GENERATION_WIDTH):
             fix = "this is the previous generation's layout: retrain it, since padding cannot help"
+        elif role == "observation" and (history := stacked_history(found)):
+            fix = history
         else:
             fix = "use a policy trained for the Microduck's observation and its 14 joints"
         message = f"{role} width is {found}, expected {width}"

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from duckboard.errors import Notice
-from duckboard.model.declarations import declaration_warnings
+from duckboard.model.declarations import DEFAULT_USE, contradictions, read_declared
 from duckboard.model.file import parse_model, read_model
 from duckboard.model.manifest import read_manifest
-from duckboard.model.metadata import joint_order_difference, training_warnings
+from duckboard.model.metadata import export_warnings
 from duckboard.paths import LIVE, Root
 from duckboard.policy import versions
 from duckboard.policy.contract import read_contract
@@ -52,8 +52,9 @@ def examine(request: Examination) -> Verdict:
     memory_bytes = max(len(model.content), _private_memory() - memory_before)
     contract = read_contract(model, session.get_inputs(), session.get_outputs())
     recurrent = contract.state_shape is not None
-    warnings += training_warnings(header, recurrent)
-    warnings += declaration_warnings(header, manifest, model.path.name)
+    warnings += export_warnings(header, recurrent)
+    declared = read_declared(model, manifest)
+    warnings += contradictions(declared, DEFAULT_USE)
     if request.run:
         from duckboard.policy.network import Network  # the gate's caller needs no numpy
 
@@ -68,7 +69,7 @@ def examine(request: Examination) -> Verdict:
         recurrent=recurrent,
         needs_runtime=versions.spell(needed),
         warnings=tuple(warnings),
-        joint_order_difference=joint_order_difference(header),
+        declared=declared,
         synthetic=SYNTHETIC_KEY in header.metadata,
         side_files=model.side_files,
         root=request.root,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duckboard.errors import Notice
+from duckboard.model.declarations import read_declared
 from duckboard.model.errors import StepFault
 from duckboard.model.file import Model, read_unchanged
 from duckboard.policy.contract import OBSERVATION, STATE_INPUTS, STATE_OUTPUTS, read_contract
@@ -51,6 +52,7 @@ class Network:
         self.digest = model.digest
         self.recurrent = contract.state_shape is not None
         self.warnings: tuple[Notice, ...] = ()
+        self.declared = read_declared(model)
         state_size = 2 * math.prod(contract.state_shape) if contract.state_shape else 0
         self.state: Floats = np.zeros(state_size, np.float32)
 

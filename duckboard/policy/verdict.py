@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from duckboard.errors import Notice
+from duckboard.model.declarations import NOTHING_DECLARED, Declared
+from duckboard.model.metadata import joint_order_difference
 from duckboard.paths import LIVE, Root
 
 
@@ -14,11 +16,16 @@ class Verdict:
     recurrent: bool
     needs_runtime: str
     warnings: tuple[Notice, ...] = ()
-    joint_order_difference: str | None = None
+    """With the contradictions of a use with no config and no flag."""
+    declared: Declared = NOTHING_DECLARED
     synthetic: bool = False
     side_files: tuple[str, ...] = ()  # relative to the model's folder
     root: Root = LIVE
     memory_bytes: int = 0  # what its open session keeps
+
+    @property
+    def joint_order_difference(self) -> str | None:
+        return joint_order_difference(self.declared.metadata)
 
     def to_json(self) -> dict[str, object]:
         return {

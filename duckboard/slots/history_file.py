@@ -13,7 +13,6 @@ from duckboard.files import MIB
 from duckboard.policy.verdict import Verdict
 from duckboard.slots.tuning import UNTUNED, SlotTuning
 from duckboard.slots.validation import Validation
-from duckboard.slots.warnings import with_tuning
 from duckboard.state_file import StateFile
 
 Whole = Annotated[int, Meta(ge=0, le=2**53)]
@@ -118,6 +117,5 @@ def as_tuned(slots: Validation[Verdict], state_dir: Path) -> Validation[Verdict]
     """`slots` with the warnings that are left under their stored tuning."""
     outcomes = dict(slots.outcomes)
     for role, tuning in stored_tunings(slots, state_dir).items():
-        warnings = with_tuning(outcomes[role].warnings, tuning)
-        outcomes[role] = replace(outcomes[role], warnings=warnings)
+        outcomes[role] = outcomes[role].tuned(tuning)
     return replace(slots, outcomes=outcomes)

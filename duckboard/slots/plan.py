@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from duckboard import paths
 from duckboard.config.settings import SLOTS, PolicySettings, Skill, SkillTuning, is_off
 from duckboard.errors import ConfigFault, Notice
+from duckboard.model.declarations import DEFAULT_SCALES
 from duckboard.model.manifest import Entry, ManifestFault, read_manifest
 from duckboard.paths import LIVE, Root
 
@@ -103,13 +104,12 @@ def plan_slots(policy: PolicySettings, folder: Path | None = None, root: Root = 
         if (value := getattr(policy, slot)) is not None:
             choices[slot].insert(0, _override(slot, value, choices[slot][0], folder))
     skill_names = [skill.name for skill in (*defaults, *policy.skill, *_SLOT_SKILLS.values())]
-    wheels = policy.mode == "roller"
     return Plan(
         policy=policy,
         folder=folder,
         choices={role: tuple(tried) for role, tried in choices.items()},
         skill_roles=tuple(dict.fromkeys(map(skill_role, skill_names))),
-        action_scale=_first(policy.action_scale, otherwise=0.8 if wheels else 0.9),
+        action_scale=_first(policy.action_scale, otherwise=DEFAULT_SCALES[policy.mode]),
         timings=_timings(policy, entries),
         warnings=manifest.warnings if manifest else (),
     )
@@ -125,6 +125,7 @@ def _skill_from(entry: Entry) -> Skill:
         entry.name,
         entry.duration_s,
         entry.file,
+        command=entry.twist,
         unwind=entry.idle,
         unwind_s=entry.unwind_s or 0.0,
         chain=entry.chain,

@@ -4,13 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from duckboard.errors import ConfigFault
-from duckboard.model.manifest import Entry, read_manifest
-from duckboard.quantities import MAX_COMMAND
+from duckboard.model.declarations import Use, entry_in_use
+from duckboard.model.manifest import read_manifest
 
 
 def skill_fields(name: str, policy: Path, duration: float | None) -> dict[str, Any]:
     """The params of `robot.setSkill`. A `duration` that is given wins over the manifest's."""
-    entry = _entry_for(policy)
+    manifest = read_manifest(policy.parent)
+    entry = entry_in_use(manifest.entries_for(policy.name), Use(skill=name)) if manifest else None
     fields: dict[str, Any] = {"name": name, "duration": duration}
     if not entry:
         return fields
@@ -25,27 +26,10 @@ def skill_fields(name: str, policy: Path, duration: float | None) -> dict[str, A
         )
     return fields | {
         "duration": duration or entry.duration_s,
-        "command": _twist(entry.fields.get("command")),
+        "command": list(entry.twist) if any(entry.twist) else None,
         "unwind": list(entry.idle) if any(entry.idle) else None,
         "unwind_s": entry.unwind_s,
         "chain": entry.chain or None,
         "action_scale": entry.action_scale,
         "entry_pose": entry.entry_pose,
     }
-
-
-def _entry_for(policy: Path) -> Entry | None:
-    """A manifest of one policy speaks of the file beside it, whatever that has been named."""
-    if not (manifest := read_manifest(policy.parent)):
-        return None
-    own = (e for e in manifest.entries if e.file == policy.name or not manifest.is_set)
-    return next(own, None)
-
-
-def _twist(command: object) -> list[float] | None:
-    """Most manifests describe the twist in words, which are only for display."""
-    twist: Any = command.get("twist") if isinstance(command, dict) else command
-    match twist:
-        case [_, _, _] if all(type(v) in (int, float) and abs(v) <= MAX_COMMAND for v in twist):
-            return [float(value) for value in twist]
-    return None

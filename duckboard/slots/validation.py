@@ -2,18 +2,22 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Protocol, Self, TypeVar
+
+from msgspec import structs
 
 from duckboard.config.settings import SLOTS
 from duckboard.errors import Fault, Notice
+from duckboard.model.declarations import DEFAULT_USE, NOTHING_DECLARED, Declared, Use, rejudged
 from duckboard.model.errors import MissingPolicy, PolicyFault
 from duckboard.model.folders import models_in
 from duckboard.paths import LIVE, Root
 from duckboard.policy.errors import RuntimeFault
 from duckboard.slots.plan import Choice, Plan
-from duckboard.slots.warnings import slot_warnings
+from duckboard.slots.tuning import SlotTuning
+from duckboard.slots.warnings import declared_for, slot_warnings, use_in
 
 
 class Opened(Protocol):
@@ -22,6 +26,9 @@ class Opened(Protocol):
 
     @property
     def warnings(self) -> tuple[Notice, ...]: ...
+
+    @property
+    def declared(self) -> Declared: ...
 
 
 T = TypeVar("T", bound=Opened, covariant=True)
@@ -37,6 +44,15 @@ class Outcome(Generic[T]):
     default_fault: Fault | None = None
     warnings: tuple[Notice, ...] = ()
     """Those of the opened file, in this role."""
+    declared: Declared = NOTHING_DECLARED
+    use: Use = DEFAULT_USE
+
+    def tuned(self, tuning: SlotTuning) -> Self:
+        """A slot's own scale wins over the config's, so a declared one is held to that instead."""
+        if tuning.action_scale is None:
+            return self
+        use = structs.replace(self.use, action_scale=tuning.action_scale)
+        return replace(self, use=use, warnings=rejudged(self.warnings, self.declared, use))
 
     @property
     def error_text(self) -> str | None:
@@ -132,10 +148,13 @@ def validate_slots(
         for choice in choices:
             result = choice.fault or (attempt(choice.path) if choice.path else None)
             if not isinstance(result, Fault):
-                warnings = (
-                    slot_warnings(plan, role, choice, result.warnings, root) if result else ()
-                )
-                return Outcome(choice, result, faults[0] if faults else None, warnings=warnings)
+                error = faults[0] if faults else None
+                if not result:
+                    return Outcome(choice, None, error)
+                declared = declared_for(choice, result.declared, root)
+                use = use_in(plan, role, choice)
+                warnings = slot_warnings(role, result.warnings, declared, use)
+                return Outcome(choice, result, error, None, warnings, declared, use)
             faults.append(result)
         return Outcome(choices[-1], None, faults[0], faults[-1])
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from duckboard.config.agent_env import AgentEnv, read_agent_env
 from duckboard.config.layers import Config
 from duckboard.errors import Fault, Notice
+from duckboard.model.declarations import read_declared
 from duckboard.model.errors import PolicyFault
 from duckboard.model.file import read_model
-from duckboard.model.metadata import joint_order_difference
 from duckboard.paths import LIVE, Root
 from duckboard.policy import versions
 from duckboard.policy.verdict import Verdict
@@ -45,6 +45,10 @@ class ConfigVerdict:
         return {"bus": fault, **self.unfit} if fault else self.unfit
 
     @property
+    def runs(self) -> bool:
+        return self.loads and not self.bus_refusals
+
+    @property
     def word(self) -> str:
         if not self.loads:
             return "unhealthy" if self.slots.broken else "degraded"
@@ -63,7 +67,7 @@ class ConfigVerdict:
     def to_json(self) -> dict[str, object]:
         fault, warnings = self.config.upper_fault, self.warnings
         return {
-            "ok": self.loads,
+            "ok": self.runs,
             "verdict": self.word,
             "mode": self.slots.plan.policy.mode,
             "config_error": fault.to_json() if fault else None,
@@ -131,6 +135,6 @@ def examine_header(path: Path, root: Root = LIVE) -> Verdict:
         needs_runtime=versions.spell(
             versions.first_release_for(model.header) or versions.LAST_KNOWN
         ),
-        joint_order_difference=joint_order_difference(model.header),
+        declared=read_declared(model),
         synthetic=SYNTHETIC_KEY in model.header.metadata,
     )

@@ -2,59 +2,46 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from duckboard.errors import Notice
-from duckboard.model.declarations import DeclaredScale, scale_warning
+from duckboard.model.declarations import Declared, Use, entry_in_use, rejudged
 from duckboard.model.manifest import ManifestFault, read_manifest
 from duckboard.paths import Root
 from duckboard.slots.plan import Choice, Plan
-from duckboard.slots.tuning import SlotTuning
+
+
+def declared_for(choice: Choice, declared: Declared, root: Root) -> Declared:
+    """Slots share one network for equal bytes, but each path has its own manifest."""
+    if not (path := choice.path):
+        return declared
+    try:
+        manifest = read_manifest(path.parent, root, only=path.name)
+    except ManifestFault:
+        return declared  # it has changed since the gate read it
+    return replace(declared, entries=manifest.entries_for(path.name) if manifest else ())
+
+
+def use_in(plan: Plan, role: str, choice: Choice) -> Use:
+    scale = choice.skill.params.action_scale if choice.skill else None
+    if scale is None:
+        scale = {
+            "stand": plan.policy.standing_action_scale,
+            "sitstand": 1.0,
+            "ground_pick": plan.timings.ground_pick_action_scale,
+        }.get(role, plan.action_scale)
+    return Use(plan.policy.mode, scale, choice.skill.name if choice.skill else None)
 
 
 def slot_warnings(
-    plan: Plan, role: str, choice: Choice, of_file: Iterable[Notice], root: Root
+    role: str, of_file: Iterable[Notice], declared: Declared, use: Use
 ) -> tuple[Notice, ...]:
-    warnings: list[Notice | None] = []
-    scales: dict[str, float | None] = {}
-    for warning in of_file:
-        if isinstance(warning, DeclaredScale):
-            scales[warning.where] = warning.scale
-        else:
-            warnings.append(warning)
-    try:
-        path = choice.path
-        manifest = read_manifest(path.parent, root, only=path.name) if path else None
-    except ManifestFault:
-        manifest = None  # it has changed since the gate read it
-    for entry in manifest.entries[:1] if manifest and role in ("walk", "stand") else ():
-        scales["manifest"] = entry.action_scale
-        if entry.kind == "episodic":
-            text = (
-                f"its manifest calls it episodic, but {role} needs a perpetual policy: "
-                "add it with `duckboard skill add` instead"
-            )
-            warnings.append(Notice("policy.episodic", text))
-    used = _scale_in_use(plan, role, choice)
-    warnings += [scale_warning(scale, used, where) for where, scale in scales.items()]
-    return tuple(filter(None, warnings))
-
-
-def with_tuning(warnings: Iterable[Notice], tuning: SlotTuning) -> tuple[Notice, ...]:
-    """A slot's own scale wins over the config's, so a declared one is held to that instead."""
-    used = tuning.action_scale
-    judged = (
-        scale_warning(each.scale, used, each.where)
-        if isinstance(each, DeclaredScale) and used is not None
-        else each
-        for each in warnings
-    )
-    return tuple(filter(None, judged))
-
-
-def _scale_in_use(plan: Plan, role: str, choice: Choice) -> float:
-    if choice.skill and choice.skill.params.action_scale is not None:
-        return choice.skill.params.action_scale
-    return {
-        "stand": plan.policy.standing_action_scale,
-        "sitstand": 1.0,
-        "ground_pick": plan.timings.ground_pick_action_scale,
-    }.get(role, plan.action_scale)
+    warnings = list(of_file)
+    entry = entry_in_use(declared.entries, use)
+    if entry and entry.kind == "episodic" and role in ("walk", "stand"):
+        text = (
+            f"its manifest calls it episodic, but {role} needs a perpetual policy: "
+            "add it with `duckboard skill add` instead"
+        )
+        warnings.append(Notice("policy.episodic", text))
+    return rejudged(warnings, declared, use)

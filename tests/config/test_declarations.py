@@ -4,10 +4,18 @@ import json
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from duckboard.cli.main import main
+from duckboard.config.layers import read_config
+from duckboard.config.settings import PolicySettings
+from duckboard.model.declarations import Contradiction
 from duckboard.model.metadata import HOME, JOINT_ORDER
+from duckboard.slots.plan import plan_slots
+from duckboard.slots.skill_defaults import skill_fields
 from tests.support import models
 from tests.support.commands import duckboard
+from tests.support.policy_sets import write_set
 from tests.support.rig import Rig, shared_gate
 
 BLOCKS = "base_ang_vel,projected_gravity,joint_pos,joint_vel,actions,command"
@@ -25,39 +33,180 @@ def write(folder, manifest=None, **metadata):
     return models.linear(folder / "policy.onnx", metadata=SOUND | metadata)
 
 
-@pytest.mark.parametrize(
-    ("manifest", "metadata", "said"),
-    [
-        (None, {"action_scale": "0.35"}, "action_scale 0.35, but the robot uses 0.9"),
-        (None, {"action_scale": "[0.35, 0.35]"}, "action_scale 0.35, but"),
-        ({"action_scale": 0.35}, {}, "manifest gives action_scale 0.35, but"),
-        (
-            None,
-            {"observation_names": "gravity,gyro"},
-            f"gravity,gyro, but the robot sends {BLOCKS}",
-        ),
-        ({"robot": {"control_hz": 100}}, {}, "control_hz 100, but the robot's rate is 50"),
-    ],
-)
-def test_a_contradiction_is_a_warning_with_both_values(tmp_path, manifest, metadata, said):
-    (warning,) = shared_gate().validate(write(tmp_path, manifest, **metadata)).warnings
-    assert said in warning.text
+def check(*arguments):
+    done = CliRunner().invoke(main, ["check", "--json", *map(str, arguments)])
+    return done.exit_code, json.loads(done.stdout)["files"]
+
+
+def said(tmp_path, manifest=None, **metadata):
+    return shared_gate().validate(write(tmp_path, manifest, **metadata)).warnings
+
+
+def spelt(values):
+    return ",".join(map(str, values))
+
+
+SWAPPED = [*JOINT_ORDER[:3], "left_ankle", "left_knee", *JOINT_ORDER[5:]]
+RENAMED = ["l_hip_z", *JOINT_ORDER[1:]]
+CONTRADICTIONS = [
+    ({"action_scale": "0.35"}, "action_scale", "uses 0.9: give --action-scale 0.35"),
+    ({"action_scale": "[0.35 0.35]"}, "action_scale", "action_scale 0.35, but"),
+    ({"action_scale": spelt([1.0] * 13 + [0.25])}, "action_scale", "1,0.25, but the robot uses"),
+    ({"action_scale": spelt([0.9] * 13 + [0.5])}, "action_scale", "one scale for all joints"),
+    ({"joint_names": spelt(SWAPPED)}, "joint_order", "joint 3 is left_ankle, expected left_knee"),
+    ({"joint_names": spelt(["l_hip_z", *SWAPPED[1:], "tail"])}, "joint_order", "is left_ankle"),
+    ({"default_joint_pos": spelt([0.03, *HOME[1:]])}, "home_pose", "left_hip_yaw is 0.030 rad"),
+    ({"observation_names": "gravity,gyro"}, "observation_order", f"the robot sends {BLOCKS}"),
+    ({"observation_terms_scale": "0.250,1.000"}, "observation_scale", "scale 0.25,1, but"),
+    ({"observation_terms_scale": "1.0,1.0;2.0;1.0"}, "observation_scale", "scale 1,1,2,1, but"),
+    (
+        {"observation_names": BLOCKS.replace("projected_gravity", "raw_accelerometer")},
+        "observation_term",
+        "has raw_accelerometer in observation_names",
+    ),
+    ({"manifest": {"action_scale": "0.35"}}, "action_scale", "manifest gives action_scale 0.35"),
+    ({"manifest": {"action_scale": [0.9] * 13 + [2]}}, "action_scale", "0.9,2, but"),
+    (
+        {"manifest": {"robot": {"control_hz": "100"}}},
+        "control_hz",
+        "control_hz 100, but",
+    ),
+    ({"manifest": {"mode": " Roller"}}, "rollers", "--mode roller"),
+    ({"manifest": {"robot": {"accessories": ["hat", "Rollers"]}}}, "rollers", "in walk mode"),
+    (
+        {"manifest": {"robot": {"servos": "sts3215"}}},
+        "servos",
+        "robot.servos 'sts3215', but",
+    ),
+    ({"manifest": {"robot": {"servos": ["xl330", "XC330"]}}}, "servos", "'XC330'"),
+]
+
+
+@pytest.mark.parametrize(("declared", "code", "text"), CONTRADICTIONS)
+def test_a_contradiction_is_named_with_both_values(tmp_path, declared, code, text):
+    (found,) = said(tmp_path, **declared)
+    assert (found.code, isinstance(found, Contradiction)) == (f"policy.{code}", True)
+    assert text in found.text
 
 
 @pytest.mark.parametrize(
-    "metadata",
+    "declared",
     [
         {},
         {"action_scale": "nan"},
+        {"action_scale": spelt(["1.000"] * 14), "observation_terms_scale": "1.000,1.000;1.000"},
+        {"action_scale": "per joint, see the config", "a_new_key": "3"},
+        {"default_joint_pos": spelt(round(angle, 2) for angle in HOME)},
+        {"joint_names": spelt(f"robot/{name.title()}_joint" for name in JOINT_ORDER)},
         {"observation_names": f"{BLOCKS},head_command,phase,body_command"},
+        {"observation_names": f"{BLOCKS},gravity_bias,head_joint_pos_target,action_delay"},
         {
-            "joint_names": f"passive_wheel,{SOUND['joint_names']},passive_2",
+            "joint_names": f"passive_wheel,{SOUND['joint_names']},tail",
             "default_joint_pos": f"0.5,{SOUND['default_joint_pos']},0",
+            "action_scale": spelt([0, *[0.9] * 14, 0]),
         },
+        {"manifest": {"robot": {"servos": "Dynamixel XL-330-M288-T", "accessories": ["hat"]}}},
+        {"manifest": {"robot": {"servos": 15, "control_hz": 50.0}, "action_scale": 1}},
+        {"manifest": {"obs_len": "61", "model_api": "2", "command": {"twist": ["flag", 0, 0]}}},
+        {"manifest": {"kind": "episodic", "action_scale": 0.35}, "action_scale": "0.35"},
     ],
 )
-def test_a_sound_file_has_no_warning(tmp_path, metadata):
-    assert shared_gate().validate(write(tmp_path, **metadata)).warnings == ()
+def test_a_sound_file_has_no_warning(tmp_path, declared):
+    assert said(tmp_path, **declared) == ()
+
+
+@pytest.mark.parametrize("names", [RENAMED, [f"motor_{index}" for index in range(14)]])
+def test_joint_names_that_we_do_not_know_are_only_unverified(tmp_path, names):
+    assert [each.code for each in said(tmp_path, joint_names=spelt(names))] == ["policy.unverified"]
+
+
+@pytest.mark.parametrize(
+    ("last", "samples"),
+    [
+        (models.node("RandomNormalLike", ["mean"], ["actions"]), True),
+        (models.node("Dropout", ["mean", "half", "true"], ["actions"]), True),
+        (models.node("Dropout", ["mean", "half", "false"], ["actions"]), False),
+        (models.node("Dropout", ["mean"], ["actions"]), False),
+    ],
+)
+def test_an_operator_that_samples_is_a_contradiction(tmp_path, last, samples):
+    tensors = [models.constant("w", models.WEIGHTS), models.constant("half", 0.5)]
+    tensors += [models.constant("true", True, bool), models.constant("false", False, bool)]
+    nodes = [models.node("MatMul", ["obs", "w"], ["mean"]), last]
+    path = models.save(tmp_path / "a.onnx", nodes, tensors=tensors, metadata=SOUND)
+    codes = [each.code for each in shared_gate().validate(path).warnings]
+    assert codes == (["policy.random"] if samples else [])
+
+
+def test_check_exits_1_until_a_flag_settles_or_overrides_it(tmp_path):
+    write(tmp_path, {"mode": "roller"}, action_scale="0.35").rename(tmp_path / "best.onnx")
+    code, (file,) = check(tmp_path)
+    assert (code, file["error"]["code"]) == (1, "policy.contradiction")
+    assert file["warning_codes"] == ["policy.rollers", "policy.action_scale"]
+    for flag in ("--mode roller", "--action-scale 0.35", "--allow-mismatch"):
+        assert flag in file["error"]["fix"]
+    assert check(tmp_path, "--mode=roller", "--action-scale=0.35")[0] == 0
+    code, (file,) = check(tmp_path, "--allow-mismatch")
+    assert (code, len(file["warnings"])) == (0, 2)
+
+
+def test_a_sets_entry_is_judged_only_in_the_mode_that_uses_it(tmp_path):
+    folder = write_set(tmp_path / "set")
+    entries = [{"file": "velstand.onnx"}, {"file": "roller.onnx", "mode": "roller"}]
+    (folder / "manifest.json").write_text(json.dumps({"policies": entries}))
+    assert check(folder)[0] == 0
+    for mode in ("walk", "roller"):
+        assert Rig(tmp_path, f'[policy]\nmode = "{mode}"').slots()["walk"]["warnings"] == []
+    walk = Rig(tmp_path, '[policy]\nwalk = "roller.onnx"').slots()["walk"]
+    assert (walk["error"], walk["warning_codes"]) == (None, ["policy.rollers"])
+
+
+def test_no_sound_trained_policy_is_refused(shared):
+    files = [*shared.glob("trained/*.onnx"), *shared.glob("policies/duck/*.onnx")]
+    code, report = check(*files)
+    assert (code, len(report) > 5, [w for file in report for w in file["warnings"]]) == (
+        0,
+        True,
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "manifest"), [([1, 305], None), ([1, 5, 61], None), ([1, 305], {"obs_len": 305})]
+)
+def test_stacked_history_is_named_and_no_flag_lets_it_in(tmp_path, shape, manifest):
+    models.with_ports(write(tmp_path, manifest), [models.port("obs", shape)], [models.ACTIONS])
+    code, (file,) = check(tmp_path, "--allow-mismatch")
+    assert (code, "stacked history of 5 observations" in file["error"]["fix"]) == (1, True)
+
+
+def test_two_skills_of_one_file_each_get_their_own_twist(tmp_path):
+    step = {"file": "roulade.onnx", "kind": "episodic", "duration_s": "1.5"}
+    twists = {"left": [0, "0.25", 0], "right": [0, -0.25, 0], "typo": [0, "0,25", 0]}
+    entries = [{**step, "name": name, "command": {"twist": v}} for name, v in twists.items()]
+    folder = write_set(tmp_path / "set")
+    (folder / "manifest.json").write_text(json.dumps({"policies": entries}))
+    plan = plan_slots(PolicySettings(), folder)
+    skills = [plan.choices[f"skill {name}"][0].skill for name in twists]
+    assert [skill.command[1] for skill in skills] == [0.25, -0.25, 0]
+    assert skills[0].duration == 1.5
+    (warning,) = plan.warnings
+    assert "ignored twist [0, '0,25', 0], expected three numbers" in warning.text
+    assert skill_fields("right", folder / "roulade.onnx", None)["command"] == [0, -0.25, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("action_scale = 0", "policy.action_scale"),
+        ("gain = 0", "policy.gain"),
+        ('skill = [{name = "bow", params.action_scale = 0.0}]', "params.action_scale of skill bow"),
+    ],
+)
+def test_a_scale_of_0_in_a_config_is_named(tmp_path, text, key):
+    (tmp_path / "robotd.toml").write_text(f"[policy]\n{text}")
+    (warning,) = read_config(tmp_path / "robotd.toml").warnings
+    assert warning.text.startswith(f"{key} is 0, so the policy moves no joint")
 
 
 def test_a_slot_judges_the_kind_and_the_scale_that_it_uses(tmp_path):

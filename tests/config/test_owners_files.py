@@ -47,9 +47,9 @@ def test_a_typo_is_a_warning_with_a_suggestion(shared, tmp_path):
     assert "unknown key policy.wlak is ignored; did you mean walk?" in done.stdout
 
 
-def test_other_servos_pass_check_but_not_the_bus(shared, tmp_path, socket_path):
+def test_other_servos_fail_check_and_keep_the_bus_closed(shared, tmp_path, socket_path):
     report = json.loads(check(shared, tmp_path, "other_servos.toml", "--json").stdout)
-    assert (report["ok"], len(report["warnings"])) == (True, 2)
+    assert (report["ok"], len(report["warnings"])) == (False, 2)
     config = shared / "configs/other_servos.toml"
     done = duckboard("agent", "--config", config, "--socket", socket_path)
     assert done.returncode == 1
@@ -81,7 +81,8 @@ def test_a_single_manifests_control_characters_never_reach_the_terminal(shared, 
     shutil.copy(shared / "configs/single_manifest.json", tmp_path / "manifest.json")
     write_synthetic(tmp_path / "policy.onnx")
     done = duckboard("check", tmp_path)
-    assert done.returncode == 0
+    assert (done.returncode, "robot.servos 'hd1910'" in done.stdout) == (1, True)
+    assert duckboard("check", "--allow-mismatch", tmp_path).returncode == 0
     assert "\x1b" not in done.stdout + done.stderr
 
 

@@ -65,12 +65,12 @@ def run(command, folder, text, *options):
         ('[bus]\ndriver = "sts3215"', "will refuse to start: "),
     ],
 )
-def test_check_says_what_the_bus_agent_will_refuse_and_still_exits_0(folder, text, said):
+def test_check_says_what_the_bus_agent_will_refuse_and_exits_1(folder, text, said):
     done = run("check", folder, text)
-    assert (done.exit_code, said in done.output, "healthy" in done.output) == (0, True, False)
+    assert (done.exit_code, said in done.output, "healthy" in done.output) == (1, True, False)
     done = run("check", folder, text, "--json")
     report = json.loads(done.stdout)
-    assert (done.exit_code, report["ok"], report["verdict"]) == (0, True, "refused")
+    assert (done.exit_code, report["ok"], report["verdict"]) == (1, False, "refused")
     assert {"runtime", "mode", "config_error", "warnings", "slots", "skills"} < set(report)
 
 

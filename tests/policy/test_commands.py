@@ -81,10 +81,10 @@ def test_a_folder_with_nothing_to_check_does_not_pass(run, tmp_path, manifest, m
 
 
 def test_a_models_text_cannot_drive_the_terminal(run, model):
-    models.linear(model, metadata={"joint_names": "\x1b]0;owned\x07"})
+    models.linear(model, metadata={"joint_names": "\x1b]owned\x07,left_knee"})
     done = run("check", model)
-    assert done.exit_code == 0
-    assert "joint 0 is \\x1b]0;owned\\x07" in done.stdout
+    assert done.exit_code == 1
+    assert "joint 0 is \\x1b]owned\\x07" in done.stdout
 
 
 @pytest.mark.parametrize("options", [("--runtime", "latest"), ("--config", "robotd.toml")])

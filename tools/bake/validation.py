@@ -27,7 +27,8 @@ def validate(stage: Stage, bundle: Path, config: Config) -> Json:
     """Returns `check`'s report, in which every slot is good."""
     models = _fetch_models(stage, config)
     report = _check(stage, bundle)
-    if not report["ok"]:
+    # What only the bus refuses is judged next, with the card's own agent.env.
+    if not report["ok"] and report["verdict"] != "refused":
         raise _refusal(slot_errors(report))
     require_fit_for_body(config, stage.root)
     loaded = {each["digest"] for each in (*report["slots"], *report["skills"])}

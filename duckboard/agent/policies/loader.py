@@ -20,7 +20,6 @@ from duckboard.slots.history_file import State
 from duckboard.slots.plan import Plan, plan_slots
 from duckboard.slots.tuning import UNTUNED, SlotTuning
 from duckboard.slots.validation import Outcome, Validation, validate_slots
-from duckboard.slots.warnings import with_tuning
 
 log = logging.getLogger(__name__)
 
@@ -132,5 +131,5 @@ def _log_outcome(role: str, outcome: Outcome[Network], tuning: SlotTuning) -> No
         log.warning("%s: %s (%s)", role, outcome.error_text, outcome.error.fix)
     if outcome.opened:
         log.info("%s runs %s (%s)", role, outcome.choice.path, outcome.opened.digest[:12])
-        for warning in with_tuning(outcome.warnings, tuning):
+        for warning in outcome.tuned(tuning).warnings:
             log.warning("%s: %s", role, warning)

@@ -11,7 +11,6 @@ from duckboard.protocol.changes import ChangeReport, HistoryEntry, Replaced
 from duckboard.protocol.jsonrpc import Json
 from duckboard.protocol.policies import Slot
 from duckboard.slots.history_file import Entry
-from duckboard.slots.warnings import with_tuning
 
 
 def slot_rows(history: History, slots: Slots) -> list[Slot]:
@@ -77,7 +76,7 @@ def _with_entry(row: Json, history: History, slots: Slots) -> Json:
         row = row | {"error_code": error.code}
     if not (entry := history.describing(slots, row["slot"])):
         return row
-    notices = list(with_tuning(slots.outcomes[entry.role].warnings, entry.tuning))
+    notices = list(slots.outcomes[entry.role].tuned(entry.tuning).warnings)
     if entry.note:
         notices.append(Notice("probation.returned", entry.note))
     if (trial := entry.trial) and trial.warning:

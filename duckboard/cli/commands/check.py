@@ -16,7 +16,9 @@ from duckboard.cli.options import (
 from duckboard.cli.output import echo, echo_json
 from duckboard.cli.slots import echo_config_verdict
 from duckboard.cli.sources import open_source, sha256_option
+from duckboard.cli.tuning import FiniteRange, allow_mismatch_option
 from duckboard.cli.verdicts import echo_refusal, echo_verdict, outcome_json
+from duckboard.model.declarations import Use, refusal, rejudged
 from duckboard.model.errors import PolicyFault
 from duckboard.paths import Root
 from duckboard.policy.verdict import Verdict
@@ -46,6 +48,18 @@ def _version(_ctx: click.Context, _parameter: click.Parameter, version: str | No
     callback=_version,
     help="Judge for this onnxruntime version, such as the robot's.",
 )
+@click.option(
+    "--action-scale",
+    type=FiniteRange(0, 10, min_open=True),
+    metavar="N",
+    help="The scale that you will load it with.",
+)
+@click.option(
+    "--mode",
+    type=click.Choice(["walk", "roller"], case_sensitive=False),
+    help="The robot's mode.  [default: walk; in a set, each entry's own]",
+)
+@allow_mismatch_option
 @timeout_option("Refuse a file that hangs onnxruntime within this time.")
 @sha256_option
 @config_option
@@ -59,6 +73,9 @@ def command(
     paths: tuple[str, ...],
     run: bool,
     judge_for: str | None,
+    action_scale: float | None,
+    mode: str | None,
+    allow_mismatch: bool,
     timeout: int,
     sha256: str | None,
     config_file: Path | None,
@@ -79,15 +96,19 @@ def command(
         raise click.UsageError("--config and --policy-dir check the slots: give them no PATH")
     if sha256 and len(paths) != 1:
         raise click.UsageError("--sha256 is that of one model: give one PATH")
+    if not paths and (action_scale or mode or allow_mismatch):
+        raise click.UsageError("--action-scale, --mode and --allow-mismatch are for a PATH")
     with Gate(timeout, judge_for=judge_for) as gate:
         if paths:
-            ctx.exit(_check_files(gate, _outcomes(gate, paths, sha256, root, run), run, as_json))
+            outcomes = _outcomes(gate, paths, sha256, root, run)
+            judged = _held_to(Use(mode, action_scale), outcomes, allow_mismatch)
+            ctx.exit(_check_files(gate, judged, run, as_json))
         verdict = _judge(gate, config_file, policy_dir, state_dir, root, run)
         if as_json:
             echo_json({**verdict.to_json(), "runtime": gate.runtime()})
         else:
             echo_config_verdict(verdict, gate.runtime())
-        ctx.exit(0 if verdict.loads else 1)
+        ctx.exit(0 if verdict.runs else 1)
 
 
 def _judge(
@@ -127,6 +148,16 @@ def _check_files(gate: "Gate", outcomes: Outcomes, run: bool, as_json: bool) -> 
         depth = "warm-up included" if run else "nothing was run; --run does that"
         echo(f"{passed} of {len(files)} passed with onnxruntime {runtime}{judged} ({depth})")
     return 0 if ok else 1
+
+
+def _held_to(use: Use, outcomes: Outcomes, allow_mismatch: bool) -> Outcomes:
+    for name, outcome in outcomes:
+        if isinstance(outcome, Verdict):
+            outcome = replace(outcome, warnings=rejudged(outcome.warnings, outcome.declared, use))
+            if not allow_mismatch and (fault := refusal(outcome.warnings, outcome.path)):
+                fault.path = outcome.path if isinstance(name, Path) else None
+                outcome = fault
+        yield name, outcome
 
 
 def _outcomes(

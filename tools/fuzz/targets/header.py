@@ -8,8 +8,10 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from duckboard.model import metadata
+from duckboard.model.declarations import DEFAULT_USE, contradictions, read_declared
 from duckboard.model.errors import PolicyFault
 from duckboard.model.file import Model, parse_model
+from duckboard.model.graph import graph_ends
 from duckboard.model.header import DEFAULT_DOMAIN, read_header
 from duckboard.model.protobuf import encode
 from duckboard.model.side_files import MAX_MODEL_BYTES
@@ -60,7 +62,9 @@ def check(data: bytes) -> None:
         model = parse_model(data, _model_path())
         _require_whole(model, data)
         _require_agreement(model)
-        metadata.training_warnings(model.header, recurrent=False)
+        metadata.export_warnings(model.header, recurrent=False)
+        contradictions(read_declared(model), DEFAULT_USE)
+        graph_ends(model)
         versions.stock_warning(model.header)
         versions.require_stamps(model, "1.23.2")
     except PolicyFault as fault:
