@@ -93,7 +93,17 @@ def robot_option(command: Callable[..., None]) -> Callable[..., None]:
     return socket_option(host_option(with_robot))
 
 
+_OTHER_FORMATS = (
+    *(".html", ".htm", ".json", ".txt", ".csv", ".pdf", ".png", ".svg", ".mp4", ".toml"),
+    *(".mcap", ".npz", ".npy", ".onnx", ".zip", ".7z", ".xz", ".tar", ".tgz"),
+)
+
+
 def refuse_to_replace(out: Path, *endings: str) -> None:
-    """A slip of the tab key must not cost a policy or a recording."""
-    if out.exists() and not out.name.lower().endswith(endings):
+    """A slip of the tab key must not cost a policy, nor a name promise another format."""
+    if out.name.lower().endswith(endings):
+        return
+    if out.suffix.lower() in _OTHER_FORMATS:
+        raise click.UsageError(f"--out must end in {endings[0]}, found {out.name!r}")
+    if out.exists():
         raise click.UsageError(f"{out} exists, and is no {endings[0]}: give another --out")

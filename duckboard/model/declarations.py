@@ -257,7 +257,7 @@ def _scale(where: str, declared: list[float], used: float) -> Iterator[Contradic
         f"its {where} gives action_scale {given}, but the robot uses {used:g}",
         f"action_scale {used:g}",
         f"action_scale {given}",
-        f"give --action-scale {settles:g}"
+        f"run it with --action-scale {settles:g}"
         if settles
         else "the robot has one scale for all joints, so put these inside the exported graph",
         settles,

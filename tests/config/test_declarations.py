@@ -49,7 +49,7 @@ def spelt(values):
 SWAPPED = [*JOINT_ORDER[:3], "left_ankle", "left_knee", *JOINT_ORDER[5:]]
 RENAMED = ["l_hip_z", *JOINT_ORDER[1:]]
 CONTRADICTIONS = [
-    ({"action_scale": "0.35"}, "action_scale", "uses 0.9: give --action-scale 0.35"),
+    ({"action_scale": "0.35"}, "action_scale", "uses 0.9: run it with --action-scale 0.35"),
     ({"action_scale": "[0.35 0.35]"}, "action_scale", "action_scale 0.35, but"),
     ({"action_scale": spelt([1.0] * 13 + [0.25])}, "action_scale", "1,0.25, but the robot uses"),
     ({"action_scale": spelt([0.9] * 13 + [0.5])}, "action_scale", "one scale for all joints"),

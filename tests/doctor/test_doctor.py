@@ -220,6 +220,12 @@ def test_text_from_a_file_cannot_drive_the_terminal(card):
     assert "\x1b" not in output
 
 
+def test_random_weights_that_robotd_walks_on_are_a_no(card, robotd):
+    write_synthetic(card.walk)
+    report = examine(card, robotd)
+    assert (report["ok"], report["will_walk"], ids(report)[0]) == (False, False, "policy.synthetic")
+
+
 def test_a_card_has_no_bus(card):
     done = invoke(card, None, "--bus")
     assert (done.exit_code, "give it no --root" in done.output) == (2, True)
@@ -232,6 +238,7 @@ def test_every_fault_of_the_gate_has_an_id():
     # These arise only inside the agent, which reports them as a slot's error.
     agents_own = {
         "policy.changed",
+        "policy.contradiction",
         "policy.unfit_for_body",
         "policy.over_budget",
         "policy.failed_trial",

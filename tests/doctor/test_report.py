@@ -2,6 +2,7 @@ import json
 import os
 import shlex
 import shutil
+import tomllib
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -66,11 +67,12 @@ def test_the_archive_has_everything_but_the_secrets(report, walk, tmp_path):
     }
     findings = json.loads(files["findings.json"])
     assert done.stdout.splitlines()[0] == findings["verdict"].encode("unicode_escape").decode()
-    assert any("/policies/[redacted].onnx" in each["message"] for each in findings["findings"])
+    assert any("/policies/absent.onnx" in each["message"] for each in findings["findings"])
     assert json.loads(files["versions.json"])["runtime"]["ours"] == shared_gate().runtime()
     assert json.loads(files["digests.json"])["slots"][0]["digest"] == read_model(walk[0]).digest
-    assert b"gain = 190" in files["configs/base.toml"]
-    assert b"upload token=[redacted] failed" in files["journal.txt"]
+    base = tomllib.loads(files["configs/base.toml"].decode())
+    assert (base["policy"]["gain"], base["cloud"]["wifi"]) == (190, "[redacted]")
+    assert b"upload token=[redacted]\n" in files["journal.txt"]
 
     texts = [content.decode() for name, content in files.items() if not name.endswith(".npz")]
     assert all(text.replace("\n", "").isprintable() for text in [*texts, done.output])

@@ -48,6 +48,10 @@ def test_export_writes_beside_the_recording_and_never_over_it(short_walk, tmp_pa
     copy.write_bytes(short_walk[1].read_bytes())
     assert run("export", copy).stdout == f"{tmp_path}/fall.mcap\n"
     assert run("export", copy, "--out", copy).exit_code == 2
+    for name in ("fall.html", "fall", "-"):
+        done = run("export", copy, "--out", tmp_path / name)
+        assert (done.exit_code, (tmp_path / name).exists()) == (2, False)
+        assert "must end in .mcap or .csv" in done.output
     assert copy.read_bytes() == short_walk[1].read_bytes()
 
 
@@ -63,8 +67,10 @@ def test_a_slip_on_the_command_line_replaces_no_other_file(tmp_path):
     rig, before = Rig(tmp_path, only_walk(policy)), policy.read_bytes()
     recording = record(rig)
     for words in (("export", recording), ("report", "--root", tmp_path)):
-        assert "give another --out" in run(*words, "--out", policy).stderr
+        assert "--out must end in" in run(*words, "--out", policy).stderr
     assert policy.read_bytes() == before
+    for command, name in (("report", "duck.zip"), ("report", "duck.html"), ("record", "fall.mcap")):
+        assert "--out must end in" in run(command, "--out", tmp_path / name).stderr
     assert "takes the policy first" in run("rehearse", recording, policy).stderr
 
 

@@ -14,6 +14,9 @@ from tests.support.policy_sets import write_set
 HOSTILE = "<img src=x onerror=alert(1)>\x1b]0;title\x07\u202e{{7*7}}"
 SECRETS = {
     "wifi": "mallard pond",
+    "plain": "hunter2",
+    "word": "swordfish",
+    "skill": "garganey",
     "url": "Teal4ever",
     "comment": "oldwigeon",
     "broken": "pintail-77",
@@ -31,13 +34,16 @@ JOURNAL = (
 _BASE = f"""\
 [policy]
 gain = 190
-walk = "/policies/{SECRETS["url"]}.onnx"
+walk = "/policies/absent.onnx"  # ssh in with {SECRETS["comment"]}
+skill = [{{ name = "bow", path = "none", hook = "{SECRETS["skill"]}" }}]
 stand = {json.dumps(f"/policies/{HOSTILE}.onnx")}
 
 [wifi]
 psk = "{SECRETS["wifi"]}"  # the password was {SECRETS["comment"]}
 
 [cloud]
+wifi = "{SECRETS["plain"]}"
+home = "{SECRETS["word"]}"
 url = "https://duck:{SECRETS["url"]}@example.org/up"
 """
 
@@ -52,7 +58,7 @@ def plant_card(folder, recording_path):
     write(paths.BASE_CONFIG, _BASE.encode())
     write(paths.UPPER_CONFIG, f'[mqtt\r\npassword = "{SECRETS["broken"]}\r\n'.encode("utf-16"))
     write(paths.STATE_DIR / "agent.env", f"HF_TOKEN={SECRETS['env']}\n".encode())
-    manifest = {"policies": [{"file": "velstand.onnx"}], "upload": {"apiKey": SECRETS["manifest"]}}
+    manifest = {"policies": [{"file": "velstand.onnx"}], "upload": {"to": SECRETS["manifest"]}}
     write(paths.STOCK_POLICY_DIR / "manifest.json", json.dumps(manifest).encode())
     recording = load_recording(recording_path)
     error = f"{HOSTILE} {SECRETS['wifi']} https://a:{SECRETS['header']}@example.org"

@@ -127,7 +127,7 @@ FAULTS_IN_FILES = [
     (lambda c: write_synthetic(c.override(), observation_width=51),
      "policy.shape", "width is 51, expected 61", "retrain", "Probably"),
     (lambda c: write_synthetic(c.override()),
-     "policy.synthetic", "random weights", "trained policy", "Probably"),
+     "policy.synthetic", "random weights", "trained policy", "No"),
     (lambda c: models.linear(c.override(), metadata={"joint_names": "left_knee"}),
      "policy.suspect", "another joint order", "export", "Probably"),
     (lambda c: mask(c, "system.control", "robotd.service"),

@@ -277,6 +277,7 @@ def test_a_policy_too_slow_for_the_tick_is_named(tmp_path, bench):
     models.looping(tmp_path / "set/velstand.onnx", 30_000)
     report = json.loads(duckboard("doctor", "--json", *bench).stdout)
     slow = next(each for each in report["findings"] if each["id"] == "policy.slow")
+    assert slow["severity"] != "note"
     assert_names(slow, "policy.slow", "too slow", "another policy")
 
 

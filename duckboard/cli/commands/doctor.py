@@ -74,9 +74,9 @@ def command(
                 echo(line, err=err)
         ctx.exit(done.returncode)
 
-    from duckboard.doctor.survival import surviving_damage
+    from duckboard.doctor.damage import surviving_damage
 
-    with surviving_damage():
+    with surviving_damage(*(["numpy"] if bus else [])):
         from duckboard.cli.diagnosis import render
         from duckboard.doctor.doctor import DoctorOptions, examine
 

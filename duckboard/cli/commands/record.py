@@ -10,7 +10,7 @@ _TIMEOUT_S = 60  # a worn card can take many seconds over one write
 
 
 @click.command()
-@click.option("--out", type=PATH, help="Copy it to this file.  [default with --host: its name]")
+@click.option("--out", type=PATH, help="Copy it to this .npz.  [default with --host: its name]")
 @robot_option
 @json_option
 def command(out: Path | None, connect: Connect, as_json: bool) -> None:

@@ -54,11 +54,11 @@ def command(
 ) -> None:
     """Pack doctor's findings, configs, logs, recordings and a page of plots. It moves nothing.
 
-    Tokens, passwords and keys are redacted. It exits 0 once the archive is written, whatever
-    the findings are.
+    Of the configs it takes only the values of the robot's own keys, and it redacts the logs. It
+    exits 0 once the archive is written, whatever the findings are.
     """
+    from duckboard.doctor.damage import DamagedRelease, surviving_damage
     from duckboard.doctor.report.packing import Report, bare_report
-    from duckboard.doctor.survival import DamagedRelease, surviving_damage
 
     piped = out == Path("-")
     if piped and (as_json or sys.stdout.isatty()):
@@ -78,7 +78,7 @@ def command(
         )
     else:
         try:
-            with surviving_damage():
+            with surviving_damage("numpy", "markupsafe._speedups"):
                 from duckboard.doctor.doctor import DoctorOptions, examine
                 from duckboard.doctor.report.archive import make_report
                 from duckboard.doctor.report.sources import gather

@@ -15,6 +15,7 @@ from duckboard.doctor.findings import (
     from_fault,
     no_permission,
 )
+from duckboard.doctor.own_values import CONFIG_KEYS, own_values
 from duckboard.errors import ConfigFault
 from duckboard.protocol.jsonrpc import Json
 
@@ -91,7 +92,9 @@ def _unread(id: str, fault: ConfigFault, message: str) -> Finding:
 def _value(config: Config, key: str) -> object:
     section, _, name = key.partition(".")
     # A key that we do not know may hold anything, a password too.
-    return None if key in config.unknown_keys else config.table[section][name]
+    if key in config.unknown_keys:
+        return None
+    return own_values(config.table[section][name], CONFIG_KEYS[section].get(name), [])
 
 
 def _paths(evidence: Evidence) -> Json:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from duckboard.config.layers import Config
 from duckboard.config.settings import SLOTS
-from duckboard.doctor.catalog import CATALOG, STOPS_A_START
+from duckboard.doctor.catalog import CATALOG, NONE, STOPS, STOPS_A_START
 from duckboard.doctor.checks import trials
 from duckboard.doctor.evidence import Evidence
 from duckboard.doctor.findings import (
@@ -18,6 +18,7 @@ from duckboard.doctor.findings import (
     skipped,
 )
 from duckboard.errors import ConfigFault, Fault, Notice
+from duckboard.model.declarations import Contradiction
 from duckboard.model.errors import MissingPolicy
 from duckboard.policy.verdict import Verdict
 from duckboard.protocol.jsonrpc import Json
@@ -150,7 +151,11 @@ def load_again(evidence: Evidence, role: str, outcome: Outcome[Verdict]) -> str:
 def _warnings(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
     opened = {role: each.opened for role, each in slots.outcomes.items() if each.opened}
     synthetic = [role for role, verdict in opened.items() if verdict.synthetic]
-    if synthetic and evidence.daemon.has_real_body:
+    verdict = evidence.verdict.result()
+    on_bus = evidence.daemon.has_real_body if evidence.daemon.name else verdict and verdict.on_bus
+    if synthetic and on_bus:
+        # Our agent refuses the file and runs the default. robotd runs it.
+        walks_on_it = evidence.driver == "robotd" and "walk" in synthetic
         yield finding(
             "policy.synthetic",
             f"{', '.join(synthetic)}: a synthetic policy cannot balance a real robot",
@@ -158,8 +163,8 @@ def _warnings(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
             found=f"random weights in {opened[synthetic[0]].path}",
             fix="load a trained policy into that slot, or reset it",
             explains=("policy.refused",),
+            effect=STOPS if walks_on_it else NONE,
         )
-    verdict = evidence.verdict.result()
     unfit = verdict.unfit if verdict and evidence.driver != "robotd" else {}
     for role, fault in unfit.items():
         # A daemon that was asked has refused the file itself, or was told to allow it.
@@ -171,6 +176,16 @@ def _warnings(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
             if warning.code not in _HARMLESS:
                 roles.setdefault(warning, []).append(role)
     for warning, named in roles.items():
+        if isinstance(warning, Contradiction):
+            message = f"{', '.join(named)}: {warning.message}"
+            yield finding(
+                "policy.suspect",
+                message,
+                expected=warning.expected,
+                found=warning.found,
+                fix=warning.fix,
+            )
+            continue
         slow = warning.code == "policy.slow"
         yield finding(
             "policy.slow" if slow else "policy.suspect",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from duckboard.doctor.report.packing import Report, packed
 from duckboard.doctor.report.page import render_page
-from duckboard.doctor.report.redaction import Redactor
+from duckboard.doctor.report.redaction import Redactor, without_logins
 from duckboard.doctor.report.sources import Sources
 from duckboard.text import printable
 
@@ -41,19 +41,12 @@ def make_report(gathered: Sources, schema_version: int) -> Report:
 
 
 def _redacted(sources: Sources) -> Sources:
-    redactor = Redactor()
-    for text in sources.configs.values():
-        redactor.learn(text, config=True)
-    for text in sources.texts.values():
-        redactor.learn(text)
-    headers = [recording.header for recording in sources.recordings.values()]
-    redactor.learn_document([sources.diagnosis, sources.versions, sources.left_out, headers])
+    redactor = Redactor(sources.withheld)
     return Sources(
         diagnosis=redactor.redact_document(sources.diagnosis),
         versions=redactor.redact_document(sources.versions),
-        configs={
-            name: redactor.redact(text, config=True) for name, text in sources.configs.items()
-        },
+        # Only our own keys' values are left in these, and a path may be a URL.
+        configs={name: without_logins(text) for name, text in sources.configs.items()},
         texts={name: redactor.redact(text) for name, text in sources.texts.items()},
         recordings={
             name: _redacted_recording(recording, redactor)

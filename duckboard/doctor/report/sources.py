@@ -1,4 +1,4 @@
-"""Gathers what a report holds, not yet redacted. What cannot be had is noted, and stops nothing."""
+"""Gathers what a report holds. What cannot be had is noted, and stops nothing."""
 
 import codecs
 import contextlib
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from duckboard import paths
 from duckboard.client.watch import sample_states
+from duckboard.doctor.own_values import Withheld, own_config, own_manifest, own_variables
 from duckboard.errors import Fault
 from duckboard.files import MIB, MissingFile, read_regular
 from duckboard.interpreter import bundle_revision
@@ -45,6 +46,7 @@ class Sources:
     recordings: dict[str, "Recording"] = field(default_factory=dict)
     states: list[State] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    withheld: Withheld = field(default_factory=list)
 
     @contextlib.contextmanager
     def trying(self, what: object) -> Iterator[None]:
@@ -66,16 +68,15 @@ def gather(diagnosis: Json, root: Root, timeout_s: float) -> Sources:
     names = ("robotd.toml",) if len(files) == 1 else ("base.toml", "upper.toml")
     for name, file in zip(names, files, strict=True):
         with sources.trying(file):
-            sources.configs[f"configs/{name}"] = _read_text(root, Path(file))
+            text = _read_text(root, Path(file))
+            sources.configs[f"configs/{name}"] = own_config(text, sources.withheld)
     with sources.trying(env := state_dir / "agent.env"):
-        sources.configs["configs/agent.env"] = _read_text(root, env).replace("\\\n", "")
-    others = {
-        "configs/manifest.json": policy_dir / MANIFEST_NAME,
-        "history.jsonl": HISTORY,
-    }
-    for name, file in others.items():
-        with sources.trying(file):
-            sources.texts[name] = _read_text(root, file)
+        text = _read_text(root, env)
+        sources.configs["configs/agent.env"] = own_variables(text, sources.withheld)
+    with sources.trying(manifest := policy_dir / MANIFEST_NAME):
+        sources.configs["configs/manifest.json"] = own_manifest(_read_text(root, manifest))
+    with sources.trying(HISTORY):
+        sources.texts["history.jsonl"] = _read_text(root, HISTORY)
     for name, matches in _JOURNALS.items():
         with sources.trying(name):
             _add_journal(sources, name, matches, root, timeout_s)
@@ -89,7 +90,7 @@ def gather(diagnosis: Json, root: Root, timeout_s: float) -> Sources:
 
 
 def _read_text(root: Root, path: Path) -> str:
-    """A secret must be found in a file that Notepad saved, too."""
+    """Also a file that Notepad saved as UTF-16, which may be the very fault to report."""
     content = read_regular(root.locate(path), MIB)
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = content.decode("utf-16" if wide else "utf-8-sig", "replace")
