@@ -144,6 +144,7 @@ def _warnings(loop: Loop) -> list[Notice]:
         warnings.append(Notice("battery.empty", "the battery is empty, or the supply is too low"))
     if controller.commands.enabled and (motions := controller.motions) and not motions.walk:
         warnings.append(Notice("policies.off", motions.unavailable))
+    warnings += [Notice(fault.code, str(fault)) for fault in controller.range_faults()]
     if controller.commands.enabled and not controller.frame.sample.imu_ready:
         warnings.append(Notice("imu.not_ready", "the policy waits for the IMU"))
     # An idle robot stays healthy, or an update would be undone for what its cables do.

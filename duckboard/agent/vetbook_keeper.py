@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import deepcopy
@@ -16,8 +17,9 @@ from duckboard.agent.rpc.routes import method
 from duckboard.agent.wear import WearCounter
 from duckboard.bodies.body import Body
 from duckboard.errors import Fault, Notice
-from duckboard.protocol import params
+from duckboard.protocol import jsonrpc, params
 from duckboard.protocol.answers import ACCEPTED, Intent, accepted, refused
+from duckboard.protocol.requests import RpcError
 from duckboard.protocol.vetbook import Vetbook
 from duckboard.recording import vetbook
 from duckboard.recording.vetbook import Book
@@ -43,6 +45,8 @@ class VetbookKeeper:
         self._worker = ThreadPoolExecutor(1, "vetbook")
         self._work: Future[object] | None = None
         self._unsaved: Book = {}
+        self._unsaved_events: Book = {"events": []}
+        self._last_stop = 0
         self._start_is_saved = False
         self._in_memory = vetbook.new_book()
         self._count_at = self._save_at = loop.clock()
@@ -50,10 +54,12 @@ class VetbookKeeper:
 
     def watch(self) -> None:
         now = self._loop.clock()
-        if now < self._count_at or (self._work and not self._work.done()):
+        # A stop is saved at once, since the board may power off next.
+        stopped = bool(self._loop.controller.stops_after(self._last_stop))
+        if (now < self._count_at and not stopped) or (self._work and not self._work.done()):
             return
         self._count_at = now + COUNT_S
-        if saving := now >= self._save_at:
+        if saving := stopped or now >= self._save_at:
             self._save_at = now + SAVE_S
         self._work = self._worker.submit(self._save if saving else self._count)
 
@@ -92,14 +98,18 @@ class VetbookKeeper:
 
     def _count(self) -> None:
         vetbook.merge(self._unsaved, self._counter.take())
+        for stop in self._loop.controller.stops_after(self._last_stop):
+            self._last_stop, self._save_at = stop.number, -math.inf
+            vetbook.add_event(self._unsaved_events, "stop", stop.text)
 
     def _current(self) -> Book:
         self._count()
         path = kept_at(self._state_dir, self._body)
         try:
             saved = vetbook.book_file(path).read() if path else None
-        except Fault:
-            saved = None  # the next save names it
+        except Fault as fault:  # a blank book would pass for the robot's history
+            message = f"the vet book cannot be read: {fault}; {fault.fix}"
+            raise RpcError(jsonrpc.INTERNAL_ERROR, message) from None
         book = saved or deepcopy(self._in_memory)
         self._add_unsaved(book)
         return book
@@ -125,11 +135,13 @@ class VetbookKeeper:
             self._error = text
         else:
             self._unsaved, self._start_is_saved, self._error = {}, True, None
+            self._unsaved_events["events"].clear()
         return self._error
 
     def _add_unsaved(self, book: Book) -> None:
         if not self._start_is_saved:
             _add_start(book)
+        vetbook.append_events(book, self._unsaved_events["events"])
         vetbook.merge(book["life"], self._unsaved.get("life", {}))
         for servo_id, wear in self._unsaved.get("wear", {}).items():
             vetbook.merge(vetbook.motor(book, int(servo_id))["wear"], wear)

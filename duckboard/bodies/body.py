@@ -93,7 +93,7 @@ class BusStatus:
     servos: dict[int, Identity] = field(default_factory=dict)
     """Each servo that has ever answered, by id."""
     motion_settings: tuple[WrongSetting, ...] = ()
-    """Wrong modes, limits and profiles. They do not degrade the agent."""
+    """Wrong modes, limits and profiles. They refuse an enable."""
     protection_settings: tuple[WrongSetting, ...] = ()
     """Current limits and guard settings that differ."""
     read_errors: Counter[int] = field(default_factory=Counter)

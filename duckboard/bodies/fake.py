@@ -7,10 +7,13 @@ import numpy as np
 
 from duckboard import robot
 from duckboard.bodies.body import Floats, Sample, Vitals, WrongSetting
+from duckboard.robot.links import JOINT_RANGES
 
 NOMINAL_VOLTS = 7.4
 ROOM_WARM_C = 32.0
 _MOST_STEP_RAD = 0.03  # in one read, which is 1.5 rad/s
+# A real robot rests up to 0.2 rad outside the ranges.
+_STOPS = np.add(JOINT_RANGES, (-0.2, 0.2)).T
 
 
 class FakeBody:
@@ -64,7 +67,7 @@ class FakeBody:
 
 
 class SlowFakeBody(FakeBody):
-    """Its joints take time to follow a quick move.
+    """Its joints take time to follow a quick move, and they have stops.
 
     A trained gait thrashes on joints that follow at once, and would be stopped as a runaway.
     """
@@ -83,6 +86,6 @@ class SlowFakeBody(FakeBody):
     def move(self) -> None:
         positions = self.sample.positions
         most = _MOST_STEP_RAD if self.torque else 0
-        reached = np.clip(self._goals, positions - most, positions + most)
+        reached = np.clip(np.clip(self._goals, *_STOPS), positions - most, positions + most)
         self.sample.velocities[...] = (reached - positions) * robot.CONTROL_HZ
         positions[...] = reached

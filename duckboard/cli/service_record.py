@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 
 from duckboard.cli.options import Connect
 from duckboard.cli.output import echo
 from duckboard.files import MissingFile
-from duckboard.protocol.vetbook import Motor, Vetbook
+from duckboard.protocol.vetbook import Motor, Vetbook, date
 from duckboard.recording import vetbook
 
 _EVENTS_SHOWN = 20
-_LAST_DATE = 2**35  # in the year 3058; a clock that says more is broken
 
 
 def from_daemon(connect: Connect, note: str | None) -> Vetbook:
@@ -38,7 +36,7 @@ def from_file(path: Path, note: str | None) -> Vetbook:
 
 def render(book: Vetbook) -> Iterator[str]:
     life = book.life
-    yield f"opened    {_date(book.opened)}, by a clock that may be wrong; {life.boots:,} boots"
+    yield f"opened    {date(book.opened)}, by a clock that may be wrong; {life.boots:,} boots"
     yield (
         f"hours     {life.powered_s / 3600:,.2f} on, {life.torqued_s / 3600:,.2f} with torque, "
         f"{life.walking_s / 3600:,.2f} walking"
@@ -52,7 +50,7 @@ def render(book: Vetbook) -> Iterator[str]:
     if (earlier := len(book.events) - _EVENTS_SHOWN) > 0:
         yield f"{earlier} earlier events are in --json"
     for event in book.events[-_EVENTS_SHOWN:]:
-        yield f"{_date(event.at)}  {event.kind:<7} {event.text}"
+        yield f"{event.date}  {event.kind:<11} {event.text}"
 
 
 def _motor(motor: Motor) -> str:
@@ -64,7 +62,3 @@ def _motor(motor: Motor) -> str:
         f"{wear.travel_rad / math.tau:>9.1f}{wear.charge_as / 3600:>7.2f}{hottest:>9}"
         f"{wear.hot_s / 60:>9.1f}{len(motor.retired):>10}  {trips or '-'}"
     )
-
-
-def _date(seconds: int) -> str:
-    return f"{datetime.fromtimestamp(min(max(seconds, 0), _LAST_DATE), UTC):%Y-%m-%d %H:%M}"

@@ -26,8 +26,8 @@ HOLD_S = 0.7
 # The last is the edge of what the stock gait was trained on. Under the second it may not step.
 _GEARS = (
     {"vx": 0.2, "vy": 0.2, "vyaw": 0.8},
-    {"vx": 0.3, "vy": 0.3, "vyaw": 1.2},
-    {"vx": 0.4, "vy": 0.3, "vyaw": 1.5},
+    {"vx": 0.3, "vy": 0.3, "vyaw": 0.9},
+    {"vx": 0.4, "vy": 0.3, "vyaw": 1.0},
 )
 _DIRECTIONS = {
     key: direction

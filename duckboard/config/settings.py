@@ -138,9 +138,9 @@ class PickupSettings(Struct, frozen=True):
 class GuardSettings(Struct, frozen=True):
     """The limits on commands leave room for all that the gamepad sends."""
 
-    max_vx: Limit = 0.6
-    max_vy: Limit = 0.4
-    max_vyaw: Limit = 2.0
+    max_vx: Limit | None = None
+    max_vy: Limit = 0.3
+    max_vyaw: Limit = 1.0
     max_head_rad: Limit = 3.0
     max_pose_z: Limit = 0.04
     max_pose_rad: Limit = 0.35
@@ -150,6 +150,11 @@ class GuardSettings(Struct, frozen=True):
     max_lost_reads: Fraction = 0.05
     servo_warn_c: Limit = 60.0
     servo_rest_c: Limit = 67.0
+
+    def twist_limits(self, mode: Mode) -> tuple[float, float, float]:
+        """By default, what walks are trained on. Rollers take the gamepad's top speed."""
+        default_vx = 0.6 if mode == "roller" else 0.4
+        return default_vx if self.max_vx is None else self.max_vx, self.max_vy, self.max_vyaw
 
 
 class DuckboardSettings(Struct, frozen=True):

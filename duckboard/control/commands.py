@@ -4,7 +4,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from duckboard.config.settings import GuardSettings, Settings
+from duckboard.config.settings import Mode, Settings
 from duckboard.control.phases import RULES, PhaseEvent
 
 Vector = tuple[float, ...]
@@ -26,8 +26,11 @@ class Order:
 class Commands:
     """Written by the socket and read by the tick. Each value is replaced whole, so no lock."""
 
-    def __init__(self, guards: GuardSettings) -> None:
-        self._most_twist = guards.max_vx, guards.max_vy, guards.max_vyaw
+    def __init__(self, settings: Settings) -> None:
+        self._guards = guards = settings.duckboard.guards
+        self._deadman_s = settings.safety.deadman_ms / 1000
+        self._most_twist = self._twist_limited_to = guards.twist_limits(settings.policy.mode)
+        self._halted = False
         self._most_head = (guards.max_head_rad,) * len(LEVEL_HEAD)
         self._most_pose = guards.max_pose_z, guards.max_pose_rad, guards.max_pose_rad
         self.orders: deque[Order] = deque()
@@ -54,11 +57,36 @@ class Commands:
     def order(self, event: PhaseEvent, servo_ids: tuple[int, ...] = ()) -> None:
         self.orders.append(Order(event, servo_ids))
 
+    def limit_twist(self, mode: Mode) -> None:
+        """The tick calls this. The limits hold from the next command on."""
+        self._most_twist = self._guards.twist_limits(mode)
+
     def set_twist(self, twist: Vector, now: float) -> None:
-        requested, allowed, _ = self.move
-        if twist != requested:  # a trial sends the same one on every tick
-            allowed = self._limit("max_velocity", twist, self._most_twist)
+        requested, allowed, arrived = self.move
+        if self._halted:
+            self._halted = twist != STILL and now - arrived <= self._deadman_s
+            allowed = self._allowed_twist(twist)
+        # A trial sends the same twist on every tick.
+        elif twist != requested or self._twist_limited_to is not self._most_twist:
+            allowed = self._allowed_twist(twist)
         self.move = twist, allowed, now
+
+    def halt(self) -> None:
+        """Stand still, until whoever steers lets go: a zero twist, or none for the deadman time."""
+        requested, _, arrived = self.move
+        self._halted = requested != STILL
+        self.move = requested, self._allowed_twist(requested), arrived
+
+    def resume(self) -> None:
+        requested, _, arrived = self.move
+        self._halted = False
+        self.move = requested, self._allowed_twist(requested), arrived
+
+    def _allowed_twist(self, twist: Vector) -> Vector:
+        self._twist_limited_to = most = self._most_twist
+        allowed = self._limit("max_velocity", twist, most)
+        self._mark("stopping", self._halted)
+        return STILL if self._halted else allowed
 
     def set_head(self, angles: Vector, alpha: float | None = None) -> None:
         self.head = self._limit("max_head", angles, self._most_head), alpha
@@ -69,9 +97,12 @@ class Commands:
 
     def _limit(self, name: str, wanted: Vector, bounds: Vector) -> Vector:
         allowed = _within(wanted, STILL + STILL, bounds)
-        if (allowed != wanted) != (name in self.limits):
-            self.limits = tuple(sorted({*self.limits} ^ {name}))
+        self._mark(name, allowed != wanted)
         return allowed
+
+    def _mark(self, name: str, limited: bool) -> None:
+        if limited != (name in self.limits):
+            self.limits = tuple(sorted({*self.limits} ^ {name}))
 
 
 class SmoothedCommands:

@@ -1,6 +1,7 @@
 """One tick of control: events go through the table of phases, then the phase sets the targets."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from duckboard.control.commands import STANDING_TWIST, Commands, Order, Smoothed
 from duckboard.control.driver import Driver
 from duckboard.control.falls import Falls
 from duckboard.control.frame import Frame
+from duckboard.control.joint_range import range_faults
 from duckboard.control.motions import Motion, MotionTable, ticks_in
 from duckboard.control.phases import (
     BALANCING,
@@ -38,24 +40,27 @@ from duckboard.control.phases import (
 )
 from duckboard.control.pickup import PickupWatch
 from duckboard.control.poses import Posture, judge_posture
+from duckboard.control.ramp import Ramp
 from duckboard.control.runaway import RunawayGuard
 from duckboard.control.stopping import LIES_DOWN, Ending, Stride
 from duckboard.control.targets import Targets
 from duckboard.control.vitals import Battery, overheating
+from duckboard.errors import RobotFault
 
 HOME_RAMP_S = 2.0
 REST_RAMP_S = 1.0  # the seat, and then the rest pose, are each held for as long
 PICKUP_RAMP_S = 0.3
-IMU_WAIT_S = 1.0
 FADE_S = 2.0
 _FADE_STEPS = 10  # each change of gain costs two more packets on the bus
 # After this long with no reading, someone may have their hands in the robot.
 OUTAGE_S = 1.0
 # After a disable: quick enough to finish a stride, and well under the servos' own speed.
 SETTLING_RAD_S = 4.0
+_SETTLING_S = 1.5  # enough for the longest way home, and to see a stall at its end
 # A policy starts with no ramp only from this near the home pose.
 _NEAR_HOME_RAD = 0.5
-_NEEDS_IMU = BALANCING | {PICKED_UP}
+_NEEDS_IMU = BALANCING | {STARTING, PICKED_UP}
+_STOPS_KEPT = 16  # far more than can happen between two looks of the recorder
 _BLAMES_THE_NETWORK = BALANCING | {LIMP_FALL, SOFT}
 # These wait out a gap in the readings. Begun afresh each time, they might never end.
 _RAMPS = frozenset({HOMING, PICKED_UP, LIMP_POSE, RESTING})
@@ -80,7 +85,7 @@ class Controller:
     def __init__(self, settings: Settings, *, waits_for_body: bool = False) -> None:
         self._hz = hz = settings.control.hz
         self._safety, self._guards = settings.safety, settings.duckboard.guards
-        self.commands = Commands(self._guards)
+        self.commands = Commands(settings)
         self.offered: MotionTable | None = None
         self.motions: MotionTable | None = None
         self.pickup: PickupWatch | None = None
@@ -93,8 +98,11 @@ class Controller:
         self.sequencer = self.driver.sequencer
         self._runaway = RunawayGuard(self._guards, self.falls, hz)
         self._stride = Stride(hz)
+        self._ramp = Ramp(self.targets, self.frame.sample, hz)
 
         self.phase: Phase = HOLDING
+        self.goals: Floats | None = None
+        """The targets, once someone has asked for a move. Until then the servos keep their own."""
         self.stepped: Motion | None = None
         """The motion whose network set this tick's targets."""
         self.gain = self._holding_gain = self._fading_from = settings.policy.gain
@@ -106,12 +114,15 @@ class Controller:
         """Why the board should now power off."""
         self.may_exit = False
         """The robot has come to rest after an EXIT. It obeys no later enable."""
-        self._ticks = 0  # in this phase
+        self._ticks = 0  # in this phase, where it needs a count
+        self._stops: deque[Trouble] = deque(maxlen=_STOPS_KEPT)
+        self._ticked_at, self._longest_gap_s = math.inf, OUTAGE_S + 1 / hz
+        self._asked_to_move = False
         self._latched: tuple[int, ...] = ()
         self._blind_since: float | None = None
-        self._has_sensed = self._oriented = self._newly_enabled = False
+        self.has_sensed = self._oriented = self._newly_enabled = False
         self._waits_for_body = waits_for_body
-        self.fall_count = self.pickup_count = self.runaway_count = 0
+        self.fall_count = self.pickup_count = 0
         self._actions: dict[Phase, Callable[[float], None]] = {
             RELAXED: self._follow_joints,
             HOLDING: self._hold,
@@ -157,12 +168,13 @@ class Controller:
     @property
     def posture(self) -> Posture | None:
         """None while the sensors cannot tell."""
-        known = self._has_sensed and self._oriented
+        known = self.has_sensed and self._oriented
         return judge_posture(self.frame.sample) if known else None
 
     def start_driving(self) -> None:
         """For a simulation that starts upright at the home pose: be enabled, with no ramp."""
         self.targets.set(poses.HOME)
+        self.goals = self.targets.values
         self.torque, self.commands.granted = Torque(on=True), True
         self.falls.assume_standing()
         self._enter(READY)
@@ -171,8 +183,12 @@ class Controller:
         """One tick. `sensed` is false while `frame.sample` is too old to act on."""
         commands, sample = self.commands, self.frame.sample
         self.stepped = self.targets.limited_by = None
-        self._has_sensed = self._has_sensed or sensed
+        if sensed:
+            self.has_sensed = True
         self._oriented = oriented = sensed and sample.imu_ready and not sample.imu_frozen
+        if now - self._ticked_at > self._longest_gap_s:
+            self._end_freeze()
+        self._ticked_at = now
         if self.offered is not self.motions:
             self._consider_offer()
         while commands.orders:
@@ -197,30 +213,37 @@ class Controller:
         self.battery.measure(vitals.volts)
         if self.battery.empty and self._safety.battery_empty_shutdown and not self.shut_down:
             # Once begun it goes on, since sitting lets the voltage recover.
-            self._obey(
-                Order(PhaseEvent.BATTERY_EMPTY), f"the supply is at {self.battery.volts:.1f} V"
-            )
+            event, detail = PhaseEvent.BATTERY_EMPTY, f"the supply is at {self.battery.volts:.1f} V"
         elif self.phase is not RELAXED and (hot := overheating(vitals, self._guards.servo_rest_c)):
-            self._obey(Order(PhaseEvent.SERVO_HOT), hot)
+            event, detail = PhaseEvent.SERVO_HOT, hot
+        else:
+            return
+        if not (self.ending and event in self.ending.causes):
+            self._obey(Order(event), detail)
 
     def handle(self, event: PhaseEvent, detail: str = "") -> None:
         """Do what the table says. Only the tick may call this."""
-        rule, motion = RULES[event], self.driver.motion
+        rule = RULES[event]
         if self.phase not in rule.moves:
             return
-        if rule.message and (self.commands.granted or rule.degrades):
-            name = f"the {motion.role} network ({motion.network.path.name})" if motion else ""
-            culprit = (motion.role, motion.network.digest) if motion else (None, None)
-            self.trouble = Trouble(
-                event, rule.message.format(network=name, detail=detail), *culprit
-            )
+        phase = rule.moves[self.phase]
+        if rule.message and (self.commands.granted or phase or event in LIES_DOWN):
+            self._note_stop(event, detail)
         if rule.withdraws:
             self.commands.granted = False
-        phase = rule.moves[self.phase]
         if rule.message and (phase or self.phase) in _LEFT_ALONE and self.torque and self.torque.on:
             self.torque = None  # torque that is still on its way must not come late
         if phase:
             self._enter(phase)
+
+    def stops_after(self, number: int) -> list[Trouble]:
+        """The guards' stops since the one with that number, oldest first."""
+        return [stop for stop in self._stops.copy() if stop.number > number]
+
+    def range_faults(self) -> list[RobotFault]:
+        """None while a policy drives: a hard landing can force a joint past its stop."""
+        angles = dict(zip(robot.JOINT_NAMES, self.frame.sample.positions.tolist(), strict=True))
+        return [] if self.phase in BALANCING else range_faults(angles)
 
     # Changes of phase.
 
@@ -242,11 +265,30 @@ class Controller:
                 event = PhaseEvent.DISABLE  # which holds the seat
         self.handle(event, detail)
 
+    def _note_stop(self, event: PhaseEvent, detail: str) -> None:
+        motion = self.driver.motion
+        name = f"the {motion.role} network ({motion.network.path.name})" if motion else ""
+        role, digest = (motion.role, motion.network.digest) if motion else (None, None)
+        text = RULES[event].message.format(network=name, detail=detail)
+        number = self._stops[-1].number + 1 if self._stops else 1
+        self._stops.append(stop := Trouble(event, text, role, digest, number))
+        # A later stop of a robot that already stands still must not hide why it is degraded.
+        if stop.degrades or not (self.trouble and self.trouble.degrades):
+            self.trouble = stop
+
+    def _end_freeze(self) -> None:
+        """The servos held their last goals meanwhile, which is all that an idle robot needs."""
+        if self.commands.granted or self.phase is not READY:
+            self.handle(PhaseEvent.OUTAGE, "the agent did not run")
+
     def _enter(self, phase: Phase) -> None:
         before, sequencer, targets = self.phase, self.sequencer, self.targets
         if phase is HOLDING and self.torque and not self.torque.on:
             phase = RELAXED
         self.phase, self._ticks = phase, 0
+        self._asked_to_move = self._asked_to_move or phase is not HOLDING
+        # A seat sags under its goals, and tips if the sagged pose becomes the goal.
+        keeps_seat = sequencer.sitting and (phase is READY or (phase, before) == (HOLDING, READY))
         self.commands.skills.clear()
         self._stride.restart()
         self.falls.begin_attempt()
@@ -258,14 +300,14 @@ class Controller:
             self.pickup.forget()
         if phase not in HOMED and phase not in (HOMING, RESTING):
             sequencer.sitting = False
-        if phase is READY and sequencer.sitting:
+        if keeps_seat:
             targets.keep_off_stops()
         elif phase in (HOLDING, SOFT, STARTING, LIMP_FALL, LIMP_POSE, FADING) or (
             phase is READY and before in BALANCING
         ):
             # A policy's targets can be far from the joints, and would go on pulling.
             self._follow_joints()
-        targets.begin_ramp()
+        self._ramp.begin()
         if phase is FADING:
             self._fading_from = self.gain
         elif phase in (SOFT, LIMP_FALL):
@@ -279,7 +321,7 @@ class Controller:
             self.torque = Torque(on=False, reboot=ending.servos_to_reboot(self._latched))
             # `shut_down` is set before `ending` is cleared, so no enable slips in between.
             self.shut_down = ending.powers_off or self.shut_down
-            self.ending = Ending(exits=True) if ending.exits else None
+            self.ending = Ending((PhaseEvent.EXIT,)) if ending.exits else None
 
     def _consider_offer(self) -> None:
         new, old, motion = self.offered, self.motions, self.driver.motion
@@ -297,6 +339,7 @@ class Controller:
         self.motions = new = self.offered
         assert new
         self._holding_gain = new.policy.gain
+        self.commands.limit_twist(new.policy.mode)
         self.smoothed.limit_acceleration(new.policy.accel_limits)
         if self.phase in (RELAXED, HOLDING, READY):
             self.gain = self._holding_gain
@@ -326,11 +369,12 @@ class Controller:
         if not (blind or (phase is READY and self.commands.granted)):
             self._blind_since = None
             return True
-        if self._blind_since is None or (self._waits_for_body and not self._has_sensed):
+        if self._blind_since is None or (self._waits_for_body and not self.has_sensed):
             # An IMU is known to be frozen only once it has been so for a while.
             sample = self.frame.sample
             self._blind_since = now - sample.imu_frozen * sample.consecutive_stale_blocks / self._hz
-            if blind and phase not in _RAMPS and not (phase is READY and self.sequencer.sitting):
+            holds = phase in IDLE or (phase is READY and self.sequencer.sitting)
+            if blind and not holds and phase not in _RAMPS:
                 self._follow_joints()
                 if phase in BALANCING:
                     self.targets.filter.continue_from(self.targets.values)
@@ -353,8 +397,10 @@ class Controller:
     # What each phase does on a tick.
 
     def _follow_joints(self, _now: float = 0) -> None:
-        if self._has_sensed:
+        if self.has_sensed:
             self.targets.set(self.frame.sample.positions)
+            if self._asked_to_move and self.targets.known:
+                self.goals = self.targets.values
 
     def _hold(self, _now: float) -> None:
         if not self.targets.known:
@@ -365,40 +411,33 @@ class Controller:
         self._follow_joints()
         if self.targets.limited_by == "not_finite":
             return
+        if faults := self.range_faults():  # a simulator may have come up after the enable
+            self.handle(PhaseEvent.SERVO_UNFIT, str(faults[0]))
+            return
         # While the slots still load, the seat is the safe guess.
         can_sit = not self.motions or bool(self.motions.sit)
-        self._ticks += 1
-        if can_sit and self._waits_for_imu():
-            return
         self.sequencer.sitting = can_sit and self.posture is Posture.SEATED
         self.torque = Torque(on=True)
         self.handle(PhaseEvent.MEASURED)
         self._ramp_home(now)
 
-    def _waits_for_imu(self) -> bool:
-        """An IMU takes half a second to be ready, and a ramp home would pull a seat over."""
-        sample = self.frame.sample
-        if sample.imu_ready or self._ticks > ticks_in(IMU_WAIT_S, self._hz):
-            return False
-        return judge_posture(sample, robot.UPRIGHT_GRAVITY) is Posture.SEATED
-
-    def _ramp(self, pose: Floats, seconds: float, hold_s: float = 0) -> bool:
-        """Whether the ramp, and the hold after it, were over before this tick."""
-        length = max(1, ticks_in(seconds, self._hz))
-        self._ticks += 1
-        if self._ticks <= length:
-            self.targets.ramp(pose, self._ticks / length)
-        return self._ticks > length + ticks_in(hold_s, self._hz)
+    def _ramp_to(self, pose: Floats, seconds: float, then: PhaseEvent, hold_s: float = 0) -> None:
+        over = self._ramp.advance(pose, seconds, hold_s)
+        seated, lying_down = self.sequencer.sitting, self.phase is RESTING
+        if stalled := self._ramp.stalled_joint(seated=seated, lying_down=lying_down):
+            self.handle(PhaseEvent.JOINT_STALLED, stalled)
+        elif over:
+            self.handle(then)
 
     def _ramp_home(self, _now: float) -> None:
-        if self._ramp(poses.SEAT if self.sequencer.sitting else poses.HOME, HOME_RAMP_S):
-            self.handle(PhaseEvent.RAMPED)
+        pose = poses.SEAT if self.sequencer.sitting else poses.HOME
+        self._ramp_to(pose, HOME_RAMP_S, PhaseEvent.RAMPED)
 
     def _stand_by(self, now: float) -> None:
         motions, sequencer = self.motions, self.sequencer
         if not (self.commands.granted and self._oriented and motions and motions.walk):
             if not sequencer.sitting:
-                self.targets.approach_home(SETTLING_RAD_S / self._hz, self.commands.mouth_rad)
+                self._settle()
             return
         posture = self.posture if self._newly_enabled else None
         if sequencer.sitting:
@@ -417,6 +456,12 @@ class Controller:
             self.driver.continue_from_targets(motions.sit)
         self._drive(now)
 
+    def _settle(self) -> None:
+        self.targets.approach_home(SETTLING_RAD_S / self._hz, self.commands.mouth_rad)
+        self._ticks += 1
+        if self._ticks <= _SETTLING_S * self._hz and (stalled := self._ramp.stalled_joint()):
+            self.handle(PhaseEvent.JOINT_STALLED, stalled)
+
     def _drive(self, now: float) -> None:
         motions, sequencer, falls = self.motions, self.sequencer, self.falls
         assert motions
@@ -429,7 +474,7 @@ class Controller:
         if self.pickup and self._is_lifted(self.pickup, motions):
             self.pickup_count += 1
             self.handle(PhaseEvent.LIFTED)
-            self._ramp(poses.PICKED_UP, PICKUP_RAMP_S)
+            self._ramp.advance(poses.PICKED_UP, PICKUP_RAMP_S)
         else:
             self._balance(now)
 
@@ -449,7 +494,6 @@ class Controller:
             return
         self.gain = motion.gain
         if wild := self._runaway.judge(self.frame.read_action(), motion.scale, smoothed.head):
-            self.runaway_count += 1
             self.handle(PhaseEvent.RUNAWAY, wild)
 
     def _come_to_rest(self, now: float) -> None:
@@ -485,8 +529,7 @@ class Controller:
             self._actions[self.phase](now)
 
     def _lie_down(self, _now: float) -> None:
-        if self._ramp(poses.REST, REST_RAMP_S, hold_s=REST_RAMP_S):
-            self.handle(PhaseEvent.LOWERED)
+        self._ramp_to(poses.REST, REST_RAMP_S, PhaseEvent.LOWERED, hold_s=REST_RAMP_S)
 
     def _fade(self, _now: float) -> None:
         self._ticks += 1
@@ -503,7 +546,7 @@ class Controller:
         return pickup.is_lifted(self.frame)
 
     def _dangle(self, now: float) -> None:
-        settled = self._ramp(poses.PICKED_UP, PICKUP_RAMP_S)
+        settled = self._ramp.advance(poses.PICKED_UP, PICKUP_RAMP_S)
         if not self.pickup or self.pickup.is_put_down(self.frame, settled):
             self.handle(PhaseEvent.PUT_DOWN)
             self._balance(now)
@@ -514,5 +557,4 @@ class Controller:
             self.handle(PhaseEvent.LANDED)
 
     def _pose_after_fall(self, _now: float) -> None:
-        if self._ramp(poses.HOME, self._safety.limp_fall_pose_ms / 1000):
-            self.handle(PhaseEvent.RAMPED)
+        self._ramp_to(poses.HOME, self._safety.limp_fall_pose_ms / 1000, PhaseEvent.RAMPED)

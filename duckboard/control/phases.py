@@ -9,7 +9,7 @@ class Phase(StrEnum):
     RELAXED = auto()
     """Torque is off, and the targets follow the joints."""
     HOLDING = auto()
-    """Holds the pose that it measured. The agent starts here, with torque as it found it."""
+    """Holds the pose that it measured. The agent starts here, with torque and goals untouched."""
     SOFT = auto()
     """The same, at the limp gain."""
     STARTING = auto()
@@ -80,6 +80,7 @@ class PhaseEvent(StrEnum):
     OUTAGE = auto()
     SERVO_LIMP = auto()
     SERVO_UNFIT = auto()
+    JOINT_STALLED = auto()
     SEAT_LOST = auto()
     SERVO_HOT = auto()
     BATTERY_EMPTY = auto()
@@ -92,7 +93,7 @@ class Rule:
     withdraws: bool = False
     """Whether the robot is no longer enabled afterwards."""
     message: str = ""
-    """What health says until the next enable, if the event withdrew one."""
+    """Only a guard's stop has one. Health says it until the next enable."""
     fix: str = ""
     degrades: bool = False
 
@@ -115,7 +116,7 @@ _ENABLE_AGAIN = "stand the robot up, and run `duckboard enable`"
 
 RULES = {
     PhaseEvent.ENABLE: Rule(_ANYWHERE | _to(STARTING, *IDLE)),
-    PhaseEvent.INIT: Rule(_to(STARTING, *Phase) | {HOMING: None}, withdraws=True),
+    PhaseEvent.INIT: Rule(_to(STARTING, *IDLE, READY), withdraws=True),
     PhaseEvent.DISABLE: Rule(_LET_GO, withdraws=True),
     PhaseEvent.RELAX: Rule(_to(RELAXED, *Phase), withdraws=True),
     PhaseEvent.REST: Rule(_WIND_DOWN, withdraws=True),
@@ -163,25 +164,33 @@ RULES = {
     PhaseEvent.OUTAGE: Rule(
         _HALT,
         withdraws=True,
-        message="the enable was withdrawn: {detail} for over a second",
+        message="the robot was stopped: {detail} for over a second",
         fix=f"check the cables, {_ENABLE_AGAIN}",
     ),
     PhaseEvent.SERVO_LIMP: Rule(
         _HALT,
         withdraws=True,
-        message="the enable was withdrawn: {detail} cut its own torque",
+        message="the robot was stopped: {detail} cut its own torque",
         fix="run `duckboard doctor`, which says how to mend that servo",
     ),
     PhaseEvent.SERVO_UNFIT: Rule(
         _HALT,
         withdraws=True,
-        message="the enable was withdrawn: {detail}",
+        message="the robot was stopped: {detail}",
         fix="run `duckboard doctor`, which says how to mend that servo",
+    ),
+    PhaseEvent.JOINT_STALLED: Rule(
+        _to(HOLDING, HOMING, READY, LIMP_POSE, RESTING),
+        withdraws=True,
+        message="the ramp was stopped: {detail}",
+        fix="free that joint, and enable again; if nothing blocks it, its horn is fitted at the "
+        "wrong angle or its gears are jammed",
+        degrades=True,
     ),
     PhaseEvent.SEAT_LOST: Rule(
         _to(READY, *BALANCING),
         withdraws=True,
-        message="the enable was withdrawn: the robot sits, and sitstand was turned off",
+        message="the robot was stopped: the robot sits, and sitstand was turned off",
         fix="run `duckboard reset sitstand`, and then `duckboard enable`",
     ),
     PhaseEvent.SERVO_HOT: Rule(
@@ -208,6 +217,8 @@ class Trouble:
     role: str | None = None
     digest: str | None = None
     """With `role`, the network that was driving."""
+    number: int = 0
+    """Counts the stops since the agent started, from 1."""
 
     @property
     def code(self) -> str:

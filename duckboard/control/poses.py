@@ -2,7 +2,6 @@
 
 import math
 import operator
-from collections.abc import Sequence
 from enum import StrEnum, auto
 
 import numpy as np
@@ -41,9 +40,9 @@ class Posture(StrEnum):
     UNSURE = auto()
 
 
-def judge_posture(sample: Sample, assumed_gravity: Sequence[float] | None = None) -> Posture:
+def judge_posture(sample: Sample) -> Posture:
     """By how far below the trunk the feet are."""
-    gravity, angles = assumed_gravity or sample.gravity.tolist(), sample.positions.tolist()
+    gravity, angles = sample.gravity.tolist(), sample.positions.tolist()
     if not math.isfinite(sum(gravity) + sum(angles)):
         return Posture.UNSURE
     if gravity[2] > _LYING_PAST_Z:

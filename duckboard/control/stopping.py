@@ -22,24 +22,29 @@ LIES_DOWN = _POWERS_OFF | {PhaseEvent.REST, PhaseEvent.REBOOT, PhaseEvent.SERVO_
 class Ending:
     """All that has been asked to follow the stop. With nothing, torque stays on."""
 
-    lowers: bool = False
-    powers_off: PhaseEvent | None = None
+    causes: tuple[PhaseEvent, ...] = ()
     reboot: tuple[int, ...] = ()
-    clears_errors: bool = False
-    exits: bool = False
+
+    @property
+    def lowers(self) -> bool:
+        return not LIES_DOWN.isdisjoint(self.causes)
+
+    @property
+    def powers_off(self) -> PhaseEvent | None:
+        return next((cause for cause in self.causes if cause in _POWERS_OFF), None)
+
+    @property
+    def exits(self) -> bool:
+        return PhaseEvent.EXIT in self.causes
 
     def joined_by(self, order: Order) -> "Ending":
-        return Ending(
-            lowers=self.lowers or order.event in LIES_DOWN,
-            powers_off=self.powers_off or (order.event if order.event in _POWERS_OFF else None),
-            reboot=tuple(sorted({*self.reboot, *order.servo_ids})),
-            clears_errors=self.clears_errors or order.event is PhaseEvent.REST,
-            exits=self.exits or order.event is PhaseEvent.EXIT,
-        )
+        causes = dict.fromkeys((*self.causes, order.event))
+        return Ending(tuple(causes), tuple(sorted({*self.reboot, *order.servo_ids})))
 
     def servos_to_reboot(self, latched: tuple[int, ...]) -> tuple[int, ...]:
         """robotd's rest reboots every servo. Only one that has latched an error gains by it."""
-        return tuple(sorted({*self.reboot, *latched})) if self.clears_errors else self.reboot
+        rests = PhaseEvent.REST in self.causes
+        return tuple(sorted({*self.reboot, *latched})) if rests else self.reboot
 
 
 class Stride:

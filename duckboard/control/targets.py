@@ -79,7 +79,6 @@ class Targets:
         self.limited_by: str | None = None
         self.filter = ActionFilter()
         self._wanted = np.zeros(robot.JOINT_COUNT)
-        self._ramp_start = np.zeros(robot.JOINT_COUNT)
 
     def set(self, wanted: Floats) -> None:
         # The norm settles the usual case: within the limit it bounds every joint.
@@ -113,11 +112,8 @@ class Targets:
         self._wanted[robot.MOUTH] = mouth_rad
         self.set(self._wanted)
 
-    def begin_ramp(self) -> None:
-        self._ramp_start[:] = self.values
-
-    def ramp(self, pose: Floats, fraction: float) -> None:
-        self._move_from(self._ramp_start, pose, fraction)
+    def blend(self, start: Floats, goal: Floats, fraction: float) -> None:
+        self._move_from(start, goal, fraction)
         self.set(self._wanted)
 
     def _move_from(self, start: Floats, goal: Floats, fraction: float) -> None:

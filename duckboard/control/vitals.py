@@ -5,7 +5,7 @@ import math
 from duckboard import robot
 from duckboard.bodies.body import Vitals
 
-_ALPHA = 0.2  # at one reading a second
+_ALPHA = 0.1  # robotd's, at one reading a second
 _EMPTY_READINGS = 3  # so that one bad first reading cannot power the robot off
 _ADAPT_RANGE_VOLTS = (6.0, 9.5)
 CUT_OFF_C = 70  # a servo cuts its own torque here, and the robot would then fall

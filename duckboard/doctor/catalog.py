@@ -39,6 +39,7 @@ _UNWELL = ("daemon.unhealthy", "daemon.degraded")
 _LATE = ("loop.slow", "loop.missed_ticks")
 _NO_ANSWERS = ("servos.no_bus", "servos.unpowered", "servos.missing", "servos.read_errors")
 _HELD = ("robot.not_enabled", "robot.stopped", "robot.gravity_unknown", "imu.not_ready")
+_REFUSED = ("robot.not_enabled", "robot.stopped")
 _CUT_OFF = (*_UNWELL, *_HELD, *_LATE, "loop.stalled")
 _NO_POLICY = ("daemon.unhealthy", "policy.refused", "robot.not_enabled")
 
@@ -105,6 +106,9 @@ CATALOG = {
     "robot.roller_mode": Kind(NOTE, PAUSES),
     "robot.runaway": Kind(FAILED, STOPS, ("daemon.degraded", "robot.not_enabled", "robot.fallen")),
     "robot.parked": Kind(FAILED, STOPS, ("daemon.degraded", "robot.not_enabled", "robot.fallen")),
+    "robot.joint_stalled": Kind(
+        FAILED, STOPS, ("daemon.degraded", "robot.not_enabled", "robot.fallen")
+    ),
     "robot.keeps_falling": Kind(FAILED, STOPS, ("robot.fallen",)),
     "robot.stopped": Kind(WARNING, PAUSES, ("robot.not_enabled",)),
     "robot.body_pose": Kind(NOTE, PAUSES),
@@ -138,7 +142,8 @@ CATALOG = {
     "servos.hardware_error": Kind(
         FAILED, STOPS, ("daemon.degraded", "robot.not_enabled", "robot.stopped")
     ),
-    "servos.motion_setting": Kind(FAILED),
+    "servos.motion_setting": Kind(FAILED, STOPS, ("daemon.degraded", *_REFUSED)),
+    "servos.out_of_range": Kind(FAILED, STOPS, _REFUSED),
     "servos.protection_setting": Kind(WARNING),
     "servos.swapped": Kind(FAILED, STOPS, ("servos.wrong_setting",)),
     "servos.loses_replies": Kind(WARNING),

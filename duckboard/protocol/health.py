@@ -26,6 +26,11 @@ class LoopHealth(Message):
     missed: int
     last_tick_age_ms: int
 
+    @property
+    def periods(self) -> int:
+        """The ticks that were due. `ticks` counts only those that ran."""
+        return self.ticks + self.missed
+
 
 class ServoSetting(Message):
     """A register that is not as the robot needs it."""
@@ -50,7 +55,7 @@ class BusHealth(Message):
     missing: Sequence[int] = ()
     wrong_settings: Sequence[ServoSetting] = ()
     motion_settings: Sequence[ServoSetting] = ()
-    """Wrong modes, limits and profiles. Unlike `wrong_settings`, they do not degrade."""
+    """Wrong modes, limits and profiles. They refuse an enable."""
     protection_settings: Sequence[ServoSetting] = ()
     """Current limits and guard settings that differ."""
     firmware: Sequence[int] = ()

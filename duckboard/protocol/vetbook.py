@@ -1,8 +1,15 @@
 """The vet book as a client reads it. `recording/vetbook.py` keeps the file."""
 
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 
 from duckboard.protocol.message import Message
+
+_LAST_DATE = 2**35  # in the year 3058; a clock that says more is broken
+
+
+def date(unix_s: int) -> str:
+    return f"{datetime.fromtimestamp(min(max(unix_s, 0), _LAST_DATE), UTC):%Y-%m-%d %H:%M}"
 
 
 class Wear(Message):
@@ -39,14 +46,18 @@ class Life(Message):
     bus_drops: int
 
 
-class Event(Message):
+class DatedEvent(Message):
     at: int
     kind: str
     text: str
+
+    @property
+    def date(self) -> str:
+        return date(self.at)
 
 
 class Vetbook(Message):
     opened: int
     life: Life
     motors: Sequence[Motor]
-    events: Sequence[Event]
+    events: Sequence[DatedEvent]

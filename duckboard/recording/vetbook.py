@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from duckboard import paths, robot
 from duckboard.errors import Fault
@@ -18,8 +18,11 @@ from duckboard.schema import Mismatch
 from duckboard.state_file import StateFile
 
 Book = dict[str, Any]
+# robotd takes any word for a kind.
+EventKind = Literal["opened", "update", "note", "swap", "stop", "selftest", "calibration"]
 ROBOTS_BOOK = paths.STATE_DIR.parent / "vetbook.json"
 MAX_EVENTS = 300
+_MAX_STOPS = 100  # so that a bad week does not push out the notes and the repairs
 MAX_NOTE_CHARS = 1000
 MAX_NAMES = 1000  # in each of the maps that other daemons add to
 HOT_C = 60
@@ -95,9 +98,31 @@ def update_book(path: Path, change: Callable[[Book], None]) -> Fault | None:
     return found.fault
 
 
-def add_event(book: Book, kind: str, text: str) -> None:
-    book["events"].append({"at": int(time.time()), "kind": kind, "text": text})
-    del book["events"][:-MAX_EVENTS]
+def add_event(book: Book, kind: EventKind, text: str) -> None:
+    # A file's name may not be UTF-8, and robotd refuses a whole book for one such character.
+    text = text.encode(errors="replace").decode()[:MAX_NOTE_CHARS]
+    append_events(book, [{"at": max(0, int(time.time())), "kind": kind, "text": text}])
+
+
+def append_events(book: Book, more: list[Book]) -> None:
+    events = book["events"]
+    events += more
+    stops = [index for index, event in enumerate(events) if event["kind"] == "stop"]
+    excess = min(len(events) - MAX_EVENTS, len(stops) - _MAX_STOPS)
+    for index in reversed(stops[: max(excess, 0)]):
+        del events[index]
+    del events[:-MAX_EVENTS]
+
+
+def record_event(state_dir: Path, real_servos: bool, kind: EventKind, text: str) -> str | None:
+    """For a command that runs with the daemon stopped. Returns a warning, and never raises."""
+    if not (path := book_to_keep(state_dir, real_servos)):
+        return None
+    try:
+        damage = update_book(path, lambda book: add_event(book, kind, text))
+    except (Fault, OSError, ValueError) as error:
+        return f"this is not in the vet book: {error}"
+    return str(damage) if damage else None
 
 
 def checked_note(text: str) -> str:

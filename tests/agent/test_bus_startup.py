@@ -20,7 +20,7 @@ from tests.support.commands import duckboard
 from tests.support.rig import Rig
 from tools.emulated_bus.bus import EmulatedBus
 
-CROUCH = np.linspace(-1, 1, robot.JOINT_COUNT)
+CROUCH = np.linspace(-0.3, 0.3, robot.JOINT_COUNT)
 
 
 @pytest.fixture
@@ -31,17 +31,16 @@ def bus(tmp_path):
         yield bus
 
 
-def test_a_real_agent_holds_the_pose_it_finds_and_never_touches_torque(tmp_path, bus):
+def test_a_real_agent_touches_neither_goals_nor_torque(tmp_path, bus):
     for index, servo_id in enumerate(robot.SERVO_IDS):
         bus.set_register(servo_id, "torque", index % 2)
-    pose, torque = registers(bus, "position"), registers(bus, "torque")
+    torque = registers(bus, "torque")
     with running_agent(tmp_path, bus_section(bus), body="bus") as agent:
-        agent.wait_for(lambda: len(goals(bus)) > 20)
+        agent.wait_for(lambda: agent.call("robot.health")["imu"]["ready"])
         refused = duckboard("servo", "reboot", "mouth", "--yes", "--config", agent.config)
         assert (refused.returncode, f"(pid {agent.process.pid})" in refused.stderr) == (1, True)
         assert agent.stop() == 0
-    assert (goals(bus) == pose).all()
-    assert written(bus, "torque") == []
+    assert written(bus, "goal") == written(bus, "torque") == []
     assert registers(bus, "torque") == torque
 
 
@@ -49,13 +48,13 @@ def test_enable_writes_the_measured_pose_before_it_turns_torque_on(tmp_path, bus
     with body_on(bus) as body:
         rig = Rig(tmp_path, body=body)
         rig.tick(30)
-        bus.body.sample.positions[0] = 1.5  # a hand moves a limp joint
+        bus.body.sample.positions[0] = 0.5  # a hand moves a limp joint
         rig.call("robot.enable", on=True)
         rig.tick()
     writes = written(bus)
     first_torque = writes.index(written(bus, "torque")[0])
     last_goal = [w for w in writes[:first_torque] if (w.device_id, w.address) == (20, 116)][-1]
-    assert int.from_bytes(last_goal.data, "little") == pytest.approx(3026, abs=12)
+    assert int.from_bytes(last_goal.data, "little") == pytest.approx(2374, abs=12)
 
 
 def test_startup_serves_health_and_writes_nothing_until_every_servo_answers(tmp_path, bus):
@@ -70,7 +69,24 @@ def test_startup_serves_health_and_writes_nothing_until_every_servo_answers(tmp_
         bus.plug(34)
         rig.tick(150)
         assert rig.health()["healthy"]
-    assert (goals(bus) == registers(bus, "position")).all()
+    assert len(goals(bus)) == 0
+
+
+@pytest.mark.parametrize(
+    ("servo", "register", "value"),
+    [(23, "drive_mode", 1), (12, "profile_velocity", 40), (31, "pwm_limit", 300)],
+)
+def test_a_setting_that_moves_a_joint_wrongly_degrades_and_refuses(
+    tmp_path, bus, servo, register, value
+):
+    bus.set_register(servo, register, value)
+    with body_on(bus) as body:
+        rig = Rig(tmp_path, body=body)
+        rig.labels(30)
+        assert rig.health()["degraded"]
+        for answer in (rig.call("robot.enable", on=True), rig.call("robot.init")):
+            assert not answer["accepted"]
+            assert robot.device_name(servo) in answer["reason"] == rig.health()["reason"]
 
 
 def test_old_firmware_is_degraded_and_names_the_key(tmp_path, bus):

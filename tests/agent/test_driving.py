@@ -137,7 +137,7 @@ def test_keys_steer_and_the_space_bar_disables(agent):
         terminal.type("e")
         terminal.shows("[walk]")
         terminal.hold("\x1b[A", [0.3, 0, 0])
-        terminal.hold("\x1bOD", [0, 0, 1.2])
+        terminal.hold("\x1bOD", [0, 0, 0.9])
         terminal.hold("C", [0, -0.3, 0])
         terminal.type("+++")
         terminal.hold("s", [-0.4, 0, 0])

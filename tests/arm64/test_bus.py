@@ -18,8 +18,8 @@ def test_the_bundle_walks_on_the_bus_and_names_a_servo_that_falls_silent(tmp_pat
         bus_with_simulator(tmp_path / "bus", sim) as bus,
         running_agent(tmp_path, policy + bus_section(bus), body="bus", command=command) as agent,
     ):
-        agent.wait_for(lambda: agent.call("robot.health")["healthy"] and len(goals(bus)) > 50)
-        assert written(bus, "torque") == []
+        agent.wait_for(lambda: agent.call("robot.health")["imu"]["ready"])
+        assert written(bus, "goal") == written(bus, "torque") == []
 
         # Enabled again and again, since on a busy machine timeouts can add up to an outage.
         def walking():

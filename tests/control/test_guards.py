@@ -102,6 +102,10 @@ def test_a_runaway_is_stopped_softly_recorded_and_named(tmp_path, actions, gains
     assert what in health["reason"]
 
     rig.body.sample.gyro[2] = 0
+    rig.call("robot.relax")
+    rig.tick()
+    rig.body.sample.positions[:] = HOME
+    rig.tick()
     rig.enable()
     assert (rig.health()["healthy"], rig.body.gain) == (True, 200)
 
@@ -202,9 +206,9 @@ def test_a_twist_is_limited_and_the_state_says_so(rig):
     rig.enable()
     move = rig.tick(100, vx=2, vy=-1, vyaw=45)[-1]["move"]
     assert list(move["requested"]) == [2, -1, 45]
-    assert (list(move["applied"]), move["limited_by"]) == ([0.6, -0.4, 2], ["max_velocity"])
-    assert rig.observation[48:51] == [0.6, -0.4, 2]
-    assert "limited_by" not in rig.tick(vx=0.6, vy=0.3, vyaw=-1)[0]["move"]
+    assert (list(move["applied"]), move["limited_by"]) == ([0.4, -0.3, 1], ["max_velocity"])
+    assert rig.observation[48:51] == [0.4, -0.3, 1]
+    assert "limited_by" not in rig.tick(vx=0.4, vy=0.3, vyaw=-1)[0]["move"]
 
 
 def test_the_head_and_the_pose_are_limited_past_all_that_the_gamepad_sends(rig):
@@ -237,7 +241,7 @@ def test_a_twist_that_hovers_at_the_threshold_does_not_switch_back_and_forth(tmp
 def test_the_twist_accelerates_within_its_limit_from_the_start_and_in_a_stop(
     tmp_path, config, most
 ):
-    rig = Rig(tmp_path, f"[policy]\n{config}")
+    rig = Rig(tmp_path, f"[policy]\n{config}\n[duckboard.guards]\nmax_vx = 0.6")
     rig.call("robot.enable", on=True)
     frames = rig.tick(160, vx=0.6) + rig.tick(60, vx=0)
     speeds = [frame["move"]["applied"][0] for frame in frames if frame["policy"] == "walk"]

@@ -182,7 +182,7 @@ def test_timings_and_skills_come_from_the_manifest(tmp_path):
 def test_the_scale_adapts_to_the_supply(tmp_path, config, volts, supply):
     rig = driving(tmp_path, config)
     rig.body.vitals = Vitals(volts, (30.0,) * 15)
-    rig.labels(50 * 60)
+    rig.labels(50 * 100)
     assert row(rig)[3] == pytest.approx(0.9 * 7.4 / supply, abs=1e-4)
 
 

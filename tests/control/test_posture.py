@@ -19,14 +19,11 @@ NO_SITSTAND = '[policy]\nsitstand = "none"\n'
 
 
 class PosedBody(FakeBody):
-    """Reports one pose, whatever it is told."""
+    """Starts in that pose."""
 
     def __init__(self, pose, gravity=(0, 0, -1)):
         super().__init__()
         self.sample.positions[:], self.sample.gravity[:] = pose, gravity
-
-    def write(self, targets):
-        pass
 
 
 @pytest.fixture
@@ -67,18 +64,6 @@ def test_torque_comes_on_toward_the_pose_that_fits_the_posture(
     rig.call(f"robot.{method}", **({"on": True} if method == "enable" else {}))
     ramp = [frame["targets"] for frame in rig.tick(100)]
     assert np.allclose(ramp, np.linspace(pose, goal, 101)[1:])
-
-
-@pytest.mark.parametrize(("unready_ticks", "goal"), [(25, SEAT), (60, HOME)])
-def test_folded_legs_wait_a_second_for_the_imu(tmp_path, unready_ticks, goal):
-    rig = Rig(tmp_path, body=PosedBody(SLUMPED))
-    rig.body.sample.imu_ready = False
-    rig.call("robot.init")
-    rig.labels(25)
-    assert not rig.body.torque
-    rig.labels(unready_ticks - 25)
-    rig.body.sample.imu_ready = True
-    assert np.allclose(rig.tick(110)[-1]["targets"], goal)
 
 
 def test_a_robot_that_is_enabled_seated_holds_the_seat_and_then_rises(tmp_path):
@@ -133,7 +118,7 @@ def test_a_driving_robot_stops_sits_and_lies_down_before_torque_is_cut(rig, meth
     assert rig.call(f"robot.{method}") == {"accepted": True}
     frames = rig.tick(100, vx=0.3)
     assert "lying down" in rig.call("robot.enable", on=True)["reason"]
-    assert rig.call("robot.init")["accepted"]
+    assert "lying down" in rig.call("robot.init")["reason"]
     frames += rig.tick(160)
     assert rig.body.torque
     frames += rig.tick(40)
@@ -256,7 +241,7 @@ def test_torque_does_not_come_on_while_the_board_powers_off(
     rig = Rig(tmp_path, body=body)
     rig.call("robot.shutdown")
     rig.tick(110)
-    assert rig.call("robot.init")["accepted"]
+    assert rig.call("robot.init")["accepted"] != powers_off
     assert rig.call("robot.enable", on=True)["accepted"] != powers_off
     rig.tick(5)
     assert (body.torque, bool(rig.controller.shut_down)) == (not powers_off, powers_off)

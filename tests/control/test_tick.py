@@ -59,19 +59,20 @@ def test_startup_holds_the_measured_pose_and_leaves_torque_alone(rig):
 
 
 def test_enable_ramps_linearly_from_where_a_hand_left_the_joints(rig):
-    rig.body.sample.positions[0] = 1
+    rig.body.sample.positions[0] = 0.5
     rig.call("robot.enable", on=True)
     assert not rig.call("robot.safeToRestart")["safe"]
     ramp = rig.tick(100)
-    assert [frame["targets"][0] for frame in ramp] == pytest.approx(np.linspace(0.99, 0, 100))
+    assert [frame["targets"][0] for frame in ramp] == pytest.approx(np.linspace(0.495, 0, 100))
     assert rig.labels(2) == ["held", "walk"]
     assert rig.body.torque
 
 
-def test_the_policy_waits_for_the_imu(rig):
-    rig.body.sample.imu_ready = False
+def test_the_policy_waits_for_an_imu_that_failed_during_the_ramp(rig):
     rig.call("robot.enable", on=True)
-    assert rig.labels(150)[-1] == "held"
+    rig.labels(1)
+    rig.body.sample.imu_ready = False
+    assert rig.labels(140)[-1] == "held"
     rig.body.sample.imu_ready = True
     assert rig.labels(1) == ["walk"]
 
@@ -96,13 +97,13 @@ def test_disable_holds_home_and_relax_lets_go(rig):
 
 @pytest.mark.parametrize(("method", "params"), [("robot.enable", {"on": True}), ("robot.init", {})])
 def test_a_disable_stops_a_ramp_where_it_is(rig, method, params):
-    rig.body.sample.positions[:] = HOME + 1
+    rig.body.sample.positions[:] = HOME + 0.3
     rig.call(method, **params)
     reached = rig.tick(10)[-1]["targets"]
     rig.call("robot.enable", on=False)
     frames = rig.tick(120)
     assert all((frame["policy"], frame["targets"]) == ("held", reached) for frame in frames)
-    assert reached[0] == pytest.approx(HOME[0] + 0.9)
+    assert reached[0] == pytest.approx(HOME[0] + 0.27)
 
 
 def test_a_disable_far_from_home_goes_there_from_the_measured_pose_at_4_rad_s(rig):
@@ -123,11 +124,11 @@ def test_a_seated_robot_that_went_limp_ramps_from_where_its_joints_are(rig, disa
         rig.tick()
     rig.controller.handle(PhaseEvent.SERVO_LIMP)
     rig.tick(5)
-    rig.body.sample.positions[:] = HOME + 1.5
+    rig.body.sample.positions[:] = HOME + 0.3
     rig.call("robot.enable", on=True)
     (frame,) = rig.tick()
     assert frame["policy"] == "homing"
-    assert frame["targets"] == pytest.approx(HOME + 1.5, abs=0.03)
+    assert frame["targets"] == pytest.approx(HOME + 0.3, abs=0.02)
 
 
 def test_a_seated_robot_holds_its_seat_when_disabled_and_resumes_it(rig):

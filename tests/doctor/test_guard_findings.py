@@ -10,11 +10,13 @@ from duckboard.cli.diagnosis import render
 from duckboard.cli.robot_status import echo_status
 from duckboard.client.snapshot import Snapshot
 from duckboard.doctor.answers import Answers
+from duckboard.doctor.checks import loop as loop_check
 from duckboard.doctor.checks import robot as robot_check
 from duckboard.doctor.diagnosis import Diagnosis
 from duckboard.doctor.evidence import DoctorOptions
 from duckboard.doctor.findings import Result
 from duckboard.doctor.monitor import status_line
+from duckboard.protocol.health import Health
 from tests.support.recordings import watch
 from tests.support.rig import Rig, shared_gate
 
@@ -87,3 +89,30 @@ def test_doctor_says_why_a_configured_detector_does_not_run(tmp_path):
     rig.agent.pickup.load(shared_gate())
     (found,) = [each for each in diagnose(rig).findings if each.id == "robot.no_detector"]
     assert "gone.onnx: no such file" in found.found
+
+
+def test_a_joint_far_outside_its_range_fails_by_name(tmp_path):
+    rig = Rig(tmp_path)
+    rig.body.sample.positions[14] = -2.5
+    diagnosis = diagnose(rig)
+    assert diagnosis.exit_code == 1
+    assert "No: servo 14 (right_ankle) reads -2.50 rad" in diagnosis.verdict
+
+
+def test_a_stalled_ramp_fails_and_names_the_joint(tmp_path):
+    rig = Rig(tmp_path)
+    rig.body.sample.positions[7], rig.body.write = 1.5, lambda _: None
+    rig.call("robot.init")
+    rig.labels(110)
+    diagnosis = diagnose(rig)
+    assert (diagnosis.exit_code, diagnosis.will_walk) == (1, False)
+    assert "(head_yaw) stalled at 1.50 rad" in diagnosis.findings[0].found
+
+
+def test_missed_ticks_are_a_share_of_those_that_were_due(rig):
+    health = {"control_loop": {"target_hz": 50, "ticks": 1850, "missed": 3020}}
+    daemon = Answers(health=Health.read(health))
+    evidence = SimpleNamespace(daemon=daemon, settings=rig.loop.settings, client_command=str)
+    result = loop_check.check(evidence)
+    assert "3,020 of 4,870 ticks missed" in result.summary
+    assert result.findings[0].found.startswith("3,020 of 4,870")

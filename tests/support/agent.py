@@ -60,6 +60,7 @@ class RunningAgent:
         return self.call("duckboard.status")["policy"]
 
     def enable(self):
+        self.wait_for(lambda: self.call("robot.enable", on=True).get("code") != "imu.not_ready")
         self.ask("robot.enable", on=True)
         self.wait_for(lambda: self.label() not in ("held", "homing"))
 

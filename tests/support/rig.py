@@ -79,6 +79,10 @@ class Rig:
     def enable(self):
         """Tick until the policy has made its first step."""
         answer = self.call("robot.enable", on=True)
+        for _ in range(50):  # an IMU on the bus takes half a second
+            if answer.get("code") == "imu.not_ready":
+                self.labels(1)
+                answer = self.call("robot.enable", on=True)
         assert answer["accepted"], answer
         for _ in range(500):
             if self.labels(1)[0] not in ("held", "homing"):

@@ -199,7 +199,7 @@ FAULTS_IN_ANSWERS = [
     (lambda r: unwell(r, control_loop={"last_tick_age_ms": 9000}),
      "loop.stalled", "9,000 ms", "systemctl restart robotd", "No"),
     (lambda r: r.health["control_loop"].update(missed=1500),
-     "loop.missed_ticks", "1,500 of 30,000", "duckboard bench", "Yes, but"),
+     "loop.missed_ticks", "1,500 of 31,500", "duckboard bench", "Yes, but"),
     (lambda r: waiting(r, bus={"missing": list(robot.SERVO_IDS)}),
      "servos.unpowered", "no power", "power switch", "No"),
     (lambda r: waiting(r, bus={"missing": [23, 24]}),

@@ -163,13 +163,14 @@ class Motors:
             except BodyFault as fault:
                 self.last_error = fault
         try:
-            self.wrong_settings = self._body.connect()
+            bus_settings = self._body.connect()
         except BodyFault as fault:
             self.fault, self.vitals = fault, None
             # The hurried tries count as one, so that the count is also the seconds waited.
             self.startup_failures = 1 if self._hurried_retries else self.startup_failures + 1
             self._hurried_retries = max(0, self._hurried_retries - 1)
             return
+        self.wrong_settings = (*bus_settings, *self.bus_status.motion_settings)
         if not self.real:
             self._delivered = None  # a simulator that restarted has forgotten its torque
         for setting in self.wrong_settings:

@@ -1,6 +1,7 @@
-"""Saves the ring, off the tick, after a fall, a runaway, a failed step or a stall."""
+"""Saves the ring, off the tick, after a guard's stop, a fall, a failed step or a stall."""
 
 import logging
+import math
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +12,7 @@ import numpy as np
 
 from duckboard import __version__, robot
 from duckboard.agent.loop.tick import Loop
+from duckboard.control.phases import Trouble
 from duckboard.errors import RobotFault
 from duckboard.recording.file import Recording, save_recording
 from duckboard.recording.ring import KEPT_S
@@ -38,6 +40,8 @@ class Recorder:
         self._worker = ThreadPoolExecutor(1, "recorder")
         self._counts = self._count()
         self._runs: dict[str, _Run] = {}
+        self._last_stop = 0
+        self._stops_due: deque[tuple[float, Trouble]] = deque()
         self._temps: deque[tuple[float, tuple[float, ...]]] = deque(maxlen=2 * KEPT_S)
         self.error: str | None = None
 
@@ -52,6 +56,11 @@ class Recorder:
         now, before, self._counts = self._loop.clock(), self._counts, self._count()
         motions = self._loop.controller.motions
         networks = {role: net.digest for role, net in motions.networks.items()} if motions else {}
+        # Each stop is saved: another can come only after someone has enabled the robot again.
+        for stop in self._loop.controller.stops_after(self._last_stop):
+            self._last_stop = stop.number
+            self._stops_due.append((now + _AFTERMATH_S, stop))
+        self._save_stops(now)
         for reason, run in list(self._runs.items()):
             if run.save_at is not None and now >= run.save_at:
                 run.save_at = None
@@ -64,13 +73,19 @@ class Recorder:
                 run.seen_at, run.count = now, run.count + count - before[reason]
 
     def save(self, reason: str) -> Future[Path]:
-        return self._worker.submit(self._save, reason)
+        return self._worker.submit(self._save, reason, self._loop.controller.trouble)
 
     def close(self) -> None:
         self.watch()
+        self._save_stops(math.inf)
         for reason in list(self._runs):
             self._end_run(reason)
         self._worker.shutdown()
+
+    def _save_stops(self, now: float) -> None:
+        while self._stops_due and self._stops_due[0][0] <= now:
+            _, stop = self._stops_due.popleft()
+            self._worker.submit(self._save, stop.code, stop)
 
     def _end_run(self, reason: str) -> None:
         run = self._runs.pop(reason)
@@ -82,7 +97,6 @@ class Recorder:
     def _count(self) -> dict[str, int]:
         controller = self._loop.controller
         return {
-            "runaway": controller.runaway_count,
             "fall": controller.fall_count,
             "failed_step": controller.driver.failures,
             "stall": self._loop.stalls,
@@ -104,7 +118,7 @@ class Recorder:
             ]
         return recording
 
-    def _save(self, reason: str) -> Path:
+    def _save(self, reason: str, stop: Trouble | None) -> Path:
         controller = self._loop.controller
         outcomes = controller.motions.slots.outcomes if controller.motions else {}
         tunings = controller.motions.tunings if controller.motions else {}
@@ -114,7 +128,7 @@ class Recorder:
             "wall_time": time.time(),
             "body": self._loop.motors.kind,
             "step_error": controller.driver.failure,
-            "stopped_by": controller.trouble.text if controller.trouble else None,
+            "stopped_by": stop.text if stop else None,
             "policies": {
                 role: {
                     "path": str(outcome.choice.path),

@@ -37,7 +37,9 @@ def bus_health(motors: Motors) -> BusHealth:
         startup_failures=motors.startup_failures,
         lost_reads=motors.lost_reads,
         missing=tuple(device for device in missing if device != robot.IMU_ID),
-        wrong_settings=_told(motors.wrong_settings),
+        wrong_settings=_told(
+            tuple(each for each in motors.wrong_settings if each not in status.motion_settings)
+        ),
         motion_settings=_told(status.motion_settings),
         protection_settings=_told(status.protection_settings),
         firmware=tuple(sorted({identity.firmware for identity in status.servos.values()})),

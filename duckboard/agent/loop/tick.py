@@ -65,7 +65,7 @@ class Loop:
         if self._held and controller.stepped:
             self._held.let_go()
             self._held = None
-        motors.write(targets.values if targets.known else None, controller.gain, controller.torque)
+        motors.write(controller.goals, controller.gain, controller.torque)
 
         if ring.count >= self._vitals_due and motors.linked:
             self._vitals_due = ring.count + self.hz

@@ -1,23 +1,19 @@
 """The socket methods that move the robot. Each only leaves a command for the tick."""
 
 from duckboard import robot
-from duckboard.agent.housekeeping import poweroff_command
 from duckboard.agent.loop.tick import Loop
+from duckboard.agent.readiness import why_not_enable
 from duckboard.agent.rpc.routes import method
 from duckboard.control.commands import STILL
 from duckboard.control.controller import Controller
 from duckboard.control.gaze import look_at
 from duckboard.control.phases import DRIVING, PICKED_UP, READY, STOPPING, PhaseEvent
-from duckboard.control.stopping import LIES_DOWN
-from duckboard.control.vitals import overheating
-from duckboard.errors import Fault, Notice, RobotFault
+from duckboard.errors import Notice
 from duckboard.protocol import jsonrpc, params
 from duckboard.protocol.answers import ACCEPTED, Gaze, HeadAngles, Intent, accepted, refused
 from duckboard.protocol.requests import RpcError
 
 HEAD_JOINT_NAMES = [robot.JOINT_NAMES[joint] for joint in robot.HEAD_JOINTS]
-_LYING_DOWN = Notice("robot.lying_down", "the robot is lying down: ask again when it has")
-_POWERING_OFF = Notice("robot.powering_off", "the robot has shut down: switch it off and on")
 _NOT_DRIVING = {STOPPING: "it is being replaced", PICKED_UP: "the robot has been picked up"}
 
 
@@ -70,16 +66,17 @@ class MotionMethods:
         return ACCEPTED
 
     @method("robot.enable", on_arrival=True)
-    def enable(self, wish: params.Enable) -> Intent:
-        if wish.on is None and not wish.toggle:
+    def enable(self, request: params.Enable) -> Intent:
+        if request.on is None and not request.toggle:
             raise RpcError(
                 jsonrpc.INVALID_PARAMS, "on is missing, expected true or false, or toggle"
             )
-        if not (not self._commands.enabled if wish.toggle else wish.on):
+        if not (not self._commands.enabled if request.toggle else request.on):
             self._commands.order(PhaseEvent.DISABLE)
             return accepted(Notice("enable.off", "disabled: holding the pose"))
-        if fault := self._why_no_torque():
+        if fault := why_not_enable(self._loop):
             return refused(fault)
+        self._commands.resume()
         if not self._commands.enabled:
             self._commands.order(PhaseEvent.ENABLE)
         motions = self._controller.motions
@@ -90,10 +87,11 @@ class MotionMethods:
 
     @method("robot.init", on_arrival=True)
     def init(self, _: params.NoParams) -> Intent:
-        if ending := self._ending():
-            return accepted(ending)  # the gamepad takes any refusal for a fault
-        if fault := self._why_no_torque():
+        if fault := why_not_enable(self._loop):
             return refused(fault)
+        if self._commands.enabled:  # a ramp would leave it with no balance
+            self._commands.halt()
+            return accepted(Notice("init.enabled", "it comes to rest, and the policy balances it"))
         self._commands.order(PhaseEvent.INIT)
         return ACCEPTED
 
@@ -116,19 +114,19 @@ class MotionMethods:
         return ACCEPTED
 
     @method("robot.rebootMotors", on_arrival=True)
-    def reboot_motors(self, wish: params.RebootMotors) -> Intent:
-        if strangers := sorted({*wish.ids} - {*robot.SERVO_IDS}):
+    def reboot_motors(self, request: params.RebootMotors) -> Intent:
+        if strangers := sorted({*request.ids} - {*robot.SERVO_IDS}):
             known = ", ".join(map(str, sorted(robot.SERVO_IDS)))
             text = f"no servo has the id {strangers[0]}, expected some of: {known}"
             return refused(Notice("reboot.unknown_servo", text))
-        self._commands.order(PhaseEvent.REBOOT, wish.ids or robot.SERVO_IDS)
+        self._commands.order(PhaseEvent.REBOOT, request.ids or robot.SERVO_IDS)
         return ACCEPTED
 
     @method("robot.do", on_arrival=True)
-    def do(self, wish: params.Do) -> Intent:
-        if why := self._why_not(wish.skill):
+    def do(self, request: params.Do) -> Intent:
+        if why := self._why_not(request.skill):
             return refused(why)
-        self._commands.skills.append(wish.skill)
+        self._commands.skills.append(request.skill)
         return ACCEPTED
 
     def _why_not(self, skill: str) -> Notice | None:
@@ -149,44 +147,4 @@ class MotionMethods:
         chains = skill in motions.skills and motions.skills[skill].chains
         if waiting and not (chains and waiting[0] == skill):
             return Notice("do.busy", f"{waiting[0]} is still running")
-        return None
-
-    def _ending(self) -> Notice | None:
-        waiting = self._commands.orders.copy()
-        if any(order.event in LIES_DOWN for order in waiting) or self._controller.ending:
-            return _LYING_DOWN
-        # Servos would keep their torque with the board off, and nothing could cut it.
-        powering_off = self._controller.shut_down and poweroff_command(self._loop.motors)
-        return _POWERING_OFF if powering_off else None
-
-    def _why_no_torque(self) -> Fault | Notice | None:
-        motors = self._loop.motors
-        if self._controller.battery.empty and self._loop.settings.safety.battery_empty_shutdown:
-            return Notice("battery.empty", "the battery is empty: charge it")
-        if ending := self._ending():
-            return ending
-        if hot := overheating(motors.vitals, self._loop.settings.duckboard.guards.servo_rest_c):
-            return Notice("servo.hot", f"{hot}: let it cool")
-        # A simulator may start later. Real servos must never come alive long after the request.
-        if motors.real and not (motors.linked or motors.rebooting):
-            return motors.fault or Notice(
-                "body.not_answered", "the servos have not answered yet: try again in a moment"
-            )
-        for setting in (*motors.wrong_settings, *motors.bus_status.motion_settings):
-            if setting.blocks_enable:
-                return RobotFault(
-                    str(setting),
-                    expected=str(setting.expected),
-                    found=str(setting.found),
-                    fix="stop the agent, and run `duckboard servo fix`",
-                )
-        for servo, errors in motors.vitals.hardware_errors.items() if motors.vitals else ():
-            if errors != (robot.LOST_TORQUE,):
-                return RobotFault(
-                    f"{robot.device_name(servo)} has latched: {', '.join(errors)}",
-                    expected="no hardware error",
-                    found=", ".join(errors),
-                    fix="free the joint, and run `duckboard rest`; or stop the agent, and run "
-                    "`duckboard servo reboot`",
-                )
         return None

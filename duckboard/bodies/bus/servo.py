@@ -10,6 +10,7 @@ from duckboard.bodies.bus.guard import FIRMWARE_WITH_SWITCH, FIRMWARES, NEVER_TR
 
 KNEES = (13, 23)
 KNEE_OFFSET = -512
+_PWM_SLOPE = 62
 # 0.2 rad. A homing offset this near to the right one is taken for an owner's trim.
 MAX_TRIM_COUNTS = 130
 
@@ -20,7 +21,7 @@ class Need(Enum):
     BUS = auto()
     """The agent is degraded."""
     MOTION = auto()
-    """The joint moves wrongly. Earlier releases did not look, so the agent stays healthy."""
+    """The joint moves wrongly: the agent is degraded, and refuses an enable."""
     PROTECTION = auto()
     """It walks as before, with less care for its gears."""
 
@@ -61,7 +62,12 @@ _SETTINGS = (
     Setting("max position", 48, 4, 4095, _STOPS_SHORT),
     Setting("min position", 52, 4, 0, _STOPS_SHORT),
     Setting(
-        "PWM slope", 62, 1, 255, "the joint answers more slowly than policies expect", Need.BUS
+        "PWM slope",
+        _PWM_SLOPE,
+        1,
+        255,
+        "the joint answers more slowly than policies expect",
+        Need.BUS,
     ),
     Setting("shutdown", xl330.SHUTDOWN, 1, 52, _SHUTDOWN_WRONG, Need.BUS),
     Setting("acceleration feedforward", 88, 2, 0, _OVERSHOOTS),
@@ -154,8 +160,8 @@ class Servo:
                 expected=setting.value,
                 found=setting.decode(self.table),
                 consequence=self._consequence(setting),
-                blocks_enable=setting.address == xl330.HOMING_OFFSET
-                or (setting.address == xl330.OPERATING_MODE and self.spins),
+                blocks_enable=need is Need.MOTION
+                or setting.address in (xl330.HOMING_OFFSET, _PWM_SLOPE),
             )
             for setting in self.changes_to_be(self.id, guard)
             if setting.need is need

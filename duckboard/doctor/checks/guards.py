@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from duckboard import robot
+from duckboard.control.joint_range import range_faults
 from duckboard.doctor.catalog import DOUBT, WARNING
 from duckboard.doctor.evidence import Evidence
-from duckboard.doctor.findings import Finding, finding
+from duckboard.doctor.findings import Finding, finding, from_fault
 from duckboard.protocol.health import Reason
 
 _STOPS = {
@@ -12,6 +14,11 @@ _STOPS = {
         "robot.runaway",
         "its policy ran away, and was stopped",
         "put another policy in that slot before you enable it again",
+    ),
+    "stopped.joint_stalled": (
+        "robot.joint_stalled",
+        "a joint stalled in a ramp",
+        "free that joint, or fit its horn again; then enable it",
     ),
     "stopped.parked": (
         "robot.parked",
@@ -38,6 +45,8 @@ def guard_findings(evidence: Evidence) -> Iterator[Finding]:
                 fix="support the robot, and wiggle each cable while this names the first bad link",
                 command=evidence.servo_command("watch"),
             )
+    angles = dict(zip(robot.JOINT_NAMES, evidence.daemon.state.joints, strict=False))
+    yield from (from_fault("servos.out_of_range", fault) for fault in range_faults(angles))
     yield from _falls(evidence)
     yield from _commands(evidence)
     yield from _detector(evidence)

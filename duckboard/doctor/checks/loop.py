@@ -17,7 +17,7 @@ def check(evidence: Evidence) -> Result:
     if not loop:
         return skipped("no daemon reports on its loop")
     rate = "-" if loop.achieved_hz is None else f"{loop.achieved_hz:.1f}"
-    missed = f"{loop.missed:,} of {loop.ticks:,} ticks missed"
+    missed = f"{loop.missed:,} of {loop.periods:,} ticks missed"
     return Result(f"{rate} of {loop.target_hz:g} Hz, {missed}", list(_findings(evidence, loop)))
 
 
@@ -52,7 +52,7 @@ def _findings(evidence: Evidence, loop: LoopHealth) -> Iterator[Finding]:
                 "loop.missed_ticks",
                 f"the control loop has missed {loop.missed:,} ticks",
                 expected=f"at most {share:.0%} of them",
-                found=f"{loop.missed:,} of {loop.ticks:,} since the daemon started",
+                found=f"{loop.missed:,} of {loop.periods:,} since the daemon started",
                 **find_the_cause,
             )
     if error := evidence.daemon.agent.step_error:

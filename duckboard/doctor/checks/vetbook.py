@@ -20,6 +20,7 @@ def check(evidence: Evidence) -> Result:
     except Fault as fault:
         unusable = from_fault("vetbook.damaged", fault)
         findings.append(no_permission(file.path) if fault.denied else unusable)
+    unread = bool(findings)
     if aside := file.kept_aside():
         findings.append(
             finding(
@@ -32,9 +33,11 @@ def check(evidence: Evidence) -> Result:
         )
     book = _daemons(evidence) or Vetbook.read(saved)
     if not book:
-        return Result("none yet", findings)
+        return Result("cannot be read" if unread else "none yet", findings)
     life = book.life
     summary = f"{life.powered_s / 3600:,.1f} h on, {life.distance_m:,.0f} m, {life.falls:,} falls"
+    if stops := [event for event in book.events if event.kind == "stop"]:
+        summary += f"; last stop {stops[-1].date}: {stops[-1].text}"
     return Result(summary, findings, facts={"vetbook": book.to_json()})
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from duckboard import paths
+from duckboard.client.robot import Robot
 from duckboard.client.watch import sample_states
 from duckboard.doctor.own_values import Withheld, own_config, own_manifest, own_variables
 from duckboard.errors import Fault
@@ -82,6 +83,13 @@ def gather(diagnosis: Json, root: Root, timeout_s: float) -> Sources:
             _add_journal(sources, name, matches, root, timeout_s)
     with sources.trying("versions"):
         sources.versions = _versions(diagnosis, root)
+    if diagnosis["agent"] and places["socket"]:
+        with (
+            sources.trying("the last 30 s"),
+            Robot(Path(places["socket"]), timeout_s=timeout_s) as robot,
+        ):
+            path = robot.record()
+            sources.recordings[f"recordings/{path.name}"] = _load(root, path)
     with sources.trying("recordings"):
         _add_recordings(sources, root, state_dir / "recordings")
     if diagnosis["health"] and places["socket"]:
@@ -135,13 +143,21 @@ def _versions(diagnosis: Json, root: Root) -> Json:
 
 
 def _add_recordings(sources: Sources, root: Root, folder: Path) -> None:
-    """The newest few, and the newest fall even where later ones have pushed it down."""
-    from duckboard.recording.file import list_recordings, load_recording
+    """The newest few, and the newest fall and fault even where later ones have pushed them down."""
+    from duckboard.recording.file import list_recordings
 
     with contextlib.suppress(FileNotFoundError):
         os.listdir(root.locate(folder))  # a glob would hide that it is forbidden
-    names = [path.name for path in reversed(list_recordings(root.locate(folder)))]
+    newest = [path.name for path in reversed(list_recordings(root.locate(folder)))]
+    names = [name for name in newest if f"recordings/{name}" not in sources.recordings]
+    faults = [name for name in names if not name.endswith("-requested.npz")]
     falls = [name for name in names if name.endswith("-fall.npz")]
-    for name in dict.fromkeys(names[:RECORDINGS] + falls[:1]):
+    for name in dict.fromkeys(names[:RECORDINGS] + faults[:1] + falls[:1]):
         with sources.trying(folder / name):
-            sources.recordings[f"recordings/{name}"] = load_recording(root.locate(folder / name))
+            sources.recordings[f"recordings/{name}"] = _load(root, folder / name)
+
+
+def _load(root: Root, path: Path) -> "Recording":
+    from duckboard.recording.file import load_recording
+
+    return load_recording(root.locate(path))
