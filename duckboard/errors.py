@@ -49,6 +49,11 @@ class Fault(Exception):
         new.path, new.denied = path, fault.denied
         return new
 
+    def without_traceback(self) -> Self:
+        """For a fault that is kept: its traceback would keep a refused model in memory."""
+        self.__context__ = self.__cause__ = None
+        return self.with_traceback(None)
+
     def __str__(self) -> str:
         return f"{self.path}: {self.message}" if self.path else self.message
 

@@ -20,10 +20,10 @@ from duckboard.agent.loop.pickup import PickupLoader
 from duckboard.agent.loop.priority import Priorities
 from duckboard.agent.loop.recorder import Recorder
 from duckboard.agent.loop.tick import Loop
-from duckboard.agent.policies.loader import Loader
+from duckboard.agent.policies.changes import Changes
+from duckboard.agent.policies.manager import Manager
 from duckboard.agent.policies.opener import Opener
-from duckboard.agent.policies.requests import Changes
-from duckboard.agent.rpc.change_methods import ChangeMethods
+from duckboard.agent.policies.upkeep import Upkeep
 from duckboard.agent.rpc.geometry import GeometryMethods
 from duckboard.agent.rpc.motion_methods import MotionMethods
 from duckboard.agent.rpc.pad_methods import PadMethods, left_out_routes
@@ -67,35 +67,35 @@ class Agent:
     ) -> None:
         """`opener` is one that has already begun to gate the slots' files."""
         self.loop = loop = Loop(config.settings, body, clock)
+        hz, state_dir = config.settings.control.hz, options.state_dir
         opener = opener or Opener(
-            gate, real_body=body.real, allow_joint_order=options.allow_joint_order
+            gate, hz, real_body=body.real, allow_joint_order=options.allow_joint_order
         )
-        self.loader = Loader(
+        self.manager = manager = Manager(
             loop.controller,
             opener,
+            body.kind,
             config,
             options.config_file,
             options.policy_dir,
-            options.state_dir,
+            state_dir,
         )
-        self.recorder = Recorder(loop, options.state_dir / "recordings")
-        self.housekeeping = housekeeping.Housekeeping(loop, self.loader, self.recorder)
-        self.loading = ThreadPoolExecutor(1, "loader")
+        self.worker = ThreadPoolExecutor(1, "policies")
+        self.changes = Changes(manager, self.worker)
+        self.upkeep = Upkeep(manager, self.changes, self.worker, clock)
+        self.recorder = Recorder(loop, state_dir / "recordings")
+        self.housekeeping = housekeeping.Housekeeping(loop, manager, self.recorder)
         self.pickup = PickupLoader(loop.controller, config.settings.pickup)
-        self._status = StatusMethods(
-            loop, self.loader, opener, self.recorder, self.pickup, options.state_dir
-        )
-        self.changes = Changes(self.loader, gate, body.kind, self.loading, clock)
-        policies = PolicyMethods(self.changes), ChangeMethods(self.changes)
-        uploads = UploadMethods(self.loader, self.loading, options.state_dir)
+        self._status = StatusMethods(loop, manager, self.recorder, self.pickup, state_dir)
+        uploads = UploadMethods(manager, self.worker)
         self.vetbook = VetbookKeeper(loop, body, options.state_dir)
-        pad = PadMethods(self.loader, loop.controller, self.loading)
+        pad = PadMethods(self.manager, loop.controller, self.worker)
         self.routes = left_out_routes() | routes_of(
             self.vetbook,
             pad,
             self._status,
             uploads,
-            *policies,
+            PolicyMethods(manager, self.changes),
             MotionMethods(loop),
             GeometryMethods(),
         )
@@ -105,14 +105,19 @@ class Agent:
     def run(self, listener: socket.socket) -> None:
         """Serve until SIGTERM or SIGINT."""
         log.info("duckboard %s starts on the %s body", __version__, self._body.kind)
-        for warning in (*self.loader.config.warnings, *self.loader.slots.plan.warnings):
+        manager = self.manager
+        for warning in (
+            *manager.config.warnings,
+            *manager.slots.plan.warnings,
+            *manager.history.warnings,
+        ):
             log.warning("%s", warning)
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
         asyncio.run(self._serve(listener))
 
     def close(self) -> None:
-        self.loading.shutdown(cancel_futures=True)
-        self.changes.upkeep.save()
+        self.worker.shutdown(cancel_futures=True)
+        self.manager.save()
         self.recorder.close()
         self.vetbook.close()
         self.housekeeping.close()
@@ -139,7 +144,7 @@ class Agent:
         tick = threads[-1]
         for thread in threads:
             thread.start()
-        self.loading.submit(vital, self._load)
+        self.worker.submit(vital, self._load)
         server = Server(self.routes, StateFeed(self.loop))
         listening = await events.create_unix_server(server.make_protocol, sock=listener)
         try:
@@ -153,7 +158,7 @@ class Agent:
             vital(self.housekeeping)
         finally:
             listening.close()
-            self.loop.stopping = self.loader.stopping = True
+            self.loop.stopping = self.changes.stopping = True
             self.loop.motors.stop_reconnecting()
             self._gate.close()
             for thread in threads:
@@ -174,7 +179,7 @@ class Agent:
         self.vetbook.watch()
         if self.loop.controller.motions:
             self._priorities.adjust_others()
-        self.changes.upkeep()
+        self.upkeep()
 
     async def _come_to_rest(self, signalled: asyncio.Event, tick: threading.Thread) -> None:
         """End the stride, and sit where that is possible. A second signal cuts it short."""
@@ -189,11 +194,11 @@ class Agent:
         await asyncio.sleep(1 / self.loop.hz)
 
     def _load(self) -> None:
-        self.loader.start()
-        self.changes.trials.keep_copies()
+        self.changes.start()
         self.pickup.load(self._gate)
         # What exists now lives for good, so later collections need not walk through it.
         gc.freeze()
+        self.changes.finish_start()
 
     def _tick(self) -> None:
         try:

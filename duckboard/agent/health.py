@@ -4,7 +4,7 @@ from duckboard import robot
 from duckboard.agent.loop.motors import RECENT_READS
 from duckboard.agent.loop.servo_bus import bus_health
 from duckboard.agent.loop.tick import Loop
-from duckboard.agent.policies.loader import Loader
+from duckboard.agent.policies.manager import Manager
 from duckboard.bodies.body import Vitals
 from duckboard.control.motions import MotionTable
 from duckboard.control.phases import Trouble
@@ -24,11 +24,11 @@ _STEP_FAILURE_SHOWN_S = 1.0
 
 
 def health(
-    loop: Loop, loader: Loader, cpu_temp_c: float | None = None, throttle: Throttle | None = None
+    loop: Loop, manager: Manager, cpu_temp_c: float | None = None, throttle: Throttle | None = None
 ) -> Health:
     motors, battery, sample = loop.motors, loop.controller.battery, loop.controller.frame.sample
     software_fault = _software_fault(loop)
-    faults = [software_fault] if software_fault else _robot_faults(loop, loader)
+    faults = [software_fault] if software_fault else _robot_faults(loop, manager)
     missing = motors.fault.missing if motors.fault else ()
     achieved_hz = loop.achieved_hz()
     return Health(
@@ -107,7 +107,7 @@ def _software_fault(loop: Loop) -> Notice | None:
     return None
 
 
-def _robot_faults(loop: Loop, loader: Loader) -> list[Fault | Notice]:
+def _robot_faults(loop: Loop, manager: Manager) -> list[Fault | Notice]:
     motors, controller = loop.motors, loop.controller
     sample, driver = controller.frame.sample, controller.driver
     faults: list[Fault | Notice] = [motors.fault] if motors.fault else []
@@ -126,9 +126,9 @@ def _robot_faults(loop: Loop, loader: Loader) -> list[Fault | Notice]:
         faults += _bus_troubles(loop)
     if controller.motions:
         faults += [Notice("slot.error", text) for text in controller.motions.slots.errors]
-    if loader.change_error:
-        faults.append(Notice("change.failed", loader.change_error))
-    if ignored := loader.config.upper_fault:
+    if manager.change_error:
+        faults.append(Notice("change.failed", manager.change_error))
+    if ignored := manager.config.upper_fault:
         faults.append(Notice("config.ignored", f"a config file is ignored: {ignored}"))
     return faults
 

@@ -13,7 +13,7 @@ from duckboard.agent.health import health
 from duckboard.agent.loop.motors import Motors
 from duckboard.agent.loop.recorder import Recorder
 from duckboard.agent.loop.tick import Loop
-from duckboard.agent.policies.loader import Loader
+from duckboard.agent.policies.manager import Manager
 from duckboard.control.phases import PhaseEvent
 from duckboard.text import printable
 
@@ -24,8 +24,8 @@ POWEROFF_VARIABLE = "DUCKBOARD_POWEROFF_COMMAND"
 
 
 class Housekeeping:
-    def __init__(self, loop: Loop, loader: Loader, recorder: Recorder) -> None:
-        self._loop, self._loader, self._recorder = loop, loader, recorder
+    def __init__(self, loop: Loop, manager: Manager, recorder: Recorder) -> None:
+        self._loop, self._manager, self._recorder = loop, manager, recorder
         self._ticks = 0
         self._logged: object = None
         self._powered_off = False
@@ -46,7 +46,7 @@ class Housekeeping:
         self._errands.shutdown()
 
     def _tell_health(self) -> None:
-        report = health(self._loop, self._loader)
+        report = health(self._loop, self._manager)
         line = printable(report.summary)
         # A count that climbs is the same news, so the codes decide.
         reasons = (*report.reasons, *report.warnings)

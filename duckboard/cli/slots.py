@@ -29,12 +29,11 @@ def echo_slots(slots: Iterable["Slot"]) -> None:
 
 
 def echo_config_verdict(verdict: "ConfigVerdict", runtime: str) -> None:
-    from duckboard.protocol.policies import Slot
 
     slots = verdict.slots
     word = "loads, but is refused on the bus" if verdict.word == "refused" else verdict.word
     echo(f"{word}: {slots.plan.policy.mode} mode, onnxruntime {runtime}")
-    echo_slots(map(Slot.read, slots.rows_json().values()))
+    echo_slots(slots.rows().values())
     for warning in verdict.warnings:
         echo(f"warning: {warning}")
     if verdict.config.upper_fault:

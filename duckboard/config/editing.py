@@ -5,7 +5,6 @@ tomlkit is imported late: the agent starts on tomllib, and most runs edit nothin
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +13,12 @@ from duckboard.errors import ConfigFault
 from duckboard.files import MIB, write_atomically
 
 
-@dataclass(frozen=True)
-class Edit:
-    path: Path
-    before: bytes
-    after: bytes
-
-    @property
-    def changed(self) -> bool:
-        return self.before != self.after
-
-
-def set_slots(path: Path, slots: Mapping[str, str | None]) -> Edit:
+def set_slots(path: Path, slots: Mapping[str, str | None]) -> bool:
     return set_keys(path, "policy", slots)
 
 
-def set_keys(path: Path, section: str, keys: Mapping[str, str | None]) -> Edit:
-    """Set each key, or remove it for None."""
+def set_keys(path: Path, section: str, keys: Mapping[str, str | None]) -> bool:
+    """Set each key, or remove it for None. Like every edit, it says whether the file changed."""
     import tomlkit
 
     def change(table: Any) -> None:
@@ -47,18 +35,7 @@ def set_keys(path: Path, section: str, keys: Mapping[str, str | None]) -> Edit:
     return _edit(path, section, keys, change)
 
 
-def undo_slots(edit: Edit, slots: Sequence[str]) -> None:
-    """Put the file back; or only these keys, where another program has written since."""
-    if not edit.changed:
-        return
-    if read_layer(edit.path) == edit.after:
-        _write(edit.path, edit.before)
-    else:
-        before = parse_layer(edit.before, edit.path).get("policy", {})
-        set_slots(edit.path, {slot: before.get(slot) for slot in slots})
-
-
-def set_skills(path: Path, skills: Sequence[Table]) -> Edit:
+def set_skills(path: Path, skills: Sequence[Table]) -> bool:
     """Make `[[policy.skill]]` these entries. Those that stay keep their comments."""
     import tomlkit.items
 
@@ -83,7 +60,7 @@ def set_skills(path: Path, skills: Sequence[Table]) -> Edit:
 
 def _edit(
     path: Path, section: str, keys: Mapping[str, object], change: Callable[[Any], None]
-) -> Edit:
+) -> bool:
     """`change` edits the document; the result must differ by `keys` and by nothing else."""
     import tomlkit
     from tomlkit.exceptions import TOMLKitError
@@ -95,7 +72,7 @@ def _edit(
     table = {**original.get(section, {}), **keys}
     wanted = {**original, section: {k: v for k, v in table.items() if v is not None}}
     if wanted[section] == original.get(section, {}):
-        return Edit(path, before, before)
+        return False
     text = before.decode("utf-8-sig")
     try:
         document = tomlkit.parse(text.replace("\r\n", "\n"))
@@ -114,7 +91,7 @@ def _edit(
         )
         raise _unwritable(path, reason, "use shorter names, or remove skills")
     _write(path, after)
-    return Edit(path, before, after)
+    return True
 
 
 def _canonical(value: object) -> object:

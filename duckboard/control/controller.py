@@ -103,6 +103,8 @@ class Controller:
         self.phase: Phase = HOLDING
         self.goals: Floats | None = None
         """The targets, once someone has asked for a move. Until then the servos keep their own."""
+        self.last_upright: Motion | None = None
+        """What drove when the robot last stood. A fall is blamed on that, and on nothing later."""
         self.stepped: Motion | None = None
         """The motion whose network set this tick's targets."""
         self.gain = self._holding_gain = self._fading_from = settings.policy.gain
@@ -204,6 +206,8 @@ class Controller:
         elif not self._go_blind(now, sensed):
             return
         self._actions[self.phase](now)
+        if self.falls.steady:
+            self.last_upright = self.stepped
         if self.falls.uncounted:
             self._count_fall()
 
@@ -336,8 +340,11 @@ class Controller:
             self._take_offer()
 
     def _take_offer(self) -> None:
-        self.motions = new = self.offered
+        old, new = self.motions, self.offered
         assert new
+        if old and self.last_upright and not new.continues(self.last_upright, old):
+            self.last_upright = None
+        self.motions = new
         self._holding_gain = new.policy.gain
         self.commands.limit_twist(new.policy.mode)
         self.smoothed.limit_acceleration(new.policy.accel_limits)

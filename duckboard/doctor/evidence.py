@@ -23,7 +23,7 @@ from duckboard.paths import LIVE, Root
 from duckboard.policy.errors import RuntimeFault
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.release.units import AGENT, Units
-from duckboard.slots.history_file import as_tuned
+from duckboard.slots.history import as_tuned
 from duckboard.slots.plan import plan_slots
 from duckboard.slots.validation import Validation
 from duckboard.slots.verdict import ConfigVerdict, examine_header, judge_config

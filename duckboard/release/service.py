@@ -14,8 +14,11 @@ from duckboard.release.machine import Machine
 from duckboard.release.sitting import prepare_for_restart
 from duckboard.release.units import AGENT, ROBOTD, SETTLE
 from duckboard.release.validation import validate_for_take_over
+from duckboard.slots.history import TAKE_OVER_MARK
 
 _ROBOTD_WAS_STOPPED = paths.STATE_DIR / "robotd-was-stopped"
+# The agent then knows that the configured policies have driven this robot.
+_TAKEN_OVER = paths.STATE_DIR / TAKE_OVER_MARK
 
 
 def write_units(machine: Machine) -> bool:
@@ -49,6 +52,8 @@ def take_over(machine: Machine) -> bool:
         prepare_for_restart(machine)
         if not units.is_enabled(AGENT):
             _remember_robotd(machine, stopped=not systemd.is_active(ROBOTD))
+    if units.has_robotd and not displaced:
+        write_atomically(machine.root.locate(_TAKEN_OVER), b"")
     displace_robotd(machine)
     if systemd and (problem := _start_agent(machine)):
         _restore_robotd(machine)
@@ -97,6 +102,7 @@ def _start_agent(machine: Machine) -> str | None:
 
 
 def _restore_robotd(machine: Machine) -> None:
+    machine.root.locate(_TAKEN_OVER).unlink(missing_ok=True)
     machine.units.unmask_robotd()
     machine.units.disable(AGENT)
     if machine.systemd:

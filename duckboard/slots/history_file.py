@@ -1,27 +1,24 @@
-"""`slot-history.json`: what each slot has run, and the verdicts of trials."""
+"""`slot-history.json`: what each slot has run, and the results of trials."""
 
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct, field, structs
 
 from duckboard import schema
-from duckboard.config.settings import Skill
-from duckboard.errors import Fault, Notice
+from duckboard.config.settings import PolicySettings, Skill
+from duckboard.errors import Notice
 from duckboard.files import MIB
-from duckboard.policy.verdict import Verdict
 from duckboard.slots.tuning import UNTUNED, SlotTuning
-from duckboard.slots.validation import Validation
 from duckboard.state_file import StateFile
 
 Whole = Annotated[int, Meta(ge=0, le=2**53)]
 Time = Annotated[float, Meta(ge=0, le=2**53)]
+# Only release 0.2.0 writes "expected", for a change that it is about to save.
 State = Literal["expected", "running", "replaced", "undone", "withdrawn", "refused"]
 
 
-@dataclass(frozen=True)
-class Finding:
+class TrialResult(Struct, frozen=True):
     """What the short trial made of a policy."""
 
     verdict: Literal["passed", "failed", "inconclusive"]
@@ -38,17 +35,15 @@ class Finding:
         return Notice(f"trial.{self.verdict}", f"its trial {word}: {self.reason}")
 
 
-@dataclass(frozen=True)
-class Remembered:
+class CachedTrial(Struct, frozen=True):
     key: str
-    finding: Finding
+    result: TrialResult = field(name="finding")
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One policy's time in one role. Without a path, the role was off."""
+class SlotRecord(Struct, frozen=True):
+    """One policy's time in one slot. Without a path, the slot was off."""
 
-    role: str
+    slot: str = field(name="role")
     state: State
     path: str | None = None
     digest: str | None = None
@@ -57,65 +52,65 @@ class Entry:
     skill: Skill | None = None
     source: str | None = None
     tuning: SlotTuning = UNTUNED
-    trial: Finding | None = None
+    trial: TrialResult | None = None
     loaded_at: Time = 0.0
     driven_s: Time = 0.0
     falls: Whole = 0
     probation: bool = False
     note: str | None = None
     """Why it was withdrawn or, while it runs, why it came back."""
+    fingerprint: str | None = None
+    """Of its bytes and of all the tuning that it was admitted with. Release 0.2.0 wrote none."""
+    triable: bool = False
+    """It was admitted where a trial applies: on feet, and on the bus or the twin."""
+    inherited: bool = False
+    """It drove this robot before an update or a take-over, and was admitted for that reason."""
 
     @property
     def is_default(self) -> bool:
         return self.override is None and self.skill is None
 
-    def same_file(self, other: "Entry") -> bool:
+    @property
+    def name(self) -> str:
+        return self.source or self.path or "none"
+
+    def same_file(self, other: "SlotRecord") -> bool:
         return (self.path, self.digest) == (other.path, other.digest)
 
+    def same_load(self, other: "SlotRecord") -> bool:
+        return (self.digest, self.loaded_at) == (other.digest, other.loaded_at)
 
-@dataclass(frozen=True)
-class Document:
-    entries: tuple[Entry, ...] = ()
-    trials: tuple[Remembered, ...] = ()
-
-
-def history_file(state_dir: Path) -> StateFile[Document]:
-    path = state_dir / "slot-history.json"
-    return StateFile(path, _parse, limit=16 * MIB)
+    def drives_like(self, other: "SlotRecord") -> bool:
+        """The same bytes with the same tuning, wherever the files lie."""
+        if self.fingerprint and other.fingerprint:
+            return self.fingerprint == other.fingerprint
+        return (self.digest, self.tuning) == (other.digest, other.tuning)
 
 
-def _parse(table: dict[str, Any]) -> Document:
-    """In a file that was mended by hand, several entries may claim a role. The last one counts."""
-    document = schema.parse(Document, table)
-    last = {(each.role, each.state): each for each in document.entries}
-    entries = []
-    for each in document.entries:
-        outdone = each is not last[each.role, each.state]
-        if outdone and each.state == "running":
-            entries.append(replace(each, state="replaced"))
-        elif not (outdone and each.state == "expected"):
-            entries.append(each)
-    return replace(document, entries=tuple(entries))
+class HistoryDocument(Struct, frozen=True):
+    entries: tuple[SlotRecord, ...] = ()
+    trials: tuple[CachedTrial, ...] = ()
+    config_tuning: PolicySettings | None = None
+    """What the running policies were admitted with."""
 
 
-def stored_tunings(slots: Validation[Verdict], state_dir: Path) -> dict[str, SlotTuning]:
-    """By role, the tuning that the agent would start these files with."""
-    try:
-        entries = (history_file(state_dir).read() or Document()).entries
-    except Fault:
-        return {}  # the agent would start with no tuning
-    tunings = {}
-    for role, outcome in slots.outcomes.items():
-        file = role, str(outcome.choice.path), outcome.opened and outcome.opened.digest
-        own = {each.state: each for each in entries if (each.role, each.path, each.digest) == file}
-        if entry := own.get("expected") or own.get("running"):
-            tunings[role] = entry.tuning
-    return tunings
+def history_file(state_dir: Path) -> StateFile[HistoryDocument]:
+    return StateFile(state_dir / "slot-history.json", _parse, limit=16 * MIB)
 
 
-def as_tuned(slots: Validation[Verdict], state_dir: Path) -> Validation[Verdict]:
-    """`slots` with the warnings that are left under their stored tuning."""
-    outcomes = dict(slots.outcomes)
-    for role, tuning in stored_tunings(slots, state_dir).items():
-        outcomes[role] = outcomes[role].tuned(tuning)
-    return replace(slots, outcomes=outcomes)
+def backup_file(state_dir: Path) -> StateFile[HistoryDocument]:
+    """A second copy, so that one damaged file does not part a policy from its tuning."""
+    return StateFile(state_dir / "slot-history.backup.json", _parse, limit=16 * MIB)
+
+
+def _parse(table: dict[str, Any]) -> HistoryDocument:
+    """In a file that was mended by hand, several entries may claim a slot. The last one counts."""
+    document = schema.parse(HistoryDocument, table)
+    running = {each.slot: each for each in document.entries if each.state == "running"}
+    entries = (
+        structs.replace(each, state="replaced")
+        if each.state in ("running", "expected") and each is not running.get(each.slot)
+        else each
+        for each in document.entries
+    )
+    return structs.replace(document, entries=tuple(entries))

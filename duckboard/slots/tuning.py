@@ -1,12 +1,14 @@
-"""Tuning that belongs to one policy in one slot, and goes when that policy goes."""
+"""Tuning: a policy's own, which comes and goes with it, and the config's, which holds for all."""
 
-from dataclasses import dataclass
+from msgspec import Struct, structs
 
+from duckboard.config.settings import SLOTS, PolicySettings
 from duckboard.quantities import Factor, Fraction, Gain
 
+_NOT_TUNING = ("enabled", "mode", "allow_community", "skill", *SLOTS)
 
-@dataclass(frozen=True)
-class SlotTuning:
+
+class SlotTuning(Struct, frozen=True):
     """A value of None leaves the choice to the config."""
 
     action_scale: Factor | None = None
@@ -16,7 +18,17 @@ class SlotTuning:
 
     @property
     def given(self) -> dict[str, float]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+        return {name: value for name, value in structs.asdict(self).items() if value is not None}
 
 
 UNTUNED = SlotTuning()
+
+
+def config_tuning(policy: PolicySettings) -> PolicySettings:
+    """Only the keys of `[policy]` that say how a policy drives. The others have their defaults."""
+    return retuned(PolicySettings(), policy)
+
+
+def retuned(policy: PolicySettings, tuning: PolicySettings) -> PolicySettings:
+    """`policy`, with the scales, gains, filters and timings of `tuning`."""
+    return structs.replace(tuning, **{key: getattr(policy, key) for key in _NOT_TUNING})

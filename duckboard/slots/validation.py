@@ -15,6 +15,7 @@ from duckboard.model.errors import MissingPolicy, PolicyFault
 from duckboard.model.folders import models_in
 from duckboard.paths import LIVE, Root
 from duckboard.policy.errors import RuntimeFault
+from duckboard.protocol.policies import SkillSlot, Slot
 from duckboard.slots.plan import Choice, Plan
 from duckboard.slots.tuning import SlotTuning
 from duckboard.slots.warnings import declared_for, slot_warnings, use_in
@@ -83,42 +84,38 @@ class Validation(Generic[T]):
     def errors(self) -> list[str]:
         return [f"{role}: {each.error_text}" for role, each in self.outcomes.items() if each.error]
 
-    def slots_json(self) -> list[dict[str, object]]:
-        return [{"slot": slot, **self._describe(self.outcomes[slot])} for slot in SLOTS]
+    def slot_rows(self) -> list[Slot]:
+        return [self.row(slot) for slot in SLOTS]
 
-    def skills_json(self) -> list[dict[str, object]]:
+    def skill_rows(self) -> list[SkillSlot]:
         """The skills that are on, and those that an error turned off."""
-        outcomes = ((role, self.outcomes[role]) for role in self.plan.skill_roles)
-        return [
-            {
-                "name": role.removeprefix("skill "),
-                **self._describe(outcome),
-                "duration": outcome.choice.skill.duration if outcome.choice.skill else None,
-            }
-            for role, outcome in outcomes
-            if outcome.choice.path or outcome.error
-        ]
-
-    def rows_json(self) -> dict[str, dict[str, object]]:
-        """By role: the slots, and then the skills that are no slot."""
-        rows = {str(row["slot"]): row for row in self.slots_json()}
-        for role in self.plan.skill_roles:
-            outcome = self.outcomes[role]
-            if role not in rows and (outcome.choice.path or outcome.error):
-                rows[role] = {"slot": role.removeprefix("skill "), **self._describe(outcome)}
+        rows = []
+        for slot in self.plan.skill_roles:
+            row, skill = structs.asdict(self.row(slot)), self.outcomes[slot].choice.skill
+            if row["path"] or row["error"]:
+                name, duration = row.pop("slot"), skill.duration if skill else None
+                rows.append(SkillSlot(**row, name=name, duration=duration))
         return rows
 
-    def _describe(self, outcome: Outcome[T]) -> dict[str, object]:
+    def rows(self) -> dict[str, Slot]:
+        """The seven slots, and then the other skills that are on or have an error."""
+        rows = {slot: self.row(slot) for slot in (*SLOTS, *self.plan.skill_roles)}
+        return {slot: row for slot, row in rows.items() if slot in SLOTS or row.path or row.error}
+
+    def row(self, slot: str) -> Slot:
+        outcome = self.outcomes[slot]
         path, opened = outcome.choice.path, outcome.opened
-        return {
-            "path": str(path) if path else None,
-            "origin": self.plan.origin(path) if path else None,
-            "overridden": outcome.choice.overridden,
-            "error": outcome.error_text,
-            "digest": opened.digest if opened else None,
-            "warnings": [each.text for each in outcome.warnings],
-            "warning_codes": [each.code for each in outcome.warnings],
-        }
+        return Slot(
+            slot=slot.removeprefix("skill "),
+            path=str(path) if path else None,
+            origin=self.plan.origin(path) if path else None,
+            overridden=outcome.choice.overridden,
+            error=outcome.error_text,
+            error_code=outcome.error.code if outcome.error else None,
+            digest=opened.digest if opened else None,
+            warnings=[each.text for each in outcome.warnings],
+            warning_codes=[each.code for each in outcome.warnings],
+        )
 
 
 def validate_slots(
@@ -138,9 +135,7 @@ def validate_slots(
             try:
                 tried[path] = open_file(path)
             except PolicyFault as fault:
-                # A traceback would keep the model's bytes alive for as long as the error shows.
-                fault.__context__ = fault.__cause__ = None
-                tried[path] = fault.with_traceback(None)
+                tried[path] = fault.without_traceback()
         return tried[path]
 
     def settle(role: str, choices: tuple[Choice, ...]) -> Outcome[T]:
@@ -148,13 +143,7 @@ def validate_slots(
         for choice in choices:
             result = choice.fault or (attempt(choice.path) if choice.path else None)
             if not isinstance(result, Fault):
-                error = faults[0] if faults else None
-                if not result:
-                    return Outcome(choice, None, error)
-                declared = declared_for(choice, result.declared, root)
-                use = use_in(plan, role, choice)
-                warnings = slot_warnings(role, result.warnings, declared, use)
-                return Outcome(choice, result, error, None, warnings, declared, use)
+                return outcome_of(plan, role, choice, result, faults[0] if faults else None, root)
             faults.append(result)
         return Outcome(choices[-1], None, faults[0], faults[-1])
 
@@ -172,6 +161,16 @@ def validate_slots(
     for absent in missing.values():
         absent.fix = advice or absent.fix
     return Validation(plan, outcomes, advice=advice)
+
+
+def outcome_of(
+    plan: Plan, role: str, choice: Choice, opened: T | None, error: Fault | None, root: Root = LIVE
+) -> Outcome[T]:
+    if not opened:
+        return Outcome(choice, None, error)
+    declared, use = declared_for(choice, opened.declared, root), use_in(plan, role, choice)
+    warnings = slot_warnings(role, opened.warnings, declared, use)
+    return Outcome(choice, opened, error, None, warnings, declared, use)
 
 
 def _how_to_only_walk(plan: Plan, missing: list[str], root: Root) -> str | None:

@@ -77,8 +77,8 @@ class ConfigVerdict:
             ],
             "warnings": [each.text for each in warnings],
             "warning_codes": [each.code for each in warnings],
-            "slots": self.slots.slots_json(),
-            "skills": self.slots.skills_json(),
+            "slots": [row.to_json() for row in self.slots.slot_rows()],
+            "skills": [row.to_json() for row in self.slots.skill_rows()],
         }
 
 

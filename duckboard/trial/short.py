@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from duckboard.bodies.twin.engine import fingerprint
 from duckboard.config.settings import SLOTS
-from duckboard.errors import Fault, Notice
+from duckboard.errors import Fault, RobotFault
 from duckboard.model.errors import HarmfulPolicy
 from duckboard.policy.gate import Gate
 from duckboard.policy.task import Report
@@ -21,16 +21,26 @@ BUDGET_S = 30.0
 """Of simulated time: for the new policy, the one that runs, and the cause, all together."""
 
 
+class UnfinishedTrial(RobotFault):
+    code = "trial.unfinished"
+
+
 def short_trial(gate: Gate, lineup: Lineup, report: Report | None = None) -> Scorecard:
-    """It fails only by a mishap. Whatever keeps the trial from running makes it inconclusive."""
+    """It fails only by a mishap. One that does not finish has proved nothing, and raises."""
     if reason := judging.obstacle(lineup, short_course(lineup)):
         return judging.unjudged(lineup, reason)
     try:
         return gate.run(ShortTrial(lineup), report, background=True)
-    except HarmfulPolicy as fault:
-        return Scorecard.refused(lineup.policy.path, lineup.role, fault, lineup.policy.digest)
+    except HarmfulPolicy:
+        raise
     except Fault as fault:
-        return judging.unjudged(lineup, Notice(fault.code, f"the trial could not run: {fault}"))
+        raise UnfinishedTrial(
+            f"its trial on the twin did not finish: {fault}",
+            expected="a trial that runs to its end",
+            found=fault.found,
+            fix=f"try again; if it recurs, {fault.fix}. `--no-trial` goes without the trial",
+            path=lineup.policy.path,
+        ) from None
 
 
 def likely_causes(

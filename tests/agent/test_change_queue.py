@@ -36,14 +36,14 @@ def test_the_load_that_would_pass_the_memory_budget_is_refused(tmp_path, monkeyp
 def test_a_slow_reload_is_answered_early_and_its_client_still_learns_its_end(tmp_path):
     rig, go_on = Rig(tmp_path), threading.Event()
     (tmp_path / "set/roulade.onnx").unlink()
-    rig.agent.loading.submit(go_on.wait, 60)
+    rig.agent.worker.submit(go_on.wait, 60)
     reload, policies = (
         rig.agent.routes[f"robot.{n}"].handler for n in ("reloadPolicies", "policies")
     )
 
     async def client():
-        assert (await reload(NoParams())).to_json() == {"accepted": True}
-        asked = policies(NoParams())
+        assert (await reload(NoParams(), rig.connection)).to_json() == {"accepted": True}
+        asked = policies(NoParams(), rig.connection)
         go_on.set()
         return await asked
 

@@ -69,7 +69,7 @@ def test_the_hand_lets_go_of_a_policy_that_asks_for_the_home_pose(tmp_path, wron
 def test_the_running_file_loaded_again_keeps_its_one_entry(tmp_path, shared):
     good = shared / "today/walk.onnx"
     rig = on_twin(tmp_path, good)
-    rig.agent.loader.show_errors({"walk": MissingPolicy("gone", expected="", found="", fix="")})
+    rig.agent.manager.show_errors({"walk": MissingPolicy("gone", expected="", found="", fix="")})
     assert load(rig, "walk", good)["slots"][0]["error"] is None
     assert [row["state"] for row in history(rig, "walk")] == ["running"]
 

@@ -9,15 +9,14 @@ import numpy as np
 import pytest
 
 from duckboard import files, state_file
-from duckboard.agent.policies import way_back
-from duckboard.agent.policies.history import MOST_ENTRIES
+from duckboard.agent.policies.probation import PROBATION_S
 from duckboard.agent.policies.queue import Change
-from duckboard.agent.policies.way_back import PROBATION_S
 from duckboard.bodies.twin.body import TwinBody
 from duckboard.config import editing
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.recording.file import load_recording
 from duckboard.slots import store
+from duckboard.slots.history import MOST_RECORDS
 from tests.support import models
 from tests.support.changes import change, history, load, upkeep
 from tests.support.rig import Rig
@@ -38,8 +37,8 @@ def wild(tmp_path):
     return models.linear(tmp_path / "wild.onnx", models.constant("w", models.WEIGHTS * 500))
 
 
-def states(rig, role="walk"):
-    return [(Path(row["path"] or "off").stem, row["state"]) for row in history(rig, role)]
+def states(rig, slot="walk"):
+    return [(Path(row["path"] or "off").stem, row["state"]) for row in history(rig, slot)]
 
 
 def walk(rig):
@@ -62,11 +61,12 @@ def test_each_undo_goes_one_further_back_with_that_policys_tuning(tmp_path, a, b
     assert rig.health()["healthy"]
 
 
-def test_undo_passes_over_a_file_that_was_overwritten(tmp_path, a, b):
+def test_undo_passes_over_a_file_that_was_overwritten_and_has_no_copy(tmp_path, a, b):
     rig = Rig(tmp_path)
     load(rig, "stand", a)
     load(rig, "stand", b)
     write_synthetic(a, seed=3)
+    shutil.rmtree(tmp_path / "state/store")
     assert change(rig, "duckboard.undo", slot="stand")["warning_codes"] == ["undo.skipped"]
     assert rig.slots()["stand"]["path"] is None
 
@@ -75,16 +75,14 @@ def test_undo_passes_over_a_file_that_was_overwritten(tmp_path, a, b):
 def test_undo_returns_to_the_copy_of_a_configured_file_that_was_overwritten(tmp_path, a, b, role):
     config = f'[policy]\nwalk = "{a}"\n[[policy.skill]]\nname = "bow"\nduration = 1\npath = "{a}"'
     rig, content = Rig(tmp_path, config, body=TwinBody()), a.read_bytes()
-    rig.agent.changes.trials.keep_copies()
     write_synthetic(a, seed=3)
     load(rig, "walk", b, trial=False)
     change(rig, "duckboard.addSkill", name="bow", path=str(b), duration=1, trial=False)
-    rig.agent.changes.trials.keep_copies()
     undone = Change([role])
-    way_back.undo(rig.agent.loader, undone, role)
+    rig.agent.changes.undo(undone, role)
     assert [each.code for each in undone.warnings] == ["undo.from_copy"]
     assert sorted(states(rig, role)) == [("a", "running"), ("b", "undone")]
-    restarted = Rig(tmp_path, None).agent.loader.slots
+    restarted = Rig(tmp_path, None).agent.manager.slots
     assert restarted.outcomes[role].choice.path.read_bytes() == content
 
 
@@ -92,7 +90,7 @@ def test_the_way_back_outlasts_any_number_of_policies_that_were_undone(tmp_path,
     rig = Rig(tmp_path)
     load(rig, "walk", a)
     load(rig, "walk", b)
-    for gain in range(100, 102 + MOST_ENTRIES):
+    for gain in range(100, 102 + MOST_RECORDS):
         load(rig, "walk", b, gain=gain)
         change(rig, "duckboard.undo", slot="walk")
     change(rig, "duckboard.undo", slot="walk")
@@ -168,6 +166,7 @@ def test_a_failed_probation_with_no_way_back_says_so(tmp_path, a, wild):
     load(rig, "walk", wild)
     for file in a, tmp_path / "set/velstand.onnx":
         file.unlink()
+    shutil.rmtree(tmp_path / "state/store")
     rig.enable()
     rig.tick(20)
     upkeep(rig)
@@ -231,11 +230,11 @@ def test_a_later_releases_history_is_left_alone_and_refuses_only_tuning(tmp_path
 def test_a_power_cut_at_any_write_leaves_the_old_or_the_new_whole(tmp_path, a, b, monkeypatch):
     rig = Rig(tmp_path)
     load(rig, "walk", a, gain=100)
-    history_file, disks = tmp_path / "state/slot-history.json", []
+    history_files, disks = list(tmp_path.glob("state/slot-history*")), []
 
     def write(path, content):
         files.write_atomically(path, content)
-        disks.append({file: file.read_bytes() for file in (rig.config, history_file)})
+        disks.append({file: file.read_bytes() for file in (rig.config, *history_files)})
 
     with monkeypatch.context() as patch:
         patch.setattr(editing, "write_atomically", write)
@@ -248,7 +247,7 @@ def test_a_power_cut_at_any_write_leaves_the_old_or_the_new_whole(tmp_path, a, b
             file.write_bytes(content)
         found.append(walk(Rig(tmp_path, None)))
     old, new = ("a", {"gain": 100}), ("b", {"gain": 150})
-    assert found == [old, new, new, new, old, old]
+    assert found == [old, old, new, new, new, old]
 
 
 def test_the_store_is_bounded_but_keeps_what_runs_and_what_is_next(tmp_path, monkeypatch):
@@ -263,12 +262,12 @@ def test_the_store_is_bounded_but_keeps_what_runs_and_what_is_next(tmp_path, mon
             return c
 
     on_its_way = copied(50)
-    for seed in range(MOST_ENTRIES + 3):
+    for seed in range(MOST_RECORDS + 3):
         copies.append(copied(seed))
         load(rig, "stand" if seed < 2 else "walk", copies[-1])
         upkeep(rig)
     assert [n for n, copy in enumerate(copies) if copy.exists()] == [0, 1, 8, 9, 10, 11, 12]
-    assert (len(history(rig, "walk")), on_its_way.exists()) == (MOST_ENTRIES, True)
+    assert (len(history(rig, "walk")), on_its_way.exists()) == (MOST_RECORDS, True)
     os.utime(on_its_way.parent, (0, 0))
     load(rig, "roulade", shutil.copy(copies[0], tmp_path))
     upkeep(rig)

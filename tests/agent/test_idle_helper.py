@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from duckboard.agent.policies.probation import PROBATION_S
 from duckboard.agent.policies.upkeep import HELPER_IDLE_S
-from duckboard.agent.policies.way_back import PROBATION_S
 from duckboard.policy import gate
 from duckboard.policy.synthetic import write_synthetic
 from tests.support import rig as rig_module

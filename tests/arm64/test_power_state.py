@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 import pytest
 
-from duckboard.agent.policies.history import MOST_ENTRIES
 from duckboard.paths import CURRENT_RELEASE, UPPER_CONFIG
 from duckboard.recording.vetbook import MAX_EVENTS
+from duckboard.slots.history import MOST_RECORDS
 from tests.support import endless_changes
 from tests.support.endless_changes import STATE, calibration, policy, tuning
 from tests.support.guest import DUCKBOARD, TIMEOUT_S, Guest
@@ -125,10 +125,12 @@ def kept_load(robot):
 
     entries = json.loads(read(robot, STATE / "slot-history.json"))["entries"]
     loads = [each for each in entries if each["role"] == "walk" and each["tuning"]["gain"]]
-    assert [(each["digest"], each["tuning"]["gain"], each["state"]) for each in loads] == [
+    # A load that was cut off before it reached the config may have left a record too.
+    recent = range(1, number + 1)[-MOST_RECORDS // 2 :]
+    assert {(each["digest"], each["tuning"]["gain"], each["state"]) for each in loads} >= {
         (digest(each), tuning(each).gain, "running" if each == number else "replaced")
-        for each in range(1, number + 1)[-MOST_ENTRIES:]
-    ]
+        for each in recent
+    }
     assert loads[-1]["path"] == walk["path"]
     return number
 

@@ -27,13 +27,11 @@ def config(tmp_path):
         '[[policy.skill]]\nname = "a"\n[pad]\na = 1\n[policy]\ngain = 1\n',
     ],
 )
-def test_every_way_to_spell_the_section_can_be_edited_and_undone(config, text):
+def test_every_way_to_spell_the_section_can_be_edited(config, text):
     config.write_text(text)
     path = '/a "quoted" \\ canard é.onnx'
-    edit = editing.set_slots(config, {"walk": path})
+    editing.set_slots(config, {"walk": path})
     assert tomllib.loads(config.read_text())["policy"]["walk"] == path
-    editing.undo_slots(edit, ["walk"])
-    assert config.read_text() == text
 
 
 def test_a_removed_key_leaves_its_comment(config):
@@ -49,16 +47,8 @@ def test_crlf_stays_crlf(config):
 
 
 def test_nothing_to_change_writes_nothing(config):
-    assert not editing.set_slots(config, {"walk": None}).changed
+    assert not editing.set_slots(config, {"walk": None})
     assert not config.exists()
-
-
-def test_an_undo_keeps_what_another_program_wrote_meanwhile(config):
-    config.write_text('[policy]\nwalk = "/old"\n')
-    edit = editing.set_slots(config, {"walk": "/new"})
-    config.write_text(config.read_text() + "[pad]\na = 1\n")
-    editing.undo_slots(edit, ["walk"])
-    assert tomllib.loads(config.read_text()) == {"policy": {"walk": "/old"}, "pad": {"a": 1}}
 
 
 def test_an_invalid_file_is_never_overwritten(config):

@@ -12,7 +12,7 @@ from duckboard.client.errors import DaemonUnreachable, refusal
 from duckboard.client.robot import Robot
 from duckboard.protocol.answers import Intent
 from tests.support.commands import DUCKBOARD, duckboard
-from tests.support.policy_sets import write_set
+from tests.support.policy_sets import mark_as_taken_over, write_set
 from tests.support.waiting import wait_for
 
 # How fast a shared or emulated machine ticks says nothing, so it must not decide health.
@@ -82,6 +82,7 @@ def running_agent(
         write_set(folder / "set")
     if config is not None:
         (folder / "robotd.toml").write_text(config + ANY_SPEED * ("[update_gate]" not in config))
+        mark_as_taken_over(folder / "state")
     socket_path = Path(tempfile.mkdtemp(prefix="duck")) / "robot.sock"
     options = {"config": "robotd.toml", "policy-dir": "set", "state-dir": "state"}
     words = [*command, "agent", f"--body={body}", f"--socket={socket_path}", *args]

@@ -16,21 +16,21 @@ def change(rig, method, **params):
     return ended(rig, rig.call(method, **params))
 
 
-def load(rig, slot, path, **terms):
-    return change(rig, "duckboard.load", slot=slot, path=path and str(path), **terms)
+def load(rig, slot, path, **params):
+    return change(rig, "duckboard.load", slot=slot, path=path and str(path), **params)
 
 
-def history(rig, role):
-    return [row for row in rig.call("duckboard.history")["history"] if row["slot"] == role]
+def history(rig, slot):
+    return [row for row in rig.call("duckboard.history")["history"] if row["slot"] == slot]
 
 
 def upkeep(rig):
     """What the agent does unasked, four times a second."""
-    rig.agent.changes.upkeep()
-    rig.agent.loading.submit(int).result()
+    rig.agent.upkeep()
+    rig.agent.worker.submit(int).result()
 
 
 def answer(rig, method, **params):
     """As `rig.call`, but the change may still be under way."""
     route = rig.agent.routes[method]
-    return asyncio.run(route.handler(route.parse(params))).to_json()
+    return asyncio.run(route.call(route.parse(params), rig.connection)).to_json()

@@ -1,6 +1,7 @@
 """A whole default policy set, of small synthetic networks."""
 
 from duckboard.policy.synthetic import write_synthetic
+from duckboard.slots.history import TAKE_OVER_MARK
 
 DEFAULT_FILES = {
     "walk": "velstand.onnx",
@@ -18,6 +19,12 @@ def write_set(folder, **options):
         if not (folder / name).exists():
             write_synthetic(folder / name, seed=100 + seed, **{"marked": False, **options})
     return folder
+
+
+def mark_as_taken_over(state_dir):
+    """The next agent then runs the configured policies at once, as it does after robotd."""
+    state_dir.mkdir(parents=True, exist_ok=True)
+    (state_dir / TAKE_OVER_MARK).touch()
 
 
 def only_walk(path):

@@ -8,11 +8,12 @@ import json
 import math
 
 from duckboard.agent.daemon import Agent, Options
+from duckboard.agent.rpc.routes import Connection
 from duckboard.agent.rpc.states import state
 from duckboard.bodies.fake import FakeBody
 from duckboard.config.layers import read_config
 from duckboard.policy.gate import Gate
-from tests.support.policy_sets import write_set
+from tests.support.policy_sets import mark_as_taken_over, write_set
 
 
 @functools.cache
@@ -24,12 +25,16 @@ def shared_gate():
 
 class Rig:
     def __init__(self, folder, config="", *, body=None, allow_joint_order=False, layered=False):
-        """`config` is robotd.toml's text; None keeps the file. `folder/set` is filled if absent."""
+        """`config` is robotd.toml's text; None keeps the file. `folder/set` is filled if absent.
+
+        What a given config names has driven this robot before, so it starts with no trial.
+        """
         self.folder, self.config = folder, folder / "robotd.toml"
         if not (folder / "set").exists():
             write_set(folder / "set")
         if config is not None:
             self.config.write_text(config)
+            mark_as_taken_over(folder / "state")
         self.now = 1000.0
         self.body = body or FakeBody()
         file = None if layered else self.config
@@ -37,7 +42,12 @@ class Rig:
         self.agent = Agent(read_config(file), self.body, shared_gate(), options, lambda: self.now)
         self.loop, self.controller = self.agent.loop, self.agent.loop.controller
         self._asked_body_at = -math.inf
-        self.agent.loader.start()
+        self.connection = Connection()
+        self.start()
+
+    def start(self):
+        self.agent.changes.start()
+        self.agent.changes.finish_start()
         self.tick()
 
     def _ticks(self, count, twist):
@@ -64,10 +74,10 @@ class Rig:
     def call(self, method, **params):
         """A change of policies has been offered to the tick by the time this returns."""
         route = self.agent.routes[method]
-        result = route.handler(route.parse(params))
+        result = route.call(route.parse(params), self.connection)
         if inspect.isawaitable(result):
             result = asyncio.run(result)
-            self.agent.loading.submit(int).result()
+            self.agent.worker.submit(int).result()
         return json.loads(json.dumps(result.to_json(), allow_nan=False))
 
     def slots(self):

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from duckboard.config.settings import SLOTS
-from duckboard.slots.history_file import history_file
+from duckboard.slots.history_file import backup_file, history_file
 from tools.bench.programs import DUCKBOARD, BenchmarkFailed, Floor, loaded_agent
 from tools.bench.robot import SPARES
 from tools.bench.rows import Row
@@ -55,7 +55,8 @@ def measure_costs(folder: Path, rounds: int, window_s: float) -> tuple[list[Row]
 
 def _sample_agent(folder: Path, window_s: float, own: Samples, floor: Samples) -> None:
     # The last round's loads would still be on probation, which keeps the gate's helper up.
-    history_file(folder).path.unlink(missing_ok=True)
+    for file in history_file(folder), backup_file(folder):
+        file.path.unlink(missing_ok=True)
     with loaded_agent(folder) as agent:
         own["start"].append(1000 * (time.monotonic() - agent.began))
         own["busy_memory"].append(agent.pss_mb())

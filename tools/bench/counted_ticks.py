@@ -31,7 +31,7 @@ def main(folder: Path, ticks: int) -> None:
     body = _Body()
     with Gate(timeout_s=120) as gate:
         agent = Agent(read_config(config), body, gate, Options(config, folder, folder), clock)
-        agent.loader.start()
+        agent.changes.start()
     loop = agent.loop
     walk = import_runtime().InferenceSession(folder / "walk.onnx", session_options())
 

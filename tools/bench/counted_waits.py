@@ -14,8 +14,8 @@ def start(*arguments: str) -> None:
     from duckboard.cli.main import main
 
     def load_and_end(agent: Agent, listener: object) -> None:
-        agent.loader.start()
-        slots = agent.loader.slots
+        agent.changes.start()
+        slots = agent.manager.slots
         if slots.broken or slots.errors:
             sys.exit(f"expected seven loaded slots, found {slots.runtime_fault or slots.errors}")
         os._exit(0)  # the gate's helper ends with its parent

@@ -50,9 +50,8 @@ def _run_skills(folder: Path, count: int) -> None:
     config = read_config(folder / CONFIG)
     slots = validate_slots(plan_slots(config.settings.policy, folder), _load)
     MotionTable(slots, CONTROL_HZ)
-    assert sum(bool(skill["digest"]) for skill in slots.skills_json()) == count
-    edit = editing.set_skills(folder / CONFIG, config.table["policy"]["skill"][1:])
-    editing.undo_slots(edit, [])
+    assert sum(bool(skill.digest) for skill in slots.skill_rows()) == count
+    editing.set_skills(folder / CONFIG, config.table["policy"]["skill"][1:])
 
 
 def _run_clients(folder: Path, count: int) -> None:

@@ -1,6 +1,6 @@
 """Opens networks for this body: through the gate first, and one copy for each digest."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from duckboard.policy.gate import Gate, Verdict
 from duckboard.policy.network import Network, open_network
 from duckboard.policy.runtime import release_memory
 from duckboard.slots.plan import Plan
-from duckboard.slots.validation import Validation, validate_slots
+from duckboard.slots.validation import Outcome, Validation, validate_slots
 from duckboard.slots.verdict import require_fit_for_bus
 
 # The unit allows 512 MiB. The agent and the gate's helper take about 110 of them, and opening the
@@ -20,14 +20,16 @@ BUDGET = 192 * MIB
 # old networks wait for their swap.
 CEILING = 352 * MIB
 
+SLOW = "policy.slow"
+
 
 class OverBudget(PolicyFault):
     code = "policy.over_budget"
 
 
 class Opener:
-    def __init__(self, gate: Gate, *, real_body: bool, allow_joint_order: bool) -> None:
-        self._gate = gate
+    def __init__(self, gate: Gate, hz: int, *, real_body: bool, allow_joint_order: bool) -> None:
+        self.gate, self._hz = gate, hz
         self.runtime: str | None = None
         self._real_body, self._allow_joint_order = real_body, allow_joint_order
         self.networks: dict[str, Network] = {}
@@ -47,19 +49,19 @@ class Opener:
     def open_at_startup(self, plan: Plan) -> Validation[Network]:
         self.gate_ahead(plan)
         try:
-            return validate_slots(plan, self._open_file)
+            return validate_slots(plan, self.open_file)
         finally:
             while self._ahead:
                 self._ahead.popitem()[1].cancel()
 
     def validate(self, path: Path, *, run: bool = False) -> Verdict:
-        self.runtime = self._gate.runtime()
-        verdict = self._gate.validate(path, run=run)
+        self.runtime = self.gate.runtime()
+        verdict = self.gate.validate(path, run=run)
         if self._real_body:
             require_fit_for_bus(verdict, self._allow_joint_order)
         return verdict
 
-    def _open_file(self, path: Path) -> Network:
+    def open_file(self, path: Path) -> Network:
         """The warm-up runs in the gate's child first, so a file that aborts there costs nothing."""
         ahead = self._ahead.pop(path, None)
         return self._open(ahead.result() if ahead else self.validate(path, run=True))
@@ -79,10 +81,12 @@ class Opener:
 
         return open_file
 
-    def require_budget(
-        self, verdict: Verdict, present: Iterable[Network], staying: Iterable[Network]
+    def require_room(
+        self, path: Path, present: Iterable[Network], staying: Iterable[Network]
     ) -> None:
-        self._require_room(verdict, {network.digest for network in staying}, self._budget(present))
+        """Validate the file, and see that it fits beside the networks that are `staying`."""
+        digests = {network.digest for network in staying}
+        self._require_room(self.validate(path), digests, self._budget(present))
 
     def _budget(self, present: Iterable[Network]) -> int:
         """A robot that started with more than the budget may still trade like for like."""
@@ -104,10 +108,12 @@ class Opener:
     def _open(self, verdict: Verdict) -> Network:
         if verdict.digest not in self.networks:
             self._require_room(verdict, self.networks, CEILING)
-            self.networks[verdict.digest] = open_network(verdict)
+            self.networks[verdict.digest] = open_network(verdict, hz=self._hz)
             self._sizes[verdict.digest] = verdict.memory_bytes
         network = self.networks[verdict.digest]
-        network.warnings = verdict.warnings or network.warnings
+        # Whether it is too slow was measured here, against this robot's own tick.
+        of_file = [each for each in verdict.warnings if each.code != SLOW]
+        network.warnings = (*of_file, *(each for each in network.warnings if each.code == SLOW))
         return network
 
     def keep_only(self, used: Iterable[Network]) -> None:
@@ -117,3 +123,7 @@ class Opener:
         self._sizes = {digest: self._sizes[digest] for digest in self.networks}
         if len(self.networks) < held:
             release_memory()
+
+
+def networks_in(outcomes: Mapping[str, Outcome[Network]]) -> set[Network]:
+    return {outcome.opened for outcome in outcomes.values() if outcome.opened}

@@ -8,7 +8,8 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 
 from duckboard.errors import Fault, InstallationFault, Notice
-from duckboard.slots.history_file import Entry
+from duckboard.model.errors import PolicyFault
+from duckboard.slots.history_file import SlotRecord
 
 log = logging.getLogger(__name__)
 # The stock updater waits 2 s for an answer.
@@ -18,21 +19,23 @@ _MOST_REMEMBERED = 256
 
 @dataclass(eq=False)
 class Change:
-    """The loader's thread writes it, and the socket's reads it."""
+    """How one request is getting on. The manager's thread writes it, and the socket's reads it."""
 
-    roles: Collection[str] = ()
+    slots: Collection[str] = ()
+    failure_text: str = "a change failed"
     progress: str = "waiting for an earlier change"
+    validated: bool = False
+    """Its file passed validation. As in robotd, a later fault of the file shows in its slot."""
     on_twin: bool = False
+    needless: bool = False
+    """What it asked for was already so."""
+    reason: Notice | None = None
     warnings: list[Notice] = field(default_factory=list)
-    needless: Notice | None = None
-    """Why nothing had to change."""
     fault: Fault | None = None
-    culprit: str | None = None
-    """Of several roles, the one that it was working on."""
-    installed: Entry | None = None
-    """What it put into its one role."""
-    told_early: bool = False
-    """Its client was told that it is accepted, before anything had been checked."""
+    installed: SlotRecord | None = None
+    """What it put into its one slot."""
+    answered_early: bool = False
+    """Its client was told that it is accepted, so as not to keep it waiting."""
     accepted: Future[None] = field(default_factory=Future)
     ended: Future[None] = field(default_factory=Future)
 
@@ -54,33 +57,36 @@ class ChangeQueue:
         return [change for change in self.changes.values() if not change.ended.done()]
 
     def submit(self, change: Change, work: Callable[[Change], None]) -> int:
+        number = self.add(change)
+        self._worker.submit(self.carry_out, change, work)
+        return number
+
+    def add(self, change: Change) -> int:
+        """From now on it is pending. The caller must `carry_out` its work."""
         ended = [number for number, each in self.changes.items() if each.ended.done()]
         for number in ended[:-_MOST_REMEMBERED]:
             del self.changes[number]
         self._number += 1
         self.changes[self._number] = change
-        self._worker.submit(self._carry_out, change, work)
         return self._number
 
     async def acceptance(self, change: Change) -> None:
         """Wait until it is accepted, or raise its refusal. No answer waits for a trial."""
         verdict = asyncio.wrap_future(change.accepted)
         while not (await asyncio.wait([verdict], timeout=ANSWER_WITHIN_S))[0]:
-            if any(each.on_twin for each in self.unfinished):
-                change.told_early = True
+            if change.validated or any(each.on_twin for each in self.unfinished):
+                change.answered_early = True
                 if not change.accepted.done():
                     verdict.add_done_callback(lambda late: late.cancelled() or late.exception())
                     return
         await verdict
 
-    def _carry_out(self, change: Change, work: Callable[[Change], None]) -> None:
+    def carry_out(self, change: Change, work: Callable[[Change], None]) -> None:
         change.progress = "checking the file"
         try:
             work(change)
         except Fault as fault:
-            # A traceback would keep a refused network alive.
-            fault.__context__ = fault.__cause__ = None
-            change.fault = fault.with_traceback(None)
+            change.fault = fault.without_traceback()
         except Exception as error:
             log.exception("a change of policies failed")
             change.fault = InstallationFault(
@@ -90,9 +96,11 @@ class ChangeQueue:
                 fix="send the log to whoever supplied this release",
             )
         try:
+            if change.validated and isinstance(change.fault, PolicyFault):
+                change.accept()
             if change.fault and not change.accepted.done():
                 change.accepted.set_exception(change.fault)
-                if change.told_early:
+                if change.answered_early:
                     self._on_failure(change)
             elif change.fault:
                 self._on_failure(change)

@@ -1,25 +1,27 @@
-"""The gate's trial, between a policy's load and its swap.
+"""The short trial, between a policy's warm-up and its swap.
 
 The twin is an estimate, and a false refusal is worse than none. So it refuses only a policy that
-falls where the one now in that role stays up.
+falls where the one doing that job stays up. A trial that does not finish raises.
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import structs
+from msgspec import Struct, structs
 
-from duckboard.agent.policies import copies
-from duckboard.agent.policies.history import Slots, entry_of
-from duckboard.agent.policies.loader import Loader
 from duckboard.agent.policies.queue import Change
+from duckboard.config.settings import Settings
+from duckboard.control.motions import MotionTable
+from duckboard.errors import Fault
 from duckboard.model.errors import PolicyFault
-from duckboard.policy.errors import RuntimeFault
 from duckboard.policy.gate import Gate, Verdict
-from duckboard.slots.history_file import Entry, Finding
+from duckboard.policy.network import Network
+from duckboard.slots.history import History
+from duckboard.slots.history_file import SlotRecord, TrialResult
+from duckboard.slots.store import find_bytes
 from duckboard.slots.tuning import SlotTuning
 from duckboard.slots.validation import Outcome, Validation
 
@@ -33,73 +35,94 @@ class FellInTrial(PolicyFault):
     code = "policy.failed_trial"
 
 
-class Trials:
-    def __init__(self, loader: Loader, gate: Gate, body: str) -> None:
-        self._loader, self._history, self._gate = loader, loader.history, gate
-        self.suit_body = body in ("bus", "twin")
-        self._copies: dict[str, Path] = {}
+class Setup(Struct, frozen=True):
+    """A network for each slot, with its record: all that says how a robot drives."""
+
+    slots: Validation[Network]
+    records: Mapping[str, SlotRecord]
 
     @property
-    def are_on(self) -> bool:
-        return self.suit_body and self._loader.config.settings.duckboard.trial
+    def tunings(self) -> dict[str, SlotTuning]:
+        return {slot: record.tuning for slot, record in self.records.items() if record.digest}
 
-    def admit(self, change: Change, new: Slots, entry: Entry) -> Entry:
-        """`entry` with its verdict. Raises where it must not drive."""
-        loader, role = self._loader, entry.role
-        if entry.trial or new.broken:
-            return entry
-        tunings = self._history.tunings(new) | {role: entry.tuning}
-        candidate = self._lineup(role, new, tunings)
-        finding = self._find(change, candidate, f"trying {role} on the twin")
-        if not finding.fell:
-            return replace(entry, trial=finding)
-        if loader.slots.broken or not entry_of(loader.slots, role).digest:
-            return _excused(entry, finding, "no policy is in that slot to compare it with")
-        running = self._lineup(role, loader.slots, self._history.tunings(loader.slots))
-        yardstick = self._find(change, running, f"trying the present {role} on the twin")
-        if present := self._history.describing(loader.slots, role):
-            doubt = replace(yardstick, verdict="inconclusive") if yardstick.fell else yardstick
-            self._history.update(present, replace(present, trial=present.trial or doubt))
-        if yardstick.fell:
-            return _excused(entry, finding, "so does the policy that was in that slot")
-        if yardstick.verdict == "inconclusive":
-            return _excused(entry, finding, f"the one before it was not tried: {yardstick.reason}")
-        finding = self._explain(change, candidate, running, finding)
-        self._history.add(replace(entry, state="refused", trial=finding, probation=False))
-        self._history.save()
-        raise FellInTrial(
-            f"failed its trial on the twin, where the present {role} stays up: {finding.reason}",
-            expected="a policy that keeps the twin upright",
-            found=str(finding.reason),
-            fix=f"{finding.fix or 'mend the export'}; `duckboard trial --explain` says more, and "
-            "`duckboard load --no-trial` runs it all the same",
-            path=Path(str(entry.path)),
-        )
 
-    def keep_copies(self) -> None:
-        """A new file is compared with the running one, which by then may have been overwritten."""
-        if self.suit_body:
-            self._copies = copies.keep(self._loader, self._copies)
+class Trials:
+    def __init__(self, gate: Gate, history: History, settings: Settings, state_dir: Path) -> None:
+        self._gate, self._history = gate, history
+        self._settings, self._state_dir = settings, state_dir
 
-    def _lineup(self, role: str, slots: Slots, tunings: Mapping[str, SlotTuning]) -> "Lineup":
-        from duckboard.trial.lineup import Lineup
+    def judge(self, change: Change, slot: str, new: Setup, old: Setup) -> TrialResult:
+        """Only a verdict of "failed" refuses it."""
+        candidate = self._lineup(slot, new.slots, new.tunings)
+        result = self._run(change, candidate, f"trying {slot} on the twin")
+        if not result.fell:
+            return result
+        excuse = "no policy is in that slot to compare it with"
+        for rival in self._rivals(slot, new, old):
+            yardstick = self._run(change, rival, f"trying the present {slot} on the twin")
+            self._note(slot, rival, yardstick)
+            if yardstick.verdict == "passed":
+                return self._explain(change, candidate, rival, result)
+            excuse = "so does the policy that did that job"
+            if not yardstick.fell:
+                excuse = f"the one before it cannot be tried: {yardstick.reason}"
+        reason = f"it fails on the twin ({result.reason}), but {excuse}"
+        return TrialResult("inconclusive", reason, fell=True)
+
+    def _rivals(self, slot: str, new: Setup, old: Setup) -> Iterator["Lineup"]:
+        """What does this slot's job now; and what its file held before, if a stand-in runs."""
+        running = old.records.get(slot)
+        if running and running.digest:
+            yield self._lineup(slot, old.slots, old.tunings)
+        elif slot == "stand" and (walk := self._walk_as_stand(old)):
+            yield walk
+        path = new.records[slot].path
+        before = next((each for each in self._history.earlier(slot) if each.path == path), None)
+        if before and not (running and running.path == path) and (file := self._file(before)):
+            yield self._lineup(slot, new.slots, new.tunings | {slot: before.tuning}, file)
+
+    def _walk_as_stand(self, old: Setup) -> "Lineup | None":
+        """With `stand` empty, the walk keeps a robot standing, at the walk's own scale and gain."""
+        walk = MotionTable(old.slots, self._settings.control.hz, old.tunings).walk
+        if not walk:
+            return None
+        tuning = SlotTuning(walk.scale, walk.gain, *walk.lowpass)
+        return self._lineup("stand", old.slots, {"stand": tuning}, self._file(old.records["walk"]))
+
+    def _lineup(
+        self,
+        slot: str,
+        slots: Validation[Network],
+        tunings: Mapping[str, SlotTuning],
+        instead: Verdict | None = None,
+    ) -> "Lineup":
+        from duckboard.trial.lineup import Lineup, balancers_of
 
         outcomes: dict[str, Outcome[Verdict]] = {}
         for name, outcome in slots.outcomes.items():
             path, network, file = outcome.choice.path, outcome.opened, None
-            if path and network:
-                path = self._copies.get(network.digest, path)
+            if path and network and name in (slot, *balancers_of(slot)):
+                # A file that runs may have been overwritten since it was opened.
+                path = find_bytes(path, network.digest, self._state_dir) or path
                 file = Verdict(path, network.digest, network.recurrent, needs_runtime="")
             outcomes[name] = Outcome(outcome.choice, file)
-        settings = structs.replace(self._loader.config.settings, policy=slots.plan.policy)
-        return Lineup.of(role, Validation(slots.plan, outcomes), settings, tunings)
+        if instead:
+            outcomes[slot] = replace(outcomes[slot], opened=instead)
+        settings = structs.replace(self._settings, policy=slots.plan.policy)
+        return Lineup.of(slot, Validation(slots.plan, outcomes), settings, tunings)
 
-    def _find(self, change: Change, lineup: "Lineup", doing: str) -> Finding:
-        from duckboard.trial.results import Judgement
+    def _file(self, record: SlotRecord) -> Verdict | None:
+        if not (record.path and record.digest):
+            return None
+        path = find_bytes(Path(record.path), record.digest, self._state_dir)
+        return Verdict(path, record.digest, recurrent=False, needs_runtime="") if path else None
+
+    def _run(self, change: Change, lineup: "Lineup", doing: str) -> TrialResult:
+        from duckboard.trial.results import BLEW_UP, Judgement
         from duckboard.trial.short import short_trial, trial_key
 
-        if remembered := self._history.findings.get(key := trial_key(lineup)):
-            return remembered
+        if cached := self._history.trials.get(key := trial_key(lineup)):
+            return cached
         change.on_twin, change.progress = True, doing
 
         def tell(fraction: float) -> None:
@@ -107,39 +130,45 @@ class Trials:
                 change.progress = f"{doing}: {25 * quarters} %"
 
         card = short_trial(self._gate, lineup, lambda progress: tell(progress.fraction))
-        self._require_running()
         reason = "; ".join(map(str, card.reasons[:1] or card.warnings)) or None
-        if card.verdict is Judgement.INCONCLUSIVE:
-            return Finding("inconclusive", reason)
-        fell = card.verdict is Judgement.FAILED
-        finding = Finding("failed" if fell else "passed", reason, fell)
-        log.info("%s: %s: %s", doing, finding.verdict, reason or "it stays up")
-        self._history.remember(key, finding)
-        return finding
+        # A policy that makes the simulation diverge has not kept the twin up.
+        fell = card.verdict is Judgement.FAILED or any(r.code == BLEW_UP for r in card.reasons)
+        if card.verdict is Judgement.INCONCLUSIVE and not fell:
+            return TrialResult("inconclusive", reason)
+        result = TrialResult("failed" if fell else "passed", reason, fell)
+        log.info("%s: %s: %s", doing, result.verdict, reason or "it stays up")
+        self._history.remember(key, result)
+        return result
 
-    def _explain(self, change: Change, new: "Lineup", old: "Lineup", finding: Finding) -> Finding:
+    def _note(self, slot: str, rival: "Lineup", result: TrialResult) -> None:
+        """A running policy that had no trial now has a result, which never counts against it."""
+        record = self._history.running(slot)
+        if record and record.digest == rival.policy.digest and not record.trial:
+            result = structs.replace(result, verdict="inconclusive") if result.fell else result
+            self._history.put(structs.replace(record, trial=result, inherited=False))
+
+    def _explain(
+        self, change: Change, fallen: "Lineup", rival: "Lineup", result: TrialResult
+    ) -> TrialResult:
         from duckboard.trial.short import likely_causes, trial_key
 
-        if finding.fix:
-            return finding
+        if result.fix:
+            return result
         change.on_twin, change.progress = True, "it fell on the twin; looking for the cause"
-        if causes := likely_causes(self._gate, new, old):
-            reason = f"{finding.reason}. Likely cause: {causes[0].message}"
-            finding = replace(finding, reason=reason, fix=causes[0].fix)
-            self._history.remember(trial_key(new), finding)
-        return finding
-
-    def _require_running(self) -> None:
-        """A trial that the agent's own stop cut short must not let a policy in."""
-        if self._loader.stopping:
-            raise RuntimeFault(
-                "the agent stopped during the trial",
-                expected="a running agent",
-                found="one that is stopping",
-                fix="start it, and load the policy again",
-            )
+        if causes := likely_causes(self._gate, fallen, rival):
+            reason = f"{result.reason}. Likely cause: {causes[0].message}"
+            result = structs.replace(result, reason=reason, fix=causes[0].fix)
+            self._history.remember(trial_key(fallen), result)
+        return result
 
 
-def _excused(entry: Entry, finding: Finding, why: str) -> Entry:
-    reason = f"it fails on the twin ({finding.reason}), but {why}"
-    return replace(entry, trial=Finding("inconclusive", reason, fell=True))
+def failed_trial(record: SlotRecord) -> Fault:
+    result = record.trial or TrialResult("failed", "it fell")
+    return FellInTrial(
+        f"failed its trial on the twin, where the policy before it stays up: {result.reason}",
+        expected="a policy that keeps the twin upright",
+        found=str(result.reason),
+        fix=f"{result.fix or 'mend the export, or its tuning'}; `duckboard trial --explain` says "
+        "more, and `duckboard load --no-trial` runs it all the same",
+        path=Path(str(record.path)),
+    )

@@ -6,7 +6,7 @@ padd reads `[pad]` in robotd.toml again whenever the file changes, so a binding 
 import asyncio
 from concurrent.futures import Executor
 
-from duckboard.agent.policies.loader import Loader
+from duckboard.agent.policies.manager import Manager
 from duckboard.agent.rpc.routes import Route, method
 from duckboard.config.layers import read_config
 from duckboard.control.controller import Controller
@@ -46,9 +46,9 @@ def left_out_routes() -> dict[str, Route]:
 
 
 class PadMethods:
-    def __init__(self, loader: Loader, controller: Controller, worker: Executor) -> None:
-        """`worker` is the loader's, so that one thread makes every edit of the config."""
-        self._loader, self._controller, self._worker = loader, controller, worker
+    def __init__(self, manager: Manager, controller: Controller, worker: Executor) -> None:
+        """`worker` is the manager's, so that one thread makes every edit of the config."""
+        self._manager, self._controller, self._worker = manager, controller, worker
 
     @method("pad.bindings")
     async def bindings(self, _: params.NoParams) -> Bindings:
@@ -66,16 +66,16 @@ class PadMethods:
         )
 
     @method("pad.bind")
-    async def bind(self, wish: params.Bind) -> Intent:
-        button, known = wish.button.lower(), self._skills()
+    async def bind(self, request: params.Bind) -> Intent:
+        button, known = request.button.lower(), self._skills()
         if button not in DEFAULT_BINDINGS:
             buttons = ", ".join(DEFAULT_BINDINGS)
-            text = f"unknown button {wish.button!r:.80}, expected one of: {buttons}"
+            text = f"unknown button {request.button!r:.80}, expected one of: {buttons}"
             return refused(Notice("pad.unknown_button", text))
-        if wish.skill and wish.skill not in known:
-            return refused(Notice("pad.unknown_skill", _no_such_skill(wish.skill, known)))
+        if request.skill and request.skill not in known:
+            return refused(Notice("pad.unknown_skill", _no_such_skill(request.skill, known)))
         try:
-            await asyncio.wrap_future(self._worker.submit(self._write, button, wish.skill))
+            await asyncio.wrap_future(self._worker.submit(self._write, button, request.skill))
         except ConfigFault as fault:
             return refused(fault)
         return ACCEPTED
@@ -83,7 +83,7 @@ class PadMethods:
     def _write(self, button: str, skill: str | None) -> None:
         from duckboard.config.editing import set_keys
 
-        path = self._loader.config.write_path
+        path = self._manager.config.write_path
         set_keys(path, "pad", {button: skill})
         # Without a key of its own, the upper file lets the base file's binding show.
         if skill is None and self._bound()[button] != DEFAULT_BINDINGS[button]:
@@ -91,9 +91,9 @@ class PadMethods:
 
     def _bound(self) -> dict[str, str]:
         try:
-            table = read_config(self._loader.config_file).table
+            table = read_config(self._manager.config_file).table
         except ConfigFault:
-            table = self._loader.config.table  # padd too keeps the last that it could read
+            table = self._manager.config.table  # padd too keeps the last that it could read
         pad = table["pad"] if isinstance(table.get("pad"), dict) else {}
         return {
             button: pad[button] if isinstance(pad.get(button), str) else default

@@ -1,7 +1,8 @@
 """How a socket method is declared: its name, its params, and when it acts."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_type_hints
 
 from duckboard import schema
@@ -11,14 +12,33 @@ from duckboard.protocol.params import Ignored
 from duckboard.protocol.requests import RpcError
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
+Answer = Message | Awaitable[Message]
+
+
+@dataclass(eq=False)
+class Connection:
+    """What the methods keep about one client, for as long as it stays connected."""
+
+    reload: Future[None] | None = None
+    skill_change: Future[None] | None = None
+    """The ends of the latest reload and the latest change of a skill that it asked for."""
+    on_close: set[Callable[["Connection"], None]] = field(default_factory=set)
+
+    def close(self) -> None:
+        for callback in self.on_close:
+            callback(self)
 
 
 @dataclass(frozen=True)
 class Route:
-    handler: Callable[[Any], Message | Awaitable[Message]]
+    handler: Callable[..., Answer]
     params: Any
     on_arrival: bool
     """Motion acts when it arrives, even behind a slow request. The rest waits for its turn."""
+    takes_connection: bool = False
+
+    def call(self, params: object, connection: Connection) -> Answer:
+        return self.handler(params, connection) if self.takes_connection else self.handler(params)
 
     def parse(self, params: object) -> object:
         if self.params is Ignored and isinstance(params, dict):
@@ -36,7 +56,7 @@ class Route:
 
 
 def method(name: str, *, on_arrival: bool = False) -> Callable[[Handler], Handler]:
-    """Marks a handler. The type of its one argument gives the params."""
+    """Marks a handler. Its first argument has the type of the params. A second is the client."""
 
     def mark(handler: Handler) -> Handler:
         vars(handler)["route"] = name, on_arrival
@@ -51,6 +71,7 @@ def routes_of(*owners: object) -> dict[str, Route]:
         for attribute, function in vars(type(owner)).items():
             if marked := getattr(function, "route", None):
                 name, on_arrival = marked
-                params = next(iter(get_type_hints(function).values()))
-                routes[name] = Route(getattr(owner, attribute), params, on_arrival)
+                params, *others = get_type_hints(function).values()
+                handler = getattr(owner, attribute)
+                routes[name] = Route(handler, params, on_arrival, Connection in others)
     return routes

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from duckboard.agent.rpc.routes import Route
+from duckboard.agent.rpc.routes import Connection, Route
 from duckboard.agent.rpc.states import StateFeed
 from duckboard.protocol import jsonrpc
 from duckboard.protocol.message import Message
@@ -33,7 +33,7 @@ class Server:
         self._connections = 0
 
     def make_protocol(self) -> asyncio.Protocol:
-        return _HearsLastWords(asyncio.StreamReader(), self._serve)
+        return _DrainingProtocol(asyncio.StreamReader(), self._serve)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._connections += 1
@@ -44,16 +44,16 @@ class Server:
             else:
                 # asyncio would log a traceback for each connection that is open at shutdown.
                 with contextlib.suppress(asyncio.CancelledError):
-                    await _Connection(self._routes, self._feed, writer).converse(reader)
+                    await _Conversation(self._routes, self._feed, writer).converse(reader)
             writer.close()
         finally:
             self._connections -= 1
 
 
-class _HearsLastWords(asyncio.StreamReaderProtocol):
-    """When a write to a client that has gone fails, asyncio drops what that client last sent.
+class _DrainingProtocol(asyncio.StreamReaderProtocol):
+    """Reads what a client sent before it hung up, which may be a stop.
 
-    That may be a stop.
+    asyncio drops that when a write to the client fails.
     """
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -67,19 +67,21 @@ class _HearsLastWords(asyncio.StreamReaderProtocol):
         super().connection_lost(None)
 
 
-class _Connection:
+class _Conversation:
     def __init__(
         self, routes: Mapping[str, Route], feed: StateFeed, writer: asyncio.StreamWriter
     ) -> None:
         self._routes, self._feed, self._writer = routes, feed, writer
         self._turns: asyncio.Queue[Turn | None] = asyncio.Queue(_MAX_WAITING)
         self._name: str | None = None
+        self._connection = Connection()
 
     async def converse(self, reader: asyncio.StreamReader) -> None:
         try:
             await asyncio.gather(self._listen(reader), self._answer())
         finally:
             self._feed.unsubscribe(self._send_state)
+            self._connection.close()
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         requests = RequestReader()
@@ -110,7 +112,7 @@ class _Connection:
                 self._feed.mover = self._name
             if not route.on_arrival:
                 return request.id, route, params
-            result = route.handler(params)
+            result = route.call(params, self._connection)
         except RpcError as error:
             return None if request.id is None else error.encode(request.id)
         return None if request.id is None else jsonrpc.encode(id=request.id, result=result)
@@ -126,7 +128,7 @@ class _Connection:
 
     async def _carry_out(self, request_id: Id, route: Route, params: object) -> bytes | None:
         try:
-            result = route.handler(params)
+            result = route.call(params, self._connection)
             answer = result if isinstance(result, Message) else await result
             line = jsonrpc.encode(id=request_id, result=answer)
         except Exception as error:

@@ -10,8 +10,7 @@ from duckboard.agent.health import health
 from duckboard.agent.loop.pickup import PickupLoader
 from duckboard.agent.loop.recorder import Recorder
 from duckboard.agent.loop.tick import Loop
-from duckboard.agent.policies.loader import Loader
-from duckboard.agent.policies.opener import Opener
+from duckboard.agent.policies.manager import Manager
 from duckboard.agent.rpc.routes import method
 from duckboard.errors import Fault
 from duckboard.interpreter import bundle_revision, duckboard_command
@@ -29,20 +28,18 @@ from duckboard.protocol.answers import (
 )
 from duckboard.protocol.health import Health, Throttle
 from duckboard.protocol.jsonrpc import Json
-from duckboard.protocol.policies import SkillSlot
 
 
 class StatusMethods:
     def __init__(
         self,
         loop: Loop,
-        loader: Loader,
-        opener: Opener,
+        manager: Manager,
         recorder: Recorder,
         pickup: PickupLoader,
         state_dir: Path,
     ) -> None:
-        self._loop, self._loader, self._opener, self._recorder = loop, loader, opener, recorder
+        self._loop, self._manager, self._recorder = loop, manager, recorder
         self._pickup, self._state_dir = pickup, state_dir
         self._revision = bundle_revision()
         self._cpu_temp_c: float | None = None
@@ -65,7 +62,7 @@ class StatusMethods:
             self._cpu_temp_c, throttle = thermal.cpu_temp_c(), thermal.cpu_throttle()
             self._throttle = Throttle(**throttle) if throttle else None
             self._heat_read_at = now
-        return health(self._loop, self._loader, self._cpu_temp_c, self._throttle)
+        return health(self._loop, self._manager, self._cpu_temp_c, self._throttle)
 
     @method("robot.safeToRestart")
     def safe_to_restart(self, _: params.NoParams) -> SafeToRestart:
@@ -95,21 +92,22 @@ class StatusMethods:
 
     @method("duckboard.status")
     def status(self, _: params.NoParams) -> Status:
-        loop, loader, controller = self._loop, self._loader, self._loop.controller
+        loop, manager, controller = self._loop, self._manager, self._loop.controller
         now, ticks = loop.clock(), loop.ring.count
         command_age_s = now - controller.commands.move[-1]
-        slots = controller.motions.slots if controller.motions else loader.slots
+        slots = controller.motions.slots if controller.motions else manager.slots
         warnings = [
-            *loader.config.warnings,
+            *manager.config.warnings,
             *slots.plan.warnings,
-            *loader.history.warnings,
+            *manager.history.warnings,
+            *filter(None, [manager.withdrawal]),
             *self._pickup.warnings,
         ]
         return Status(
             pid=os.getpid(),
             uptime_s=round(now - loop.started, 3),
             body=loop.motors.kind,
-            runtime=self._opener.runtime,
+            runtime=manager.opener.runtime,
             realtime=self.realtime,
             enabled=controller.commands.enabled,
             torque=loop.motors.torque_on,
@@ -119,11 +117,11 @@ class StatusMethods:
             step_failures=controller.driver.failures,
             step_error=controller.driver.failure,
             body_fault=FaultReport.of(fault) if (fault := loop.motors.fault) else None,
-            config_file=str(loader.config_file) if loader.config_file else None,
+            config_file=str(manager.config_file) if manager.config_file else None,
             policy_dir=str(slots.plan.folder),
             state_dir=str(self._state_dir),
             program=duckboard_command(),
-            skills=[SkillSlot.read(row) for row in slots.skills_json()],
+            skills=slots.skill_rows(),
             warnings=[str(each) for each in warnings],
             warning_codes=[each.code for each in warnings],
             recorder_error=self._recorder.error,

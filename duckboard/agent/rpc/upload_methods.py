@@ -16,8 +16,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from duckboard.agent.policies.loader import Loader
-from duckboard.agent.rpc.routes import method
+from duckboard.agent.policies.manager import Manager
+from duckboard.agent.rpc.routes import Connection, method
 from duckboard.errors import Fault, RobotFault
 from duckboard.files import MIB, make_folder
 from duckboard.model.errors import ChangedPolicy
@@ -25,7 +25,7 @@ from duckboard.model.file import read_model
 from duckboard.model.side_files import MAX_MODEL_BYTES
 from duckboard.protocol import uploads
 from duckboard.protocol.answers import ACCEPTED, Intent, Saved, refused
-from duckboard.slots.store import stored_copy
+from duckboard.slots.store import StoredCopy, add_copy
 
 _MOST_BYTES = MAX_MODEL_BYTES + MIB  # and a manifest
 _MOST_FILES = 256
@@ -49,50 +49,46 @@ class CannotStore(RobotFault):
 class _Upload:
     files: dict[str, IO[bytes]] = field(default_factory=dict)
     size: int = 0
-    copy: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
-    stored: Path | None = None
+    copy: StoredCopy | None = None
 
 
 class UploadMethods:
-    """Uploads have a thread of their own, since a trial can hold the loader's for a while."""
+    """Uploads have a thread of their own, since a trial can hold the manager's for a while."""
 
-    def __init__(self, loader: Loader, loading: Executor, state_dir: Path) -> None:
-        self._loader, self._loading, self._state_dir = loader, loading, state_dir
+    def __init__(self, manager: Manager, managers_thread: Executor) -> None:
+        self._manager, self._managers_thread = manager, managers_thread
+        self._state_dir = manager.state_dir
         self._worker = ThreadPoolExecutor(1, "uploads")
-        self._uploads: dict[object, _Upload] = {}
+        self._uploads: dict[Connection, _Upload] = {}
         self._unsettled: set[_Upload] = set()
         self._store_lock = threading.Lock()
 
     @method("duckboard.upload")
-    async def upload(self, piece: uploads.Upload) -> Intent:
-        return await self._in_turn(lambda sender: self._append(sender, piece))
+    async def upload(self, piece: uploads.Upload, sender: Connection) -> Intent:
+        return await self._in_turn(sender, lambda: self._append(sender, piece))
 
     @method("duckboard.store")
-    async def store(self, wish: uploads.Store) -> Intent:
-        return await self._in_turn(lambda sender: self._store(sender, wish))
+    async def store(self, request: uploads.Store, sender: Connection) -> Intent:
+        return await self._in_turn(sender, lambda: self._store(sender, request))
 
     @method("duckboard.endUpload")
-    async def end_upload(self, wish: uploads.EndUpload) -> Intent:
-        ending = self._worker.submit(self._end, asyncio.current_task(), keep=wish.keep)
-        if (settling := await asyncio.wrap_future(ending)) and not wish.keep:
+    async def end_upload(self, request: uploads.EndUpload, sender: Connection) -> Intent:
+        ending = self._worker.submit(self._end, sender, keep=request.keep)
+        if (settling := await asyncio.wrap_future(ending)) and not request.keep:
             await asyncio.wait([asyncio.wrap_future(settling)], timeout=_TIDYING_S)
         return ACCEPTED
 
-    async def _in_turn(self, work: Callable[[object], Intent]) -> Intent:
-        # One task answers all of a connection's requests, and ends with it.
-        sender = asyncio.current_task()
-        assert sender
-        sender.remove_done_callback(self._hung_up)
-        sender.add_done_callback(self._hung_up)
+    async def _in_turn(self, sender: Connection, work: Callable[[], Intent]) -> Intent:
+        sender.on_close.add(self._hung_up)
         return await asyncio.wrap_future(self._worker.submit(self._attempt, work, sender))
 
-    def _hung_up(self, sender: object) -> None:
+    def _hung_up(self, sender: Connection) -> None:
         with contextlib.suppress(RuntimeError):  # the agent is stopping
             self._worker.submit(self._end, sender)
 
-    def _attempt(self, work: Callable[[object], Intent], sender: object) -> Intent:
+    def _attempt(self, work: Callable[[], Intent], sender: Connection) -> Intent:
         try:
-            return work(sender)
+            return work()
         except Fault as fault:
             why = fault
         except OSError as error:
@@ -106,7 +102,7 @@ class UploadMethods:
         self._end(sender)
         return refused(why)
 
-    def _append(self, sender: object, piece: uploads.Upload) -> Intent:
+    def _append(self, sender: Connection, piece: uploads.Upload) -> Intent:
         name = PurePosixPath(piece.name)
         if (
             name.is_absolute()
@@ -130,10 +126,10 @@ class UploadMethods:
             raise BadUpload(most, f"{upload.size:,} bytes in {len(upload.files)} files")
         return ACCEPTED
 
-    def _store(self, sender: object, wish: uploads.Store) -> Intent:
+    def _store(self, sender: Connection, request: uploads.Store) -> Intent:
         upload = self._uploads.get(sender)
-        if not upload or upload.stored or wish.name not in upload.files:
-            raise BadUpload("a file that was sent and is not stored", f"no {wish.name!r:.200}")
+        if not upload or upload.copy or request.name not in upload.files:
+            raise BadUpload("a file that was sent and is not stored", f"no {request.name!r:.200}")
         # Always the same folder, so that what a power cut left there goes with the next upload.
         folder = self._state_dir / "incoming"
         shutil.rmtree(folder, ignore_errors=True)
@@ -143,38 +139,38 @@ class UploadMethods:
                 file.seek(0)
                 with (folder / name).open("wb") as named:
                     shutil.copyfileobj(file, named)
-            if (digest := read_model(folder / wish.name).digest) != wish.digest:
+            if (digest := read_model(folder / request.name).digest) != request.digest:
                 raise ChangedPolicy(
-                    f"{wish.name} changed on its way to the robot",
-                    expected=f"digest {wish.digest:.64}",
+                    f"{request.name} changed on its way to the robot",
+                    expected=f"digest {request.digest:.64}",
                     found=f"digest {digest}",
                     fix="wait until the export has finished, then load it again",
                 )
-            copy = stored_copy(folder / wish.name, self._state_dir)
             with self._store_lock:
-                upload.stored = upload.copy.enter_context(copy)
+                upload.copy = copy = add_copy(folder / request.name, self._state_dir)
                 self._unsettled.add(upload)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-        return Saved(accepted=True, path=str(upload.stored))
+        return Saved(accepted=True, path=str(copy.path))
 
-    def _end(self, sender: object, *, keep: bool = False) -> Future[None] | None:
+    def _end(self, sender: Connection, *, keep: bool = False) -> Future[None] | None:
         if not (upload := self._uploads.pop(sender, None)):
             return None
         for file in upload.files.values():
             with contextlib.suppress(OSError):  # a full disk refuses the last of its buffer
                 file.close()
-        # On the loader's thread, so that a load of the copy has ended by then.
-        return self._loading.submit(self._settle, upload, keep) if upload.stored else None
+        # On the manager's thread, so that a load of the copy has ended by then.
+        return self._managers_thread.submit(self._settle, upload, keep) if upload.copy else None
 
     def _settle(self, upload: _Upload, keep: bool) -> None:
-        with self._store_lock, contextlib.suppress(BadUpload), upload.copy:
+        with self._store_lock:
             self._unsettled.remove(upload)
-            if upload.stored and not (keep or self._is_wanted(upload.stored.parent)):
-                raise BadUpload("a slot for the copy", "none")  # `stored_copy` then removes it
+            if upload.copy and not (keep or self._is_wanted(upload.copy.path.parent)):
+                upload.copy.discard()
 
     def _is_wanted(self, folder: Path) -> bool:
-        choices = self._loader.slots.plan.choices.values()
+        choices = self._manager.slots.plan.choices.values()
         wanted = [choice.path for each in choices for choice in each]
-        wanted += [other.stored for other in self._unsettled]
-        return self._loader.stopping or any(path and folder in path.parents for path in wanted)
+        wanted += [other.copy.path for other in self._unsettled if other.copy]
+        needed = {record.digest for record in self._manager.history.needed()}
+        return folder.name in needed or any(path and folder in path.parents for path in wanted)

@@ -57,7 +57,9 @@ def command(
 
     config_file = config_file and config_file.absolute()
     config, on_bus = read_config(config_file), body_spec == "bus"
-    opener = Opener(gate, real_body=on_bus, allow_joint_order=allow_joint_order)
+    opener = Opener(
+        gate, config.settings.control.hz, real_body=on_bus, allow_joint_order=allow_joint_order
+    )
     opener.gate_ahead(plan_slots(config.settings.policy, policy_dir))
 
     # These take about as long as the gate needs for seven files.

@@ -115,7 +115,7 @@ def _judge(
     gate: "Gate", file: Path | None, policy_dir: Path | None, state_dir: Path, root: Root, run: bool
 ) -> "ConfigVerdict":
     from duckboard.config.layers import read_config
-    from duckboard.slots.history_file import as_tuned
+    from duckboard.slots.history import as_tuned
     from duckboard.slots.plan import plan_slots
     from duckboard.slots.verdict import judge_config
 

@@ -67,7 +67,7 @@ def command(
     from duckboard.config.layers import read_config
     from duckboard.model.errors import PolicyFault
     from duckboard.policy.gate import Gate
-    from duckboard.slots.history_file import stored_tunings
+    from duckboard.slots.history import stored_tunings
     from duckboard.trial.batch import Batch, rank
     from duckboard.trial.entrants import Entrants
     from duckboard.trial.results import Judgement, Scorecard

@@ -197,10 +197,10 @@ def _warnings(evidence: Evidence, slots: Slots) -> Iterator[Finding]:
 
 
 def _rows(evidence: Evidence, slots: Slots, verdicts: trials.Verdicts) -> Iterator[Json]:
-    for role, row in slots.rows_json().items():
+    for role, row in slots.rows().items():
         opened = slots.outcomes[role].opened
         yield {
-            **row,
+            **row.to_json(),
             "running_digest": ran.digest if (ran := evidence.daemon.slots.get(role)) else None,
             "trial": verdicts[role][0] if role in verdicts else None,
             "needs_runtime": opened.needs_runtime if opened else None,

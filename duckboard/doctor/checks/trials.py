@@ -7,6 +7,8 @@ from msgspec import structs
 
 from duckboard.doctor.evidence import Evidence
 from duckboard.doctor.findings import Finding, finding
+from duckboard.errors import Fault
+from duckboard.model.errors import HarmfulPolicy
 from duckboard.policy.verdict import Verdict
 from duckboard.slots.tuning import SlotTuning
 from duckboard.slots.validation import Validation
@@ -16,7 +18,7 @@ Verdicts = dict[str, tuple[str, str]]
 
 
 def verdicts(evidence: Evidence, slots: Validation[Verdict]) -> Verdicts:
-    """The agent's own. It tries nothing at startup, so an override without one is tried here."""
+    """The agent's own. An override that it did not try, as after a take-over, is tried here."""
     found: Verdicts = {}
     on_twin = evidence.daemon.agent.body in ("bus", "twin") and evidence.settings.duckboard.trial
     for role, ran in evidence.daemon.slots.items():
@@ -54,7 +56,11 @@ def _try(evidence: Evidence, slots: Validation[Verdict], role: str) -> tuple[str
     policy = structs.replace(slots.plan.policy, mode=evidence.daemon.policies.mode)
     live = replace(slots, plan=replace(slots.plan, policy=policy))
     lineup = Lineup.of(role, live, evidence.settings, tunings)
-    if not (card := evidence.if_time_allows(lambda gate: short_trial(gate, lineup))):
+    try:
+        card = evidence.if_time_allows(lambda gate: short_trial(gate, lineup))
+    except Fault as fault:
+        return "failed" if isinstance(fault, HarmfulPolicy) else "inconclusive", fault.message
+    if not card:
         return None
     reason = "".join(f": {reason}" for reason in card.reasons[:1])
     return card.verdict.value, f"its trial on the twin: {card.verdict.value}{reason}"

@@ -5,14 +5,14 @@ import logging
 import shutil
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
-from msgspec import to_builtins
+import msgspec
 
-from duckboard.agent.policies import way_back
-from duckboard.agent.policies.loader import Loader
+from duckboard.agent.policies.changes import Changes
+from duckboard.agent.policies.manager import Manager
 from duckboard.agent.policies.queue import Change
 from duckboard.agent.policies.reports import history_row, slot_rows
 from duckboard.agent.policies.upkeep import Upkeep
@@ -20,8 +20,16 @@ from duckboard.cli.commands.history import entry_lines
 from duckboard.config.layers import read_config
 from duckboard.config.settings import Skill
 from duckboard.errors import Fault, Notice
+from duckboard.model.declarations import NOTHING_DECLARED, Declared
 from duckboard.protocol import jsonrpc
-from duckboard.slots.history_file import Document, Entry, Finding, Remembered, history_file
+from duckboard.slots.history_file import (
+    CachedTrial,
+    HistoryDocument,
+    SlotRecord,
+    TrialResult,
+    history_file,
+)
+from duckboard.slots.plan import Plan
 from duckboard.slots.tuning import SlotTuning
 from duckboard.slots.validation import validate_slots
 from duckboard.text import printable
@@ -44,27 +52,29 @@ class _Network:
 
     digest: str
     warnings: tuple[Notice, ...] = ()
+    declared: Declared = field(default=NOTHING_DECLARED, compare=False)
 
 
 class _Robot:
-    """Stands for the controller, the opener, the gate and the trials, so no network runs."""
+    """Stands for the controller, the opener, the gate and the worker, so no network runs."""
 
-    motions = trouble = None
+    motions = trouble = last_upright = None
     idle_s = 0
 
     def __init__(self) -> None:
-        self.driver, self.usages = self, dict[object, object]()
+        self.driver = self.gate = self
+        self.usages = self.networks = dict[object, object]()
 
-    def open(self, path: Path) -> Any:
+    def open_file(self, path: Path) -> Any:
         return _Network(path.name)
 
+    def open_at_startup(self, plan: Plan) -> Any:
+        return validate_slots(plan, self.open_file)
+
     def within_budget(self, *_: object) -> object:
-        return self.open
+        return self.open_file
 
     def keep_only(self, _: object) -> None:
-        pass
-
-    def keep_copies(self) -> None:
         pass
 
     def submit(self, work: Callable[[], None]) -> None:
@@ -72,20 +82,25 @@ class _Robot:
 
 
 def seeds() -> list[bytes]:
-    a = Entry("walk", "replaced", "/a.onnx", "a.onnx", "/a.onnx", tuning=SlotTuning(0.5, 100))
-    b = Entry("walk", "running", "/b.onnx", "b.onnx", "/b.onnx", note="back", probation=True)
+    a = SlotRecord("walk", "replaced", "/a.onnx", "a.onnx", "/a.onnx", tuning=SlotTuning(0.5, 100))
+    b = SlotRecord("walk", "running", "/b.onnx", "b.onnx", "/b.onnx", note="back", probation=True)
     skill = Skill("bow", 2, "/a.onnx")
-    bow = Entry("skill bow", "replaced", "/a.onnx", "a.onnx", skill=skill, loaded_at=1.8e9)
-    roll = Entry("walk", "replaced", "/a.onnx", "a.onnx", "/a.onnx", skill, driven_s=61.5)
-    expected = Entry("walk", "expected", "/b.onnx", "b.onnx", trial=Finding("failed", "it fell"))
+    bow = SlotRecord("skill bow", "replaced", "/a.onnx", "a.onnx", skill=skill, loaded_at=1.8e9)
+    roll = SlotRecord("walk", "replaced", "/a.onnx", "a.onnx", "/a.onnx", skill, driven_s=61.5)
+    expected = SlotRecord(
+        "walk", "expected", "/b.onnx", "b.onnx", trial=TrialResult("failed", "it fell")
+    )
     documents = [
-        Document((a, b)),
-        Document((bow,), (Remembered("key", Finding("passed")),)),
-        Document((b, roll)),
-        Document((expected,)),
-        Document((b, b, expected, expected)),
+        HistoryDocument((a, b)),
+        HistoryDocument((bow,), (CachedTrial("key", TrialResult("passed")),)),
+        HistoryDocument((b, roll)),
+        HistoryDocument((expected,)),
+        HistoryDocument((b, b, expected, expected)),
     ]
-    return [json.dumps({"schema_version": 1, **to_builtins(each)}).encode() for each in documents]
+    return [
+        json.dumps({"schema_version": 1, **msgspec.to_builtins(each)}).encode()
+        for each in documents
+    ]
 
 
 def check(data: bytes) -> None:
@@ -102,28 +117,29 @@ def check(data: bytes) -> None:
         assert data in [each.read_bytes() for each in folder.glob(f"{file.path.name}*")], "lost"
         return
     robot = cast(Any, _Robot())
-    loader = Loader(robot, robot, read_config(config), config, folder, folder)
-    loader.offer(validate_slots(loader.slots.plan, robot.open))
-    _require_usable(loader)
-    for role in ("walk", "skill bow"):
+    manager = Manager(robot, robot, "fake", read_config(config), config, folder, folder)
+    changes = Changes(manager, robot)
+    changes.start()
+    _require_usable(manager, changes)
+    for slot in ("walk", "skill bow"):
         try:
-            way_back.undo(loader, Change([role]), role)
+            changes.undo(Change([slot]), slot)
         except Fault as fault:
             require_clear(fault)
-        _require_usable(loader)
+        _require_usable(manager, changes)
         assert not read_config(config).upper_fault, "an undo has spoiled the config"
 
 
-def _require_usable(loader: Loader) -> None:
-    history, robot = loader.history, cast(Any, loader.opener)
-    Upkeep(loader, robot, robot, robot, robot, time.monotonic)()
-    assert history.describing(loader.slots, "walk"), "what runs has no entry"
-    jsonrpc.encode(result=slot_rows(history, loader.slots))
-    for entries in history.entries.values():
-        assert sum(entry.state == "running" for entry in entries) <= 1, "two run in one role"
-        for entry in entries:
-            jsonrpc.encode(result=(row := history_row(history, entry)))
+def _require_usable(manager: Manager, changes: Changes) -> None:
+    records = manager.history.records
+    Upkeep(manager, changes, cast(Any, manager.opener), time.monotonic)()
+    assert manager.slots.broken or manager.record_of(manager.slots, "walk"), "it has no record"
+    jsonrpc.encode(result=slot_rows(manager, manager.slots))
+    for of_slot in records.values():
+        assert sum(record.state == "running" for record in of_slot) <= 1, "two run in one slot"
+        for record in of_slot:
+            jsonrpc.encode(result=(row := history_row(manager, record)))
             printable("".join(entry_lines(row))).encode()
-    saved = history_file(loader.state_dir).read()
+    saved = history_file(manager.state_dir).read()
     assert saved
-    assert {*saved.entries} == {entry for each in history.entries.values() for entry in each}
+    assert {*saved.entries} == {record for each in records.values() for record in each}
