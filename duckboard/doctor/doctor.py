@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from duckboard.background import in_background
 from duckboard.doctor.checks import (
     board,
     bus,
@@ -22,7 +23,7 @@ from duckboard.doctor.checks import (
     vetbook,
 )
 from duckboard.doctor.diagnosis import Diagnosis
-from duckboard.doctor.evidence import DoctorOptions, Evidence, in_background
+from duckboard.doctor.evidence import DoctorOptions, Evidence
 from duckboard.doctor.findings import Result, finding, no_permission
 from duckboard.policy.gate import Gate
 

@@ -3,10 +3,9 @@
 import os
 import shlex
 import shutil
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +13,7 @@ from typing import TypeVar
 from msgspec import structs
 
 from duckboard import paths
+from duckboard.background import in_background
 from duckboard.config.layers import Config, read_config
 from duckboard.config.settings import Settings
 from duckboard.doctor.answers import Answers, ask_daemon
@@ -44,20 +44,6 @@ class DoctorOptions:
     state_dir: Path | None = None
     bus: bool = False
     strict: bool = False
-
-
-def in_background(work: Callable[[], T]) -> Future[T]:
-    """Not an executor, whose threads would keep the program from ending while one hangs."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:  # noqa: BLE001  (a panic in Rust is no Exception)
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
 
 
 class Evidence:

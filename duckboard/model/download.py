@@ -1,16 +1,14 @@
 """Fetches a model over HTTP, with the side files that it names and the manifest beside it."""
 
-import base64
 import contextlib
-import http.client
 import re
-import urllib.error
-import urllib.request
 from collections.abc import Callable, Mapping
+from concurrent.futures import wait
 from pathlib import Path, PurePosixPath
-from typing import Any
-from urllib.parse import quote, unquote, unquote_to_bytes, urljoin, urlsplit
+from threading import Event
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
+from duckboard.background import in_background
 from duckboard.files import MIB
 from duckboard.model.errors import OversizedPolicy, SourceFault
 from duckboard.model.manifest import MANIFEST_NAME, SINGLE_POLICY_FILE
@@ -19,6 +17,8 @@ from duckboard.model.side_files import MAX_MODEL_BYTES, side_file_names
 Progress = Callable[[str, int, int | None], None]
 """Called with a file's name, the bytes so far, and its size where that is known."""
 TIMEOUT_S = 30
+# Each TIMEOUT_S must bring this much. A socket's own timeout starts again with every byte.
+_LEAST_BYTES = 30_000
 _CHUNK_BYTES = 1 << 16
 _PRIVATE = (401, 403)
 _MISSING = (404, 410)
@@ -46,23 +46,15 @@ class CutOffDownload(DownloadFault):
     code = "download.cut_off"
 
 
-class _Redirects(urllib.request.HTTPRedirectHandler):
-    """A login follows a redirect only within its own server."""
-
-    def redirect_request(
-        self, req: urllib.request.Request, *args: Any, **kwargs: Any
-    ) -> urllib.request.Request | None:
-        new, login = super().redirect_request(req, *args, **kwargs), req.get_header("Authorization")
-        if new and login and urlsplit(new.full_url)[:2] == urlsplit(req.full_url)[:2]:
-            new.add_unredirected_header("Authorization", login)
-        return new
+class SlowDownload(DownloadFault):
+    code = "download.too_slow"
 
 
 def download_url(url: str, folder: Path, progress: Progress) -> Path:
     try:
         name = PurePosixPath(unquote(urlsplit(url).path)).name
     except ValueError as error:
-        raise _failed(url, error) from None
+        raise _failed(url, str(error)) from None
 
     def beside(other: str, limit: int) -> bytes:
         return get(urljoin(url, quote(other)), other, limit, progress)
@@ -97,46 +89,44 @@ def get(
     url: str, name: str, limit: int, progress: Progress, headers: Mapping[str, str] | None = None
 ) -> bytes:
     """`headers` go to this server alone, so that a redirect cannot carry a token elsewhere."""
-    content, opener = bytearray(), urllib.request.build_opener(_Redirects)
-    try:
-        with opener.open(_request(url, headers or {}), timeout=TIMEOUT_S) as response:
-            size = getattr(response, "length", None)
-            while max(size or 0, len(content)) <= limit and (chunk := response.read(_CHUNK_BYTES)):
-                content += chunk
+    # Imported here, since a command that is given a local file needs no HTTP.
+    from urllib3.exceptions import HTTPError, LocationParseError
+
+    from duckboard.model.request import request
+
+    content, given_up = bytearray(), Event()
+
+    def receive() -> None:
+        with request(url, headers or {}, 2 * TIMEOUT_S) as response:
+            if response.status >= 300:
+                raise refusal(public_url(url), response.status)
+            size = response.length_remaining
+            while max(size or 0, len(content)) <= limit:
+                try:
+                    chunk = response.read1(_CHUNK_BYTES, decode_content=False)
+                except HTTPError:
+                    raise _cut_off(url, len(content), size) from None
+                if not chunk or given_up.is_set():
+                    return
+                content.extend(chunk)
                 progress(name, len(content), size)
-    except urllib.error.HTTPError as error:
-        error.close()
-        raise refusal(public_url(url), error.code) from None
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        if content or isinstance(error, http.client.IncompleteRead):
-            raise _cut_off(url, len(content), None) from None
-        raise _failed(url, error) from None
-    if max(size or 0, len(content)) > limit:
-        raise OversizedPolicy(
-            f"{public_url(url)} is over the size limit, so its download was stopped",
-            expected=f"at most {limit:,} bytes; a model and its side files share "
-            f"{MAX_MODEL_BYTES // MIB} MiB",
-            found=f"{size:,} bytes" if size else "more",
-            fix="check that this is the right file: a walking policy is about 1 MB",
-        )
-    if size and len(content) < size:
-        raise _cut_off(url, len(content), size)
+            raise _oversized(url, limit, size)
+
+    # On a thread, since a server may also drip its headers, where no read returns.
+    download, before = in_background(receive), 0
+    try:
+        while not wait([download], TIMEOUT_S).done:
+            if (arrived := len(content) - before) < _LEAST_BYTES:
+                raise _too_slow(url, arrived)
+            before += arrived
+        download.result()
+    except LocationParseError:  # its text may quote the address, with its token
+        raise _failed(url, "it is no valid address") from None
+    except (HTTPError, ValueError) as error:
+        raise _failed(url, str(error.__cause__ or error)) from None
+    finally:
+        given_up.set()
     return bytes(content)
-
-
-def _request(url: str, headers: Mapping[str, str]) -> urllib.request.Request:
-    # urllib would take a login for a part of the host's name, and send it to the name server.
-    parts = urlsplit(url)
-    login, _, host = parts.netloc.rpartition("@")
-    plain = parts._replace(netloc=host).geturl()
-    request = urllib.request.Request(quote(plain, safe="%/:=&?~#+!$,;'@()*[]"))
-    if login:
-        user, _, password = login.partition(":")
-        pair = base64.b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
-        request.add_unredirected_header("Authorization", f"Basic {pair}")
-    for key, value in headers.items():
-        request.add_unredirected_header(key, value)
-    return request
 
 
 def public_url(url: str) -> str:
@@ -159,6 +149,25 @@ def refusal(subject: str, status: int) -> DownloadFault:
     return kind(message, expected="a file to download", found=f"HTTP {status}", fix=fix)
 
 
+def _oversized(url: str, limit: int, size: int | None) -> OversizedPolicy:
+    return OversizedPolicy(
+        f"{public_url(url)} is over the size limit, so its download was stopped",
+        expected=f"at most {limit:,} bytes; a model and its side files share "
+        f"{MAX_MODEL_BYTES // MIB} MiB",
+        found=f"{size:,} bytes" if size else "more",
+        fix="check that this is the right file: a walking policy is about 1 MB",
+    )
+
+
+def _too_slow(url: str, arrived: int) -> SlowDownload:
+    return SlowDownload(
+        f"the download of {public_url(url)} was stopped: {arrived:,} bytes came in {TIMEOUT_S} s",
+        expected=f"at least {_LEAST_BYTES:,} bytes in each {TIMEOUT_S} s",
+        found=f"{arrived:,} bytes",
+        fix="check the connection; or download it yourself, and give the file",
+    )
+
+
 def _cut_off(url: str, received: int, size: int | None) -> CutOffDownload:
     return CutOffDownload(
         f"the download of {public_url(url)} was cut off after {received:,} bytes",
@@ -168,8 +177,7 @@ def _cut_off(url: str, received: int, size: int | None) -> CutOffDownload:
     )
 
 
-def _failed(url: str, error: Exception) -> DownloadFault:
-    reason = str(getattr(error, "reason", error))
+def _failed(url: str, reason: str) -> DownloadFault:
     return DownloadFault(
         f"{public_url(url)} cannot be downloaded: {reason}",
         expected="a server that answers",

@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Self
 from urllib.parse import urlsplit
 
+from duckboard.background import in_background
 from duckboard.files import MIB
 from duckboard.model.download import (
     TIMEOUT_S,
@@ -63,9 +65,8 @@ def _list_files(name: HubName) -> tuple[str | None, list[str]]:
         fix = "correct the path; for a Hub name, run `pip install 'duckboard[hub]'`"
         raise _not_there(name, "huggingface_hub is not installed to ask the Hub", fix) from None
     try:
-        info = huggingface_hub.HfApi().model_info(
-            name.repository, revision=name.revision, timeout=TIMEOUT_S
-        )
+        ask = partial(huggingface_hub.HfApi().model_info, name.repository, revision=name.revision)
+        info = in_background(ask).result(TIMEOUT_S)
     except Exception as error:  # noqa: BLE001  (its HTTP library differs between its versions)
         raise _explain(name, error) from None
     return info.sha or name.revision, [each.rfilename for each in info.siblings or ()]
@@ -116,7 +117,8 @@ def _get(name: HubName, limit: int, progress: Progress) -> bytes:
 
     url = hf_hub_url(name.repository, str(name.file), revision=name.revision)
     try:
-        location = get_hf_file_metadata(url, timeout=TIMEOUT_S).location
+        metadata = in_background(partial(get_hf_file_metadata, url, timeout=TIMEOUT_S))
+        location = metadata.result(TIMEOUT_S).location
     except Exception as error:  # noqa: BLE001  (as above)
         if status := _status(error):
             raise _private(name) if status in (401, 403) else refusal(str(name), status) from None

@@ -23,7 +23,7 @@ names.remove("duckboard.__main__")
 names += [path.name.split(".")[0] for path in pathlib.Path(sys.prefix).glob("lib/*/lib-dynload/*")]
 names += '''asyncio bz2 ctypes google.protobuf.descriptor_pb2 grp jinja2 lzma numpy.ma numpy.random
     onnxruntime psutil pwd pygal rich.live rich.markdown rich.traceback runpy rustypot ssl syslog
-    tarfile termios tomlkit urllib.request uuid xml.etree.ElementTree zipfile'''.split()
+    tarfile termios tomlkit urllib3 uuid xml.etree.ElementTree zipfile'''.split()
 for name in names:
     importlib.import_module(name)
 sys.modules["pygal"].Line().add("load", [1, 2]).render()

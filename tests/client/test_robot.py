@@ -62,7 +62,7 @@ assert not early, early
 def test_the_agent_starts_without_what_only_a_change_needs():
     script = """
 import sys, duckboard.agent.daemon
-early = {"tomlkit", "urllib.request", "duckboard.trial", "duckboard.client"} & set(sys.modules)
+early = {"tomlkit", "urllib3", "duckboard.trial", "duckboard.client"} & set(sys.modules)
 assert not early, early
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -8,6 +8,7 @@ import onnx
 import pytest
 from huggingface_hub import constants
 
+from duckboard.model import download, hub
 from duckboard.model.errors import PolicyFault
 from duckboard.model.file import read_model
 from duckboard.model.sources import local_policy
@@ -88,6 +89,34 @@ def test_a_bad_download_is_named(server, run, hub, trouble, name, code):
     url = server.publish("ann/duck", run) + "/policy.onnx"
     getattr(server, trouble).add(name)
     assert refusal("ann/duck" if hub else url).code == code
+
+
+@pytest.mark.parametrize("start", [b"HTTP/1.0 200 OK\r\n\r\n", b"HTTP/1.0 200 OK\r\nServer: "])
+def test_a_server_that_drips_its_body_or_its_headers_is_given_up(server, monkeypatch, start):
+    for module in (download, hub):
+        monkeypatch.setattr(module, "TIMEOUT_S", 0.3)
+    server.dripping = dict.fromkeys(("/a.onnx", "/api/models/ann/duck"), start)
+    assert refusal(f"{server.url}/a.onnx").code == "download.too_slow"
+    assert "the Hub cannot be asked" in str(refusal("ann/duck"))
+
+
+def test_a_circle_of_redirects_and_a_bad_address_are_named_without_the_token(server):
+    server.moved["/a.onnx"] = "/a.onnx?token=secret"
+    assert refusal(f"{server.url}/a.onnx").found == "over 10 redirects"
+    fault = refusal(f"{server.url}x/a.onnx?token=secret")
+    assert (fault.code, "secret" in str(fault.to_json())) == ("download.failed", False)
+
+
+def test_a_download_goes_through_the_environments_proxy(server, tmp_path, monkeypatch):
+    with FileServer() as proxy:
+        proxy.files["/a b é.onnx"] = models.linear(tmp_path / "a.onnx").read_bytes()
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        with local_policy(f"{server.url}/a b é.onnx") as policy:
+            assert (policy.path.name, server.requests) == ("a b é.onnx", [])
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert refusal(f"{server.url}/a b é.onnx").code == "download.missing"
+        proxy.shutdown()
 
 
 def test_what_is_missing_is_named(server, run):

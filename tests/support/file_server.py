@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
@@ -20,6 +21,7 @@ class FileServer(ThreadingHTTPServer):
         self.files, self.moved, self.requests = {}, {}, []
         self.status_of_missing = 404
         self.private, self.cut_off, self.endless = set(), set(), set()
+        self.dripping = {}  # by path, the bytes that come before the drip
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def publish(self, repository, folder):
@@ -39,6 +41,11 @@ class _Handler(BaseHTTPRequestHandler):
         allowed = self.headers["Authorization"] in (f"Bearer {TOKEN}", _LOGIN)
         if any(name in path for name in server.private) and not allowed:
             return self._send(401, b"")
+        if path in server.dripping:
+            self.wfile.write(server.dripping[path])
+            while True:
+                self.wfile.write(b"x")
+                time.sleep(0.02)
         if path in server.moved:
             return self._send(302, b"", {"Location": server.moved[path]})
         if asked := re.fullmatch(r"/api/models/([^/]+/[^/]+)(?:/revision/(.+))?", path):

@@ -1,0 +1,21 @@
+"""Runs work that may hang, on a thread that does not keep the program from ending."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:  # noqa: BLE001  (a panic in Rust is no Exception)
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
