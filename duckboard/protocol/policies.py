@@ -14,7 +14,7 @@ class PolicyFile(Message):
     error: str | None
     digest: str | None
     warnings: Sequence[str]
-    warning_codes: Sequence[str] = ()
+    warning_codes: Sequence[str]
     """One for each of `warnings`."""
     error_code: str | None = None
     source: str | None = None

@@ -3,15 +3,24 @@
 import json
 from pathlib import Path
 
-RELEASE = "bc14dbd"
-PINNED = Path(__file__).with_name(RELEASE)
+FIRST, LATEST = RELEASES = ("bc14dbd", "2a38365")
+# Each break that was made on purpose, as the tests word it. CHANGELOG.md has its upgrade step.
+ANNOUNCED = frozenset(())
 
 _TYPES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string"}
 _TYPES |= {list: "array", dict: "object"}
 
 
-def pinned(name):
-    return json.loads((PINNED / f"{name}.json").read_text())
+def pinned_robot(release):
+    return Path(__file__).with_name(release) / "robot"
+
+
+def pinned(release, name):
+    return json.loads((Path(__file__).with_name(release) / f"{name}.json").read_text())
+
+
+def unannounced(breaks):
+    return [each for each in breaks if each not in ANNOUNCED]
 
 
 def shape_of(document):
@@ -61,3 +70,13 @@ def broken_arguments(released, now):
                 yield f"{command}: {name} is newly required"
             if name in old and "takes no value" in set(traits) - before:
                 yield f"{command}: {name} no longer takes a value"
+
+
+def broken_python(released, now):
+    for name, parts in released.items():
+        if name not in now:
+            yield f"{name} is gone"
+        elif name == "robotd.toml":
+            yield from (f"robotd.toml: {key} is gone" for key in parts if key not in now[name])
+        elif now[name][: len(parts)] != parts:
+            yield f"{name} had {parts}, and has {now[name]}"

@@ -1,27 +1,44 @@
-"""A program written against the release's flags, exit codes, JSON and socket keeps working."""
+"""A program written against a release's flags, exit codes, JSON and socket keeps working."""
 
 import pytest
 
-from duckboard.cli.commands import check
+from duckboard.cli.main import main
 from tests.compatibility.arguments import command_line
-from tests.compatibility.promises import broken_answers, broken_arguments, pinned, shape_of
+from tests.compatibility.promises import (
+    LATEST,
+    RELEASES,
+    broken_answers,
+    broken_arguments,
+    broken_python,
+    pinned,
+    shape_of,
+    unannounced,
+)
+from tests.compatibility.public_python import config_keys, public_python
 from tests.compatibility.tour import tour
 from tests.support.commands import DUCKBOARD
 
 
-def test_every_released_command_takes_its_released_arguments():
-    assert list(broken_arguments(pinned("arguments"), command_line())) == []
+@pytest.mark.parametrize("release", RELEASES)
+def test_every_released_command_takes_its_released_arguments(release):
+    assert unannounced(broken_arguments(pinned(release, "arguments"), command_line())) == []
 
 
 def test_every_released_answer_keeps_its_exit_code_keys_and_types(tmp_path, socket_path):
-    broken = list(broken_answers(pinned("answers"), tour(DUCKBOARD, tmp_path, socket_path)))
+    now = tour(DUCKBOARD, tmp_path, socket_path)
+    broken = unannounced(broken_answers(pinned(LATEST, "answers"), now))
     assert not broken, "\n".join(broken)
 
 
+def test_the_public_python_and_the_configs_keys_are_all_there():
+    now = {**public_python(), "robotd.toml": list(config_keys())}
+    assert unannounced(broken_python(pinned(LATEST, "python"), now)) == []
+
+
 def test_a_renamed_flag_is_a_break(monkeypatch):
-    flag = next(each for each in check.command.params if each.opts == ["--run"])
+    flag = next(each for each in main.get_command(None, "check").params if each.opts == ["--run"])
     monkeypatch.setattr(flag, "opts", ["--execute"])
-    broken = broken_arguments(pinned("arguments"), command_line())
+    broken = broken_arguments(pinned(LATEST, "arguments"), command_line())
     assert list(broken) == ["duckboard check: --run is gone"]
 
 

@@ -10,7 +10,8 @@ import shutil
 import socket
 import subprocess
 
-from tests.compatibility.promises import PINNED, shape_of
+from duckboard.policy.practice import write_practice
+from tests.compatibility.promises import FIRST, pinned_robot, shape_of
 from tests.support.agent import ANY_SPEED, TIMEOUT_S
 from tests.support.policy_sets import write_set
 from tests.support.releases import stand_in_bundle, stock_root
@@ -67,13 +68,15 @@ class Visitor:
         self.until(lambda: self.peek("duckboard.status")["policy"] == "walk")
 
     @contextlib.contextmanager
-    def agent(self, *options):
-        words = ["agent", "--body=fake", f"--socket={self.socket_path}", *options]
+    def agent(self, *options, body="fake"):
+        words = ["agent", f"--body={body}", f"--socket={self.socket_path}", *options]
         with subprocess.Popen([*self.command, *words], cwd=self.folder) as process:
             try:
                 self.until(lambda: process.poll() is not None or self._answers())
                 self.settle()
                 yield
+                process.terminate()
+                process.wait(TIMEOUT_S)
             finally:
                 process.kill()
 
@@ -109,17 +112,19 @@ class Visitor:
 def tour(command, folder, socket_path):
     visitor = Visitor(command, folder, socket_path)
     write_set(folder / "set")
-    shutil.copytree(PINNED / "robot", folder / "stored", symlinks=True)
+    shutil.copytree(pinned_robot(FIRST), folder / "stored", symlinks=True)
     shutil.copy(next(folder.glob("stored/**/store/*/lstm.onnx")), folder)
     shutil.copy(next(folder.glob("stored/**/000002-*.npz")), folder / "lstm.npz")
     (folder / "text.onnx").write_text("not a model")
     (folder / "robotd.toml").write_text(ANY_SPEED)
     _files(visitor)
+    _trial(visitor)
     _releases(visitor)
     with visitor.agent("--config=robotd.toml", f"--policy-dir={folder}/set", "--state-dir=state"):
         visitor.until(lambda: visitor.peek("robot.health")["control_loop"].get("achieved_hz"))
         _idle_robot(visitor)
         _policies(visitor)
+        _history(visitor)
         _motion(visitor)
     return visitor.seen
 
@@ -133,6 +138,16 @@ def _files(visitor):
     visitor.run("export lstm.npz")
     visitor.run("export text.onnx")
     visitor.run("status --socket nowhere.sock")
+
+
+def _trial(visitor):
+    """What lies below the keys that the manual names depends on how the runs went."""
+    write_practice(visitor.folder / "practice.onnx")
+    step = "trial practice.onnx --config robotd.toml --policy-dir nowhere"
+    visitor.run(step)
+    shape = visitor.seen[f"duckboard {step}"]["shape"]
+    for path in [path for path in shape if "[]" in path.removeprefix(".policies[]")]:
+        del shape[path]
 
 
 def _releases(visitor):
@@ -182,6 +197,32 @@ def _policies(visitor):
     visitor.settle()
 
 
+def _history(visitor):
+    visitor.run_live("load walk lstm.onnx --action-scale 0.5 --no-trial")
+    visitor.run_live("history walk")
+    visitor.call("duckboard.history")
+    visitor.run_live("undo walk")
+    visitor.run_live("skill add bow lstm.onnx --duration 2")
+    visitor.run_live("skill list")
+    visitor.run_live("skill remove bow")
+    visitor.run_live("reload")
+    for method, params in {
+        "duckboard.load": {"slot": "stand", "path": str(visitor.folder / "lstm.onnx"), "gain": 150},
+        "duckboard.undo": {"slot": "stand"},
+        "duckboard.reload": {},
+    }.items():
+        number = visitor.call(method, **params)["change"]
+        visitor.until(lambda n=number: visitor.call("duckboard.change", change=n)["ended"])
+    visitor.call("robot.model")
+    visitor.call("pad.bind", button="a", skill="roulade")
+    visitor.call("pad.bindings")
+    visitor.call("robot.vetbookNote", text="a new knee")
+    visitor.call("robot.vetbookTally", tallies={"kicks": 1})
+    visitor.call("robot.vetbook")
+    visitor.run_live("vetbook")
+    visitor.call("robot.sound")
+
+
 def _motion(visitor):
     visitor.call("robot.init")
     visitor.call("robot.enable", on=True, toggle=False)
@@ -201,3 +242,5 @@ def _motion(visitor):
     visitor.run_live("disable")
     visitor.run_live("relax --yes")
     visitor.call("robot.relax")
+    visitor.run_live("rest")
+    visitor.call("robot.rebootMotors", ids=[23])
