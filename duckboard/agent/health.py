@@ -122,8 +122,7 @@ def _robot_faults(loop: Loop, manager: Manager) -> list[Fault | Notice]:
         faults.append(Notice("policy.step_failed", driver.failure))
     if (trouble := controller.trouble) and trouble.degrades:
         faults.append(_told(trouble, controller.motions))
-    if controller.commands.enabled:
-        faults += _bus_troubles(loop)
+    faults += _bus_troubles(loop)
     if controller.motions:
         faults += [Notice("slot.error", text) for text in controller.motions.slots.errors]
     if manager.change_error:
@@ -147,10 +146,9 @@ def _warnings(loop: Loop) -> list[Notice]:
     warnings += [Notice(fault.code, str(fault)) for fault in controller.range_faults()]
     if controller.commands.enabled and not controller.frame.sample.imu_ready:
         warnings.append(Notice("imu.not_ready", "the policy waits for the IMU"))
-    # An idle robot stays healthy, or an update would be undone for what its cables do.
     if uncalibrated := loop.motors.bus_status.warning:
         warnings.append(uncalibrated)
-    return warnings if controller.commands.enabled else warnings + _bus_troubles(loop)
+    return warnings
 
 
 def _told(trouble: Trouble, motions: MotionTable | None) -> Notice:

@@ -63,7 +63,7 @@ def ask_to_load(
     *,
     trial: bool = True,
 ) -> Intent:
-    """A Ticket; from robotd and our first release, which cannot tune, a plain Intent."""
+    """A Ticket; from robotd, which cannot tune, a plain Intent."""
     try:
         terms = {"source": source, "trial": trial, **tuning.given}
         return robot.call(Ticket, "duckboard.load", slot=slot, path=path, **terms)

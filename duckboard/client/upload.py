@@ -71,7 +71,7 @@ def delivered(
 def _copy(
     robot: Robot, path: Path, state_dir: Path | None
 ) -> contextlib.AbstractContextManager[Path]:
-    with contextlib.suppress(UnknownMethod):  # robotd and duckboard 0.1.0 take no uploads
+    with contextlib.suppress(UnknownMethod):  # robotd takes no uploads
         if not state_dir:
             robot.ask("duckboard.endUpload")
             return _uploaded(robot, path)

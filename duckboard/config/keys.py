@@ -1,4 +1,4 @@
-"""What is known of keys beyond their types: their age, their fate, and what they give away."""
+"""What is known of keys beyond their types: which are essential, unused or a sign of trouble."""
 
 import difflib
 import re
@@ -10,26 +10,8 @@ from duckboard.config.settings import Settings
 from duckboard.errors import Notice
 from duckboard.robot import CONTROL_HZ
 
-_FIRST_RELEASE = {
-    "board": "version",
-    "bus": "port fast_sync_read",
-    "control": "hz cmd_alpha head_alpha publish_velocity_and_load",
-    "update_gate": "min_achieved_hz stall_periods max_consecutive_errors auto_rollback",
-    "policy": """enabled mode walk stand sitstand ground_pick kick_left kick_right roulade
-        action_scale standing_action_scale standing_gain_ratio gain head_lowpass legs_lowpass
-        ground_pick_period ground_pick_action_scale ground_pick_gain_ratio voltage_adapt
-        nominal_voltage allow_community""",
-    "policy.skill": "name duration path command unwind unwind_s chain",
-    "policy.skill.params": "action_scale gain_ratio",
-    "safety": """deadman_ms fall_gravity_z fall_debounce_ms gain_limp limp_fall limp_fall_tilt_z
-        limp_fall_predict_z limp_fall_lookahead_ms limp_fall_debounce_ms limp_fall_still_rate
-        limp_fall_still_ms limp_fall_max_ms limp_fall_pose_ms limp_fall_pose_gain
-        battery_empty_shutdown""",
-}
-FIRST_RELEASE_KEYS = frozenset(_FIRST_RELEASE) | {
-    f"{section}.{key}" for section, keys in _FIRST_RELEASE.items() for key in keys.split()
-}
-"""A bad value in any other key only warns: an update must not reject a config that worked."""
+_ESSENTIAL = re.compile(r"board.*|bus(\.port)?|control(\.hz)?|policy.*")
+_OPTIONS_OF_A_POLICY = re.compile(r"policy\.(accel_\w+|skill\[\d+\]\.entry_pose)")
 
 NOT_ACTED_ON = {
     "policy.allow_community": "it is the stock updater's",
@@ -52,6 +34,14 @@ _SMOOTHING = (
     "policy.head_lowpass",
     "policy.legs_lowpass",
 )
+
+
+def is_essential(key: str) -> bool:
+    """Whether it says which robot this is, or what drives it and how.
+
+    Its default would then be another robot or policy, so it cannot stand in for a bad value.
+    """
+    return bool(_ESSENTIAL.fullmatch(key)) and not _OPTIONS_OF_A_POLICY.fullmatch(key)
 
 
 def marks_other_servos(key: str, value: object) -> bool:

@@ -21,7 +21,6 @@ Table = dict[str, Any]
 MAX_CONFIG_BYTES = MIB
 MAX_SKILLS = 256
 _MOST_KEYS_NAMED = 50
-_INDEX = re.compile(r"\[\d+\]")
 _HARDWARE = re.compile(rb"(?ms)^[ \t]*+\[[ \t]*+(?:board|bus)[ \t]*+\].*?(?=^[ \t]*+\[|\Z)")
 
 
@@ -127,11 +126,12 @@ def read_layer(path: Path, root: Root = LIVE) -> bytes | None:
 def parse_layer(
     content: bytes, path: Path, dropped: dict[str, schema.Mismatch] | None = None
 ) -> Table:
-    """Parse one file, and check our keys. A newer key with a bad value moves to `dropped`."""
+    """Parse one file, and check our keys. Bad values that are not essential go to `dropped`."""
     try:
         table = parse_shallow(content.decode("utf-8-sig"))
         _lower_choices(table)
-        skills = _parse_settings(table, {} if dropped is None else dropped).policy.skill
+        _drop_bad_values(table, {} if dropped is None else dropped)
+        skills = schema.parse(Settings, table).policy.skill
         if len(skills) > MAX_SKILLS:
             raise schema.Mismatch("policy.skill", f"at most {MAX_SKILLS}", f"{len(skills)} entries")
     except schema.Mismatch as wrong:
@@ -168,21 +168,17 @@ def _lower_choices(table: Table) -> None:
             values[key] = values[key].lower()
 
 
-def _parse_settings(table: Table, dropped: dict[str, schema.Mismatch]) -> Settings:
-    while True:
-        try:
-            return schema.parse(Settings, table)
-        except schema.Mismatch as wrong:
-            is_old = _INDEX.sub("", wrong.key) in keys.FIRST_RELEASE_KEYS
-            if is_old or len(dropped) > 2 * MAX_SKILLS:
-                raise
-            key = re.sub(r"(\[\d+\])+$", "", wrong.key)  # an array goes whole
-            *parents, name = re.findall(r"\w+", key)
-            holder: Any = table
-            for parent in parents:
-                holder = holder[int(parent) if parent.isdigit() else parent]
-            del holder[name]
-            dropped[key] = wrong
+def _drop_bad_values(table: Table, dropped: dict[str, schema.Mismatch]) -> None:
+    for wrong in list(schema.mismatches(Settings, table)):
+        if keys.is_essential(wrong.key):
+            raise wrong
+        key = re.sub(r"(\[\d+\])+$", "", wrong.key)  # an array goes whole
+        *parents, name = re.findall(r"\w+", key)
+        holder: Any = table
+        for parent in parents:
+            holder = holder[int(parent) if parent.isdigit() else parent]
+        holder.pop(name, None)
+        dropped.setdefault(key, wrong)
 
 
 def _hardware_sections(content: bytes) -> bytes:

@@ -158,7 +158,7 @@ class GuardSettings(Struct, frozen=True):
 
 
 class DuckboardSettings(Struct, frozen=True):
-    """Our own keys, in a section that robotd and earlier releases ignore."""
+    """Our own keys, in a section that robotd ignores."""
 
     trial: bool = True
     guards: GuardSettings = GuardSettings()

@@ -98,7 +98,7 @@ class Health(Message):
     degraded: bool = False
     reason: str | None = None
     reasons: Sequence[Reason] = ()
-    """Each part of `reason`, with its code. robotd and duckboard 0.1.0 send none."""
+    """Each part of `reason`, with its code. robotd sends none."""
     warnings: Sequence[Reason] = ()
     """What changes no verdict, such as a hot servo or why the enable was withdrawn."""
     control_loop: LoopHealth | None = None

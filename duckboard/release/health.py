@@ -1,6 +1,5 @@
 """Asks the running daemon whether it may be restarted, and whether it does as well as before."""
 
-import re
 import time
 
 from duckboard.client.errors import CallFailed, DaemonUnreachable, SocketForbidden
@@ -64,18 +63,16 @@ def regression(before: Snapshot | None, now: Snapshot | None, *, may_drop: bool)
         return "; ".join(lost)
     old, new = before.health, now.health
     newly_missing = set(new.bus.missing) - set(old.bus.missing)
-    if (old.healthy and not new.healthy) or (newly_missing and not old.unhealthy):
+    # A later release may degrade for what this one only warned of.
+    was_known = bool(new.codes) and new.codes <= {warning.code for warning in old.warnings}
+    if (old.healthy and not (new.healthy or was_known)) or (newly_missing and not old.unhealthy):
         return f"newly degraded: {new.reason}"
     return None
 
 
 def _same_fault(old: Health, new: Health) -> bool:
-    if not old.unhealthy:
-        return False
-    if old.codes and new.codes:
-        return new.codes <= old.codes
-    # Release 0.1.0 sends no codes. Its reasons hold measurements, which change by the second.
-    return len({re.sub(r"[\d.]+", "", each.reason or "") for each in (old, new)}) == 1
+    """A daemon that is unhealthy and gives no code may have had any fault."""
+    return old.unhealthy and (not old.codes or new.codes <= old.codes)
 
 
 def watch(machine: Machine, before: Snapshot | None, *, may_drop: bool = False) -> str | None:

@@ -15,7 +15,12 @@ from duckboard.release.keys import Key, read_key, trust
 from duckboard.release.machine import Machine
 from duckboard.release.payload import Payload, from_folder
 from duckboard.release.units import AGENT, SETTLE, is_writable, make_link
-from duckboard.release.update import Outcome, install_payload, require_architecture
+from duckboard.release.update import (
+    Outcome,
+    install_payload,
+    require_architecture,
+    require_supported,
+)
 
 COMMAND = paths.CURRENT_RELEASE / "bin" / "duckboard"
 _ON_PATH = Path("/usr/local/bin")
@@ -86,6 +91,7 @@ def _install_first(machine: Machine, payload: Payload) -> bool:
     store = machine.store(Kind.RELEASE)
     if store.holds(store.current, payload.contents):
         return False
+    require_supported(payload.contents)
     machine.say(f"copying release {payload.contents.version}")
     name = store.add(payload)
     store.point("current", name)

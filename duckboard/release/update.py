@@ -11,8 +11,13 @@ from duckboard.errors import Fault
 from duckboard.release import validation
 from duckboard.release.activation import activate, exclusively
 from duckboard.release.contents import Contents, Kind
-from duckboard.release.errors import Downgrade, NotInstalled, RolledBack, WrongArchitecture
-from duckboard.release.first_release import refuse_if_it_cannot_start
+from duckboard.release.errors import (
+    CannotStart,
+    Downgrade,
+    NotInstalled,
+    RolledBack,
+    WrongArchitecture,
+)
 from duckboard.release.history import Event, read_history
 from duckboard.release.machine import Machine
 from duckboard.release.payload import Payload, from_archive
@@ -21,6 +26,8 @@ from duckboard.release.version_store import STOCK, VersionStore
 
 _ARCHITECTURES = {"aarch64": "arm64", "x86_64": "amd64"}
 _ELF_MACHINES = {b"\xb7\0": "arm64", b"\x3e\0": "amd64"}
+# Earlier releases cannot start on today's robots, and their own `check` does not say so.
+OLDEST_RELEASE = Version("0.2.0")
 _ON_REQUEST = "rolling back on request"
 
 
@@ -46,9 +53,9 @@ def install_payload(machine: Machine, payload: Payload, allow_downgrade: bool) -
     require_architecture(machine, payload)
     if store.holds(store.current, contents):
         return Outcome(contents.kind, contents.version, changed=False)
+    require_supported(contents)
     if not allow_downgrade:
         _refuse_downgrade(store.contents(store.current), payload)
-    refuse_if_it_cannot_start(machine, contents)
     if store.previous and store.holds(store.previous, contents):
         name = store.previous
     else:
@@ -63,10 +70,10 @@ def roll_back(machine: Machine, kind: Kind) -> Outcome:
     machine.current_release()
     store = machine.store(kind)
     with exclusively(machine):
+        require_supported(store.contents(store.previous))
         if reason := why_no_way_back(machine.root, store):
             raise _no_way_back(store, reason)
         name = str(store.previous)
-        refuse_if_it_cannot_start(machine, store.contents(name))
         _validate_and_activate(machine, store, name, _ON_REQUEST)
         return Outcome(kind, store.version(name) or name, changed=True)
 
@@ -83,9 +90,26 @@ def why_no_way_back(root: paths.Root, store: VersionStore) -> str | None:
     rolled_back = bool(switches) and switches[-1].reason.startswith(_ON_REQUEST)
     if not store.current or rolled_back or (contents and in_use and _is_older(in_use, contents)):
         return f"the other one here, {name}, is newer"
+    if contents and _is_unsupported(contents):
+        return f"the other one here, {name}, is older than {OLDEST_RELEASE}"
     if contents and (damage := contents.damage(store.folders / name)):
         return f"in {name}, {damage}"
     return None
+
+
+def require_supported(contents: Contents | None) -> None:
+    if contents and _is_unsupported(contents):
+        raise CannotStart(
+            f"release {contents.version} is too old to install or to go back to",
+            expected=f"release {OLDEST_RELEASE} or newer",
+            found=contents.version,
+            fix="nothing was switched; install a newer release, or return to robotd with "
+            "`duckboard service hand-back`",
+        )
+
+
+def _is_unsupported(contents: Contents) -> bool:
+    return contents.kind is Kind.RELEASE and Version(contents.version) < OLDEST_RELEASE
 
 
 def require_architecture(machine: Machine, payload: Payload) -> None:

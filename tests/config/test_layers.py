@@ -6,7 +6,7 @@ from typing import Annotated, get_args, get_origin, get_type_hints
 import pytest
 
 from duckboard import paths
-from duckboard.config.keys import FIRST_RELEASE_KEYS
+from duckboard.config.keys import is_essential
 from duckboard.config.layers import read_config
 from duckboard.config.settings import Settings
 from duckboard.errors import ConfigFault
@@ -91,14 +91,27 @@ def ranged_keys():
 
 
 def test_every_range_takes_its_ends_and_refuses_the_next_number(tmp_path):
-    keys = [each for each in ranged_keys() if each[0] in FIRST_RELEASE_KEYS]
+    keys = list(ranged_keys())
     assert len(keys) > 20
     for key, kind, bounds in keys:
         for end, way in ((bounds.ge, -1), (bounds.le, 1)):
-            assert attrgetter(key)(named(tmp_path, f"{key} = {end}").settings) == end
+            if not key.startswith("pickup."):  # its two thresholds must also be in order
+                assert attrgetter(key)(named(tmp_path, f"{key} = {end}").settings) == end
             past = end + way if kind is int else math.nextafter(end, way * math.inf)
-            with pytest.raises(ConfigFault, match=f"{key} is .*, expected .* from"):
-                named(tmp_path, f"{key} = {past}")
+            if is_essential(key):
+                with pytest.raises(ConfigFault, match=f"{key} is .*, expected .* from"):
+                    named(tmp_path, f"{key} = {past}")
+            else:
+                config = named(tmp_path, f"{key} = {past}")
+                assert config.settings == Settings()
+                assert f"{key} is " in config.warnings[0].text
+
+
+def test_a_bad_limit_leaves_the_rest_of_its_file_in_force(tmp_path):
+    upper = '[safety]\ndeadman_ms = "soon"\n[policy]\ngain = 150'
+    config = layered(tmp_path, "[safety]\ndeadman_ms = 300", upper)
+    assert (config.settings.safety.deadman_ms, config.settings.policy.gain) == (300, 150)
+    assert (config.upper_fault, config.warnings[0].code) == (None, "config.bad_value")
 
 
 def test_dots_in_text_and_nesting_at_the_limit_are_read(tmp_path):

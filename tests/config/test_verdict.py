@@ -130,7 +130,7 @@ def test_only_a_sign_of_other_servos_keeps_the_port_closed(tmp_path, line, stops
         "[safety]\nlimp_fall_standup_retries = 1.5",
     ],
 )
-def test_a_bad_value_that_the_first_release_ignored_warns_and_has_its_default(tmp_path, text):
+def test_a_bad_value_that_is_not_essential_warns_and_has_its_default(tmp_path, text):
     config = config_of(tmp_path, text)
     assert config.settings == Settings()
     assert [warning.code for warning in config.warnings] == ["config.bad_value"]

@@ -317,6 +317,7 @@ def cut_off(rig, how, ticks):
 def test_an_outage_of_over_a_second_withdraws_the_enable(rig, how):
     rig.enable()
     assert set(cut_off(rig, how, 60)) == {"held"}
+    rig.labels(50)  # until the lost reads are no longer recent
     assert (enabled(rig), rig.health()["healthy"]) == (False, True)
     assert "stopped.outage" in codes(rig, "warnings")
 
@@ -336,12 +337,10 @@ def test_a_policy_that_fails_for_a_second_does_not_start_again_by_itself(rig):
     assert codes(rig) == ["stopped.steps_fail"]
 
 
-def test_one_read_in_five_lost_is_degraded_while_enabled_with_the_rate(rig):
+def test_one_read_in_five_lost_is_degraded_with_the_rate(rig):
     rig.body.lose_every = 5
     rig.tick(300)
-    assert (rig.health()["healthy"], codes(rig, "warnings")) == (True, ["body.lost_reads"])
-    rig.enable()
-    assert rig.health()["degraded"]
+    assert (rig.health()["degraded"], codes(rig)) == (True, ["body.lost_reads"])
     assert rig.health()["reason"].startswith("20 % of reads are lost")
     rig.body.lose_every = 300  # ten a minute
     rig.tick(300)

@@ -20,13 +20,13 @@ from duckboard.release.version_store import STOCK
 from tests.support.releases import check_report
 
 HEALTHY = {"healthy": True}
-LOADING = {"healthy": False, "reason": "policies are not loaded"}
+LOADING = {"healthy": False, "reason": "policies are not loaded", "reasons": [{"code": "loading"}]}
 RESTARTED = HEALTHY | {"control_loop": {"ticks": 0}}
 LOST_STAND = {"degraded": True, "slots": check_report(stand="opset 9")["slots"]}
 
 
 def slow(hz):
-    return {"healthy": False, "reason": f"the loop runs at {hz} Hz"}
+    return {"healthy": False, "reason": f"the loop runs at {hz} Hz", "reasons": [{"code": "slow"}]}
 
 
 def without(*servos):

@@ -3,6 +3,7 @@
 import json
 
 from tests.support.commands import tools
+from tools.bench.growth.inputs import USUAL
 
 
 def test_a_short_benchmark_samples_the_agent_and_its_floors():
@@ -24,6 +25,12 @@ def test_a_short_benchmark_samples_the_agent_and_its_floor_on_the_bus():
     assert rows["gap"]["ratios"][0] > 0
     assert len(rows["pressure"]["agent"]) == len(rows["pressure"]["floor"]) == 1
     assert "without real-time priority" in rows["pressure_ordinary"]["title"]
+
+
+def test_growth_has_a_row_of_time_and_one_of_memory_for_each_kind_of_work():
+    rows = json.loads(tools("bench", "growth", "--rounds=1", "--json").stdout)["rows"]
+    assert [row["key"] for row in rows] == [f"{w}_{c}" for w in USUAL for c in ("cpu", "memory")]
+    assert all(row["ratios"][0] > 0 for row in rows)
 
 
 def test_a_policy_that_fails_the_gate_is_not_measured(tmp_path):

@@ -1,4 +1,4 @@
-"""The short forms of `python -m tools fuzz`, `mutate` and `scaling`."""
+"""The short forms of `python -m tools fuzz` and `mutate`."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,6 @@ import pytest
 
 from tests.support.commands import tools
 from tools.fuzz.targets import PARSERS
-from tools.scaling.inputs import USUAL
 
 
 @pytest.mark.parametrize("parser", PARSERS)
@@ -39,10 +38,3 @@ def test_each_mutant_of_a_trained_policy_gets_a_verdict(shared):
     assert sum(tally["verdicts"].values()) == 150
     assert {"accepted", "policy.not_a_model", "policy.will_not_open"} < set(tally["verdicts"])
     assert {"loaded", "refused"} <= set(tally["agent"])
-
-
-def test_the_scaling_command_measures_every_kind_of_work():
-    """The ratios are benchmark figures, so they are not judged here."""
-    rows = json.loads(tools("scaling", "--rounds", 1, "--json").stdout)["rows"]
-    assert [row["work"] for row in rows] == list(USUAL)
-    assert all(row["cpu_ratio"] > 0 for row in rows)

@@ -1,4 +1,4 @@
-"""A robot on the release installs this checkout's bundle, and rolls back again."""
+"""A robot on each release installs this checkout's bundle. One on the latest can roll back."""
 
 import json
 import shutil
@@ -11,7 +11,7 @@ from duckboard import __version__
 from duckboard.paths import Root
 from duckboard.release.machine import Machine
 from duckboard.release.sitting import prepare_for_restart
-from tests.compatibility.promises import PINNED
+from tests.compatibility.promises import FIRST, LATEST, pinned_robot
 from tests.support.agent import running_agent
 from tests.support.released import released_bundle
 from tests.support.releases import ARCH, STATE, Signer, stock_root, tree
@@ -19,12 +19,13 @@ from tools.bundle.build import cached_bundle
 from tools.bundle.unpack import unpack
 from tools.host.programs import run
 
-RELEASED = "0.1.0"
-# What the release's updater asks when it watches a new agent.
+# What each release's updater asks when it watches a new agent.
 JUDGE = """
 import json, sys
 from duckboard.release.health import Snapshot, regression
-print(regression(*(Snapshot(*each) for each in json.load(sys.stdin)), may_drop=False))
+def read(answers):
+    return Snapshot.read(answers) if hasattr(Snapshot, "read") else Snapshot(**answers)
+print(regression(*map(read, json.load(sys.stdin)), may_drop=False))
 """
 
 
@@ -59,29 +60,32 @@ def signer(tmp_path_factory):
 
 
 @pytest.fixture
-def card(signer, tmp_path):
+def card(release, signer, tmp_path):
     """The files that the release stored, with its real bundle in charge."""
     card = Card(stock_root(tmp_path / "root"))
     stand_ins = shutil.ignore_patterns("releases")
-    shutil.copytree(PINNED / "robot", card.root, True, stand_ins, dirs_exist_ok=True)
+    shutil.copytree(pinned_robot(release), card.root, True, stand_ins, dirs_exist_ok=True)
     for link in ("current", "previous"):
         (card.state / link).unlink()
-    script = unpack(released_bundle(ARCH)) / "install.sh"
+    script = unpack(released_bundle(ARCH, release)) / "install.sh"
     installed = answer("sh", script, "--root", card.root, "--trust", signer.public, "--take-over")
-    assert installed["version"] == RELEASED
+    assert installed["version"] == {FIRST: "0.1.0", LATEST: "0.2.0"}[release]
     yield card
     shutil.rmtree(card.root)
 
 
 def idle_answers(agent):
     agent.wait_for(lambda: agent.call("robot.health")["healthy"])
-    return [agent.call("robot.health"), agent.call("robot.policies")]
+    return {"health": agent.call("robot.health"), "policies": agent.call("robot.policies")}
 
 
-def test_the_release_installs_this_bundle_which_rolls_back_to_it(card, signer, tmp_path):
-    archive = signer.sign(Path(shutil.copy(cached_bundle(ARCH), tmp_path)))
-    stored = {name: tree(card.state / name) for name in ("store", "recordings", "policies")}
-    slots = [slot["digest"] for slot in card.duckboard("check", "--run")["slots"]]
+def digests(card):
+    return [slot["digest"] for slot in card.duckboard("check", "--run")["slots"]]
+
+
+def install_this_bundle(card, signer):
+    archive = signer.sign(Path(shutil.copy(cached_bundle(ARCH), card.root.parent)))
+    slots, old = digests(card), card.command.resolve()
     with card.agent() as agent:
         before = idle_answers(agent)
         agent.enable()
@@ -91,34 +95,45 @@ def test_the_release_installs_this_bundle_which_rolls_back_to_it(card, signer, t
     update = card.duckboard("release", "install", archive)
 
     assert (update["outcome"], update["version"]) == ("installed", __version__), update
-    (model,) = card.state.glob("store/*/lstm.onnx")
+    assert (card.command.resolve() != old, digests(card)) == (True, slots)
     with card.agent() as agent:
-        assert agent.call("hello", api_version=41)["daemon_version"] == __version__
         watched = json.dumps([before, idle_answers(agent)])
         assert run(card.state / "previous/bin/python", "-c", JUDGE, stdin=watched) == "None\n"
-        assert answer(card.command, "load", "walk", model, "--socket", agent.socket)["ok"]
-        agent.enable()
-        agent.call("duckboard.record")
-        assert agent.stop() == 0
 
-    base = card.root / "etc/robot/robotd.toml"
-    base.write_text("[bus]\nimpact_guard = false\n")
+
+@pytest.mark.parametrize("release", [FIRST])
+def test_the_first_release_installs_this_bundle_which_does_not_go_back(card, signer):
+    install_this_bundle(card, signer)
     assert card.duckboard("release", "rollback")["error"]["code"] == "release.cannot_start"
-    base.write_text("")
+
+
+@pytest.mark.parametrize("release", [LATEST])
+def test_the_latest_release_installs_this_bundle_which_rolls_back_to_it(card, signer):
+    released = card.command.resolve()
+    stored = {name: tree(card.state / name) for name in ("store", "recordings", "policies")}
+    slots = digests(card)
+    install_this_bundle(card, signer)
+    (model,) = card.state.glob("store/*/lstm.onnx")
+    with card.agent() as agent:
+        load = ("load", "walk", model, "--action-scale", "0.3", "--socket", agent.socket)
+        assert answer(card.command, *load)["ok"]
+        agent.enable()
+        ours = agent.call("duckboard.record")["path"]
+        assert agent.stop() == 0
+    assert card.duckboard("vetbook", "--note", "updated")["ok"]
 
     rollback = card.duckboard("release", "rollback")
 
-    assert (rollback["outcome"], rollback["version"]) == ("restored", RELEASED), rollback
-    assert run(card.command, "--version") == f"duckboard {RELEASED}\n"
+    assert (rollback["outcome"], card.command.resolve()) == ("restored", released), rollback
     for name, files in stored.items():
         assert files.items() <= tree(card.state / name).items()
-    assert [slot["digest"] for slot in card.duckboard("check", "--run")["slots"]] == slots
-    history = [
-        (each["name"], each["event"]) for each in card.duckboard("release", "list")["history"]
-    ]
-    assert history[-3:] == [(__version__, "kept"), (RELEASED, "trial"), (RELEASED, "kept")]
-    _, released, ours = sorted(card.state.glob("recordings/*.npz"))[:3]
-    for recording in (released, ours):
+    assert digests(card) == slots
+    events = [each["event"] for each in card.duckboard("release", "list")["history"]]
+    assert events[-4:] == ["trial", "kept", "trial", "kept"]
+    assert card.duckboard("vetbook")["vetbook"]["events"][-1]["text"] == "updated"
+    for recording in (next(card.state.glob("recordings/000002-*")), ours):
         assert answer(card.command, "rehearse", model, recording)["recording"]["reproduced"]
     with card.agent() as agent:
-        assert idle_answers(agent)[1]["slots"][0]["path"].endswith("/lstm.onnx")
+        walk = idle_answers(agent)["policies"]["slots"][0]
+        assert (Path(walk["path"]).name, walk["tuning"]) == ("lstm.onnx", {"action_scale": 0.3})
+    assert not list(card.root.rglob("*.damaged-*"))

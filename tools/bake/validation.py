@@ -44,7 +44,7 @@ def validate(stage: Stage, bundle: Path, config: Config) -> Json:
 
 
 def require_fit_for_body(config: Config, root: paths.Root) -> None:
-    """Asked here, since the bundle may be an older release whose `check` does not say."""
+    """`check` exits 0 for a policy that loads and may not drive real servos."""
     plan = plan_slots(config.settings.policy, None, root)
     for fault in judge_config(
         config, plan, partial(examine_header, root=root), root

@@ -14,6 +14,7 @@ from duckboard.model.file import read_model
 from duckboard.policy.gate import Gate
 from tools.bench.bus import measure_gap, measure_pressure
 from tools.bench.costs import Samples, measure_costs
+from tools.bench.growth.rows import measure_growth
 from tools.bench.instructions import measure_instructions, measure_waits
 from tools.bench.robot import write_robot
 from tools.bench.rows import Row, table
@@ -21,7 +22,7 @@ from tools.bench.size import measure_size
 from tools.bench.stress import measure_stress
 from tools.bench.trial import measure_trial
 
-PARTS = ("costs", "stress", "bus", "pressure", "trial", "instructions", "waits", "size")
+PARTS = ("costs", "stress", "bus", "pressure", "trial", "growth", "instructions", "waits", "size")
 
 
 @click.command()
@@ -39,7 +40,7 @@ PARTS = ("costs", "stress", "bus", "pressure", "trial", "instructions", "waits",
     type=click.IntRange(1, 100),
     default=5,
     show_default=True,
-    help="How often the costs, the bus and the trial are sampled.",
+    help="How often the costs, the bus, the trial and growth are sampled.",
 )
 @json_option
 def command(
@@ -64,6 +65,8 @@ def command(
                 rows += measure_gap(folder, rounds, window_s=min(20, seconds / 2))
             elif part == "pressure":
                 rows += measure_pressure(folder, min(120, seconds))
+            elif part == "growth":
+                rows += measure_growth(rounds)
             elif part == "waits":
                 rows += measure_waits(folder, policy)
             elif part == "trial":

@@ -101,7 +101,7 @@ def _write_config(link: Path, board: str) -> Path:
     config = tomlkit.parse(content.decode("utf-8-sig"))
     config.setdefault("bus", {})["port"] = str(link)
     config.setdefault("board", {})["version"] = board
-    # At an empty battery, release 0.1.0 would power off the workstation that emulates the bus.
+    # An emulated battery that runs empty must not power off the workstation.
     config.setdefault("safety", {})["battery_empty_shutdown"] = False
     path.write_text(tomlkit.dumps(config))
     return path

@@ -1,4 +1,4 @@
-# A rest sits the robot down before its torque goes. Release 0.1.0 has no such command.
+# A rest sits the robot down before its torque goes.
 - name: Rest the robot, or else stop its policy
   duckboard_shell:
     script: |

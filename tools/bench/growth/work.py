@@ -1,4 +1,4 @@
-"""Does one kind of work in a fresh process: `python -m tools.scaling.work WORK TIMES FOLDER`."""
+"""Does one kind of work, as a fresh process whose arguments are WORK TIMES FOLDER."""
 
 import contextlib
 import json
@@ -19,8 +19,8 @@ from duckboard.replay.trace import read_trace
 from duckboard.robot import CONTROL_HZ
 from duckboard.slots.plan import plan_slots
 from duckboard.slots.validation import validate_slots
+from tools.bench.growth.inputs import CONFIG, MODEL, TRACE, USUAL_CLIENTS, USUAL_SKILLS
 from tools.bench.programs import loaded_agent
-from tools.scaling.inputs import CONFIG, MODEL, TRACE, USUAL_CLIENTS, USUAL_SKILLS
 
 _FRAMES = 2 * CONTROL_HZ
 _TIMEOUT_S = 120
