@@ -33,7 +33,7 @@ from duckboard.agent.rpc.server import Server
 from duckboard.agent.rpc.states import StateFeed
 from duckboard.agent.rpc.status_methods import StatusMethods
 from duckboard.agent.rpc.upload_methods import UploadMethods
-from duckboard.agent.vetbook_keeper import VetbookKeeper
+from duckboard.agent.vetbook.keeper import VetbookKeeper
 from duckboard.bodies.body import Body
 from duckboard.config.layers import Config
 from duckboard.control.phases import PhaseEvent

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -46,6 +47,28 @@ class Death:
 
     def __str__(self) -> str:
         return f"{self.how}; it last said: {self.last_words}" if self.last_words else self.how
+
+
+Limit = Callable[[], Death | None]
+
+
+def _time_limit(seconds: float) -> Limit:
+    deadline = time.monotonic() + seconds
+    death = Death(f"gave no answer in {seconds:.3g} s", timed_out=True)
+    return lambda: death if time.monotonic() > deadline else None
+
+
+def _cpu_limit(process_id: int, seconds: float) -> Limit:
+    began, began_cpu_s = time.monotonic(), _cpu_s(process_id)
+
+    def overdue() -> Death | None:
+        if _cpu_s(process_id) - began_cpu_s > seconds:
+            return Death(f"made no progress in {seconds:.3g} s", timed_out=True)
+        if (waited_s := time.monotonic() - began) > IMPORT_TIMEOUT_S + seconds:
+            return Death(f"got too little CPU time in {waited_s:.0f} s", blameless=True)
+        return None
+
+    return overdue
 
 
 class Helper:
@@ -109,24 +132,15 @@ class Helper:
         if not isinstance(worker_id := self._messages.get(), int):
             return self._own_death()
         ceiling = MEMORY_LIMIT + _resident(worker_id)
-        heard_at, heard_cpu_s = time.monotonic(), _cpu_s(worker_id)
-        silence_s = max(silence_s, _SLOW_MACHINE_TIMES * heard_cpu_s)
+        silence_s = max(silence_s, _SLOW_MACHINE_TIMES * _cpu_s(worker_id))
         limit_s: float = IMPORT_TIMEOUT_S
-        while _resident(worker_id) <= ceiling:
-            try:
-                message = self._messages.get(timeout=_WATCH_PERIOD_S)
-            except queue.Empty:
-                if _cpu_s(worker_id) - heard_cpu_s > limit_s:
-                    return Death(f"made no progress in {limit_s:.3g} s", timed_out=True)
-                if (waited_s := time.monotonic() - heard_at) > IMPORT_TIMEOUT_S + limit_s:
-                    return Death(f"got too little CPU time in {waited_s:.0f} s", blameless=True)
-                continue
+        while True:
+            message = self._watch(worker_id, ceiling, _cpu_limit(worker_id, limit_s))
             if not isinstance(message, Progress):
-                return message if isinstance(message, Finished | Fault) else self._own_death()
-            heard_at, heard_cpu_s = time.monotonic(), _cpu_s(worker_id)
+                answered = isinstance(message, Finished | Fault | Death)
+                return message if answered else self._own_death()
             limit_s = silence_s if message.policy else IMPORT_TIMEOUT_S
             report(message)
-        return Death(f"took over {MEMORY_LIMIT // MIB} MiB of memory")
 
     def stop(self) -> None:
         self._kill_worker()
@@ -145,30 +159,30 @@ class Helper:
 
     def _ask(self, job: Job) -> Verdict | Fault | Death:
         self._send(job)
-        deadline = time.monotonic() + job.timeout_s
-        ceiling = MEMORY_LIMIT + _resident(self._process.pid)
-        worker_id = None
-        while True:
+        ceiling, overdue = MEMORY_LIMIT + _resident(self._process.pid), _time_limit(job.timeout_s)
+        message = self._watch(None, ceiling, overdue)
+        if isinstance(worker_id := message, int):
+            with contextlib.suppress(psutil.Error):
+                self._worker = psutil.Process(worker_id)
+            message = self._watch(worker_id, ceiling, overdue)
+        if isinstance(message, Death):
+            self._cut_short()
+            return message
+        if message is _ENDED:
+            return self._own_death()
+        self._worker = None
+        assert isinstance(message, Verdict | Fault | int)
+        return self._death(message) if isinstance(message, int) else message
+
+    def _watch(self, worker_id: int | None, ceiling: int, overdue: Limit) -> object:
+        """The next message, or the `Death` that the worker has earned by its time or its memory."""
+        while not (worker_id and _resident(worker_id) > ceiling):
             try:
-                message = self._messages.get(timeout=_WATCH_PERIOD_S)
+                return self._messages.get(timeout=_WATCH_PERIOD_S)
             except queue.Empty:
-                if time.monotonic() > deadline:
-                    self._cut_short()
-                    return Death(f"gave no answer in {job.timeout_s:.3g} s", timed_out=True)
-                if worker_id and _resident(worker_id) > ceiling:
-                    self._cut_short()
-                    return Death(f"took over {MEMORY_LIMIT // MIB} MiB of memory")
-                continue
-            if message is _ENDED:
-                return self._own_death()
-            if isinstance(message, int) and worker_id is None:
-                worker_id = message
-                with contextlib.suppress(psutil.Error):
-                    self._worker = psutil.Process(worker_id)
-                continue
-            self._worker = None
-            assert isinstance(message, Verdict | Fault | int)
-            return self._death(message) if isinstance(message, int) else message
+                if death := overdue():
+                    return death
+        return Death(f"took over {MEMORY_LIMIT // MIB} MiB of memory")
 
     def _cut_short(self) -> None:
         """Kill the worker. The helper stays, if it then reports that worker's end."""

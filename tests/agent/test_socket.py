@@ -126,6 +126,17 @@ def test_one_connection_too_many_is_told_so(agent):
     agent.wait_for(lambda: agent.cli("status").returncode == 0)
 
 
+def test_a_stop_gets_through_when_every_connection_is_taken(tmp_path):
+    with running_agent(tmp_path) as agent, contextlib.ExitStack() as stack:
+        agent.enable()
+        for _ in range(2 * MAX_CONNECTIONS):
+            stack.enter_context(raw(agent))
+        assert "too many connections" in agent.cli("enable").stderr
+        assert agent.cli("disable").returncode == 0
+        assert not agent.call("duckboard.status")["enabled"]
+        assert "torque is off" in agent.cli("relax", "--yes").stdout
+
+
 def test_a_second_agent_is_refused_and_the_first_keeps_its_socket(agent):
     second = agent.cli("agent", "--body=fake", "--config", agent.config)
     assert second.returncode == 1

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from duckboard import paths, robot
-from duckboard.agent.vetbook_keeper import SAVE_S, kept_at
+from duckboard.agent.vetbook.keeper import SAVE_S, kept_at
 from duckboard.bodies.body import Vitals
 from duckboard.bodies.twin.body import TwinBody
 from duckboard.protocol.requests import RpcError

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from duckboard import __version__
-from duckboard.agent.identity import identity_path
+from duckboard.agent.rpc.identity import identity_path
 from duckboard.client.connection import Connection
 from duckboard.paths import SOCKET
 from tests.support.agent import running_agent

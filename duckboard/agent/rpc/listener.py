@@ -9,7 +9,7 @@ import socket
 from collections.abc import Iterator
 from pathlib import Path
 
-from duckboard.agent.identity import published_identity
+from duckboard.agent.rpc.identity import published_identity
 from duckboard.errors import RobotFault
 
 log = logging.getLogger(__name__)

@@ -11,11 +11,14 @@ from duckboard.agent.rpc.routes import Connection, Route
 from duckboard.agent.rpc.states import StateFeed
 from duckboard.protocol import jsonrpc
 from duckboard.protocol.message import Message
-from duckboard.protocol.params import Hello, Subscribe
+from duckboard.protocol.params import Enable, Hello, Subscribe
 from duckboard.protocol.requests import Id, Request, RequestReader, RpcError
 
 log = logging.getLogger(__name__)
 MAX_CONNECTIONS = 128
+_STOPS = ("robot.stop", "robot.relax", "robot.rest", "robot.shutdown")
+_TO_STOP_S = 2
+_AFTER_STOP_S = 30  # its client may follow the robot until it lies, and its torque is off
 # Past either, a connection is not read until it has been answered. Both hold 30 s of requests at
 # 50 Hz, so that a stop is still heard behind the slowest load.
 _MAX_WAITING = 2048
@@ -36,18 +39,43 @@ class Server:
         return _DrainingProtocol(asyncio.StreamReader(), self._serve)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        # asyncio would log a traceback for each connection that is open at shutdown.
+        with contextlib.suppress(asyncio.CancelledError):
+            if self._connections < MAX_CONNECTIONS:
+                await self._serve_fully(reader, writer)
+            else:
+                await self._serve_a_stop(reader, writer)
+        writer.close()
+
+    async def _serve_fully(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
         self._connections += 1
         try:
-            if self._connections > MAX_CONNECTIONS:
-                message = f"too many connections: the agent serves {MAX_CONNECTIONS} at most"
-                writer.write(RpcError(jsonrpc.TOO_MANY_CONNECTIONS, message).encode())
-            else:
-                # asyncio would log a traceback for each connection that is open at shutdown.
-                with contextlib.suppress(asyncio.CancelledError):
-                    await _Conversation(self._routes, self._feed, writer).converse(reader)
-            writer.close()
+            await _Conversation(self._routes, self._feed, writer).converse(reader)
         finally:
             self._connections -= 1
+
+    async def _serve_a_stop(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        """A connection past the limit gets a moment in which it may stop the robot."""
+        try:
+            async with asyncio.timeout(_TO_STOP_S) as deadline:
+                await _Conversation(self._routes, self._feed, writer, deadline).converse(reader)
+        except TimeoutError:
+            writer.write(_too_many().encode())
+
+
+def _too_many() -> RpcError:
+    message = f"too many connections: the agent serves {MAX_CONNECTIONS}, and past that only a stop"
+    return RpcError(jsonrpc.TOO_MANY_CONNECTIONS, message)
+
+
+def _is_stop(method: str, params: object) -> bool:
+    return method in _STOPS or (
+        isinstance(params, Enable) and params.on is False and not params.toggle
+    )
 
 
 class _DrainingProtocol(asyncio.StreamReaderProtocol):
@@ -69,8 +97,14 @@ class _DrainingProtocol(asyncio.StreamReaderProtocol):
 
 class _Conversation:
     def __init__(
-        self, routes: Mapping[str, Route], feed: StateFeed, writer: asyncio.StreamWriter
+        self,
+        routes: Mapping[str, Route],
+        feed: StateFeed,
+        writer: asyncio.StreamWriter,
+        stop_by: asyncio.Timeout | None = None,
     ) -> None:
+        """With `stop_by`, it takes nothing else until it has taken a stop."""
+        self._stop_by = stop_by
         self._routes, self._feed, self._writer = routes, feed, writer
         self._turns: asyncio.Queue[Turn | None] = asyncio.Queue(_MAX_WAITING)
         self._name: str | None = None
@@ -106,6 +140,12 @@ class _Conversation:
             if not (route := self._routes.get(request.method)):
                 raise RpcError(jsonrpc.UNKNOWN_METHOD, f"unknown method {request.method!r:.80}")
             params = route.parse(request.params)
+            if self._stop_by:
+                if not _is_stop(request.method, params):
+                    raise _too_many()
+                if not self._stop_by.expired():
+                    self._stop_by.reschedule(asyncio.get_running_loop().time() + _AFTER_STOP_S)
+                self._stop_by = None
             if isinstance(params, Hello):
                 self._name = params.client and params.client[:_MAX_NAME_CHARS]
             elif request.method in ("robot.move", "robot.stop"):

@@ -46,7 +46,7 @@ def entry_lines(entry: "HistoryEntry") -> Iterator[str]:
 
     minutes, seconds = divmod(round(entry.driven_s), 60)
     loaded = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.loaded_at))
-    source = f"{entry.source or 'off'}{' (default)' * entry.default}"
+    source = (entry.source or "off") + (" (default)" if entry.default else "")
     digest, driven = (entry.digest or "-")[:12], f"{minutes}:{seconds:02}"
     yield _ROW.format(entry.state, loaded, digest, entry.trial or "-", driven, entry.falls, source)
     probation = "on probation" if entry.probation else None

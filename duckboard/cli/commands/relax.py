@@ -27,9 +27,11 @@ def command(yes: bool, connect: Connect, as_json: bool) -> None:
                 found="no such answer",
                 fix="hold the robot, and run `duckboard relax --yes`",
             )
-        reason = robot.relax().reason
-        if await_no_torque(robot, reason):
-            reason = None
+        # An agent at its limit of connections has closed the first one during the question.
+        with robot.another() as fresh:
+            reason = fresh.relax().reason
+            if await_no_torque(fresh, reason):
+                reason = None
         report_accepted(reason, "relaxed: torque is off", as_json)
 
 

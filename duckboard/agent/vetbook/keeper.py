@@ -14,7 +14,7 @@ from msgspec import structs
 from duckboard import __version__, robot
 from duckboard.agent.loop.tick import Loop
 from duckboard.agent.rpc.routes import method
-from duckboard.agent.wear import WearCounter
+from duckboard.agent.vetbook.wear import WearCounter
 from duckboard.bodies.body import Body
 from duckboard.errors import Fault, Notice
 from duckboard.protocol import jsonrpc, params

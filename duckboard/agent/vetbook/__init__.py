@@ -1,0 +1,1 @@
+"""Keeps the vet book while the agent runs: its events, and the wear that the ticks add."""
