@@ -3,10 +3,9 @@
 import os
 import shlex
 import shutil
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +13,7 @@ from typing import TypeVar
 from msgspec import structs
 
 from duckboard import paths
+from duckboard.background import in_background
 from duckboard.config.layers import Config, read_config
 from duckboard.config.settings import Settings
 from duckboard.doctor.answers import Answers, ask_daemon
@@ -23,7 +23,7 @@ from duckboard.paths import LIVE, Root
 from duckboard.policy.errors import RuntimeFault
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.release.units import AGENT, Units
-from duckboard.slots.history_file import as_tuned
+from duckboard.slots.history import as_tuned
 from duckboard.slots.plan import plan_slots
 from duckboard.slots.validation import Validation
 from duckboard.slots.verdict import ConfigVerdict, examine_header, judge_config
@@ -44,20 +44,6 @@ class DoctorOptions:
     state_dir: Path | None = None
     bus: bool = False
     strict: bool = False
-
-
-def in_background(work: Callable[[], T]) -> Future[T]:
-    """Not an executor, whose threads would keep the program from ending while one hangs."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:  # noqa: BLE001  (a panic in Rust is no Exception)
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
 
 
 class Evidence:

@@ -7,15 +7,18 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from duckboard.agent.rpc.routes import Route
+from duckboard.agent.rpc.routes import Connection, Route
 from duckboard.agent.rpc.states import StateFeed
 from duckboard.protocol import jsonrpc
 from duckboard.protocol.message import Message
-from duckboard.protocol.params import Hello, Subscribe
+from duckboard.protocol.params import Enable, Hello, Subscribe
 from duckboard.protocol.requests import Id, Request, RequestReader, RpcError
 
 log = logging.getLogger(__name__)
 MAX_CONNECTIONS = 128
+_STOPS = ("robot.stop", "robot.relax", "robot.rest", "robot.shutdown")
+_TO_STOP_S = 2
+_AFTER_STOP_S = 30  # its client may follow the robot until it lies, and its torque is off
 # Past either, a connection is not read until it has been answered. Both hold 30 s of requests at
 # 50 Hz, so that a stop is still heard behind the slowest load.
 _MAX_WAITING = 2048
@@ -33,27 +36,52 @@ class Server:
         self._connections = 0
 
     def make_protocol(self) -> asyncio.Protocol:
-        return _HearsLastWords(asyncio.StreamReader(), self._serve)
+        return _DrainingProtocol(asyncio.StreamReader(), self._serve)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        # asyncio would log a traceback for each connection that is open at shutdown.
+        with contextlib.suppress(asyncio.CancelledError):
+            if self._connections < MAX_CONNECTIONS:
+                await self._serve_fully(reader, writer)
+            else:
+                await self._serve_a_stop(reader, writer)
+        writer.close()
+
+    async def _serve_fully(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
         self._connections += 1
         try:
-            if self._connections > MAX_CONNECTIONS:
-                message = f"too many connections: the agent serves {MAX_CONNECTIONS} at most"
-                writer.write(RpcError(jsonrpc.TOO_MANY_CONNECTIONS, message).encode())
-            else:
-                # asyncio would log a traceback for each connection that is open at shutdown.
-                with contextlib.suppress(asyncio.CancelledError):
-                    await _Connection(self._routes, self._feed, writer).converse(reader)
-            writer.close()
+            await _Conversation(self._routes, self._feed, writer).converse(reader)
         finally:
             self._connections -= 1
 
+    async def _serve_a_stop(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        """A connection past the limit gets a moment in which it may stop the robot."""
+        try:
+            async with asyncio.timeout(_TO_STOP_S) as deadline:
+                await _Conversation(self._routes, self._feed, writer, deadline).converse(reader)
+        except TimeoutError:
+            writer.write(_too_many().encode())
 
-class _HearsLastWords(asyncio.StreamReaderProtocol):
-    """When a write to a client that has gone fails, asyncio drops what that client last sent.
 
-    That may be a stop.
+def _too_many() -> RpcError:
+    message = f"too many connections: the agent serves {MAX_CONNECTIONS}, and past that only a stop"
+    return RpcError(jsonrpc.TOO_MANY_CONNECTIONS, message)
+
+
+def _is_stop(method: str, params: object) -> bool:
+    return method in _STOPS or (
+        isinstance(params, Enable) and params.on is False and not params.toggle
+    )
+
+
+class _DrainingProtocol(asyncio.StreamReaderProtocol):
+    """Reads what a client sent before it hung up, which may be a stop.
+
+    asyncio drops that when a write to the client fails.
     """
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -67,19 +95,27 @@ class _HearsLastWords(asyncio.StreamReaderProtocol):
         super().connection_lost(None)
 
 
-class _Connection:
+class _Conversation:
     def __init__(
-        self, routes: Mapping[str, Route], feed: StateFeed, writer: asyncio.StreamWriter
+        self,
+        routes: Mapping[str, Route],
+        feed: StateFeed,
+        writer: asyncio.StreamWriter,
+        stop_by: asyncio.Timeout | None = None,
     ) -> None:
+        """With `stop_by`, it takes nothing else until it has taken a stop."""
+        self._stop_by = stop_by
         self._routes, self._feed, self._writer = routes, feed, writer
         self._turns: asyncio.Queue[Turn | None] = asyncio.Queue(_MAX_WAITING)
         self._name: str | None = None
+        self._connection = Connection()
 
     async def converse(self, reader: asyncio.StreamReader) -> None:
         try:
             await asyncio.gather(self._listen(reader), self._answer())
         finally:
             self._feed.unsubscribe(self._send_state)
+            self._connection.close()
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         requests = RequestReader()
@@ -104,13 +140,19 @@ class _Connection:
             if not (route := self._routes.get(request.method)):
                 raise RpcError(jsonrpc.UNKNOWN_METHOD, f"unknown method {request.method!r:.80}")
             params = route.parse(request.params)
+            if self._stop_by:
+                if not _is_stop(request.method, params):
+                    raise _too_many()
+                if not self._stop_by.expired():
+                    self._stop_by.reschedule(asyncio.get_running_loop().time() + _AFTER_STOP_S)
+                self._stop_by = None
             if isinstance(params, Hello):
                 self._name = params.client and params.client[:_MAX_NAME_CHARS]
             elif request.method in ("robot.move", "robot.stop"):
                 self._feed.mover = self._name
             if not route.on_arrival:
                 return request.id, route, params
-            result = route.handler(params)
+            result = route.call(params, self._connection)
         except RpcError as error:
             return None if request.id is None else error.encode(request.id)
         return None if request.id is None else jsonrpc.encode(id=request.id, result=result)
@@ -126,7 +168,7 @@ class _Connection:
 
     async def _carry_out(self, request_id: Id, route: Route, params: object) -> bytes | None:
         try:
-            result = route.handler(params)
+            result = route.call(params, self._connection)
             answer = result if isinstance(result, Message) else await result
             line = jsonrpc.encode(id=request_id, result=answer)
         except Exception as error:
