@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from duckboard.client.errors import UnknownMethod as UnknownMethod
     from duckboard.client.robot import Robot as Robot
     from duckboard.errors import Fault as Fault
+    from duckboard.trial.api import trial_policies as trial_policies
 
 __version__ = "0.2.0"
 
@@ -22,6 +23,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 _MODULE_OF = {
     "Robot": "client.robot",
     "check_policy": "client.check",
+    "trial_policies": "trial.api",
     "Fault": "errors",
     **dict.fromkeys(
         ("CallFailed", "DaemonUnreachable", "NoDaemon", "Refused", "UnknownMethod"), "client.errors"

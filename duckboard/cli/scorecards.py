@@ -1,37 +1,24 @@
-"""Prints what `trial` found: one table, then what each policy needs said."""
+"""Prints what `trial` found: a row for each policy, then what needs saying."""
 
 import contextlib
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import click
 
-from duckboard.cli.output import echo, echo_fault, echo_json
+from duckboard.cli.output import echo, echo_fault
+from duckboard.model.declarations import Contradiction
 from duckboard.text import printable
 from duckboard.trial.batch import ShowProgress
-from duckboard.trial.document import card_json, differences, scores
-from duckboard.trial.results import Judgement, Scorecard
+from duckboard.trial.outcome import TrialResult, TriedPolicy
+from duckboard.trial.results import Judgement
+from duckboard.trial.scores import HEADLINES, SCORES
 
-Name = Callable[[Path], str]
 _QUIET_S = 2.0
 _LOGGED_EVERY_S = 10.0
-# Each score's heading, unit and decimals.
-_COLUMNS = {
-    "falls": ("falls", "calm", 0),
-    "varied_falls": ("falls", "varied", 0),
-    "forward": ("forward", "m/s", 2),
-    "back": ("back", "m/s", 2),
-    "left": ("left", "m/s", 2),
-    "right": ("right", "m/s", 2),
-    "turn_left": ("turn l", "rad/s", 2),
-    "turn_right": ("turn r", "rad/s", 2),
-    "largest_push": ("push", "m/s", 1),
-    "effort": ("effort", "N m", 3),
-    "roughness": ("rough", "rad", 3),
-}
+_TOLD_IN_FULL = 3
+"""Past this many policies, each gets only its row."""
 
 
 @contextlib.contextmanager
@@ -58,96 +45,112 @@ def progress() -> Iterator[ShowProgress]:
             click.echo(f"\r{'':<{width}}\r", nl=False, err=True)
 
 
-def echo_document(
-    cards: Sequence[Scorecard], reference: Scorecard | None, name: Name, *, ok: bool, seed: int
-) -> None:
-    policies = [
-        {
-            **card_json(card, name(card.path)),
-            "rank": rank,
-            "difference": differences(card, reference) if reference else None,
-        }
-        for rank, card in enumerate(cards, 1)
-    ]
-    against = card_json(reference, name(reference.path)) if reference else None
-    echo_json({"ok": ok, "seed": seed, "policies": policies, "against": against})
-
-
-def echo_cards(
-    cards: Sequence[Scorecard], reference: Scorecard | None, name: Name, *, explained: bool
-) -> None:
-    if any(card.calm for card in cards):
-        _echo_table(cards, reference, name)
+def echo_result(result: TrialResult, *, explained: bool) -> None:
+    policies = result.policies
+    if any(each.card.usual for each in policies):
+        if len(policies) == 1:
+            _echo_scores(result, policies[0])
+        else:
+            _echo_ranks(result)
         echo()
-    for card in cards:
-        _echo_findings(card, name(card.path))
-    if not explained and any(card.verdict is Judgement.FAILED and not card.error for card in cards):
+    if len(policies) <= _TOLD_IN_FULL:
+        for policy in policies:
+            _echo_findings(policy)
+    else:
+        _echo_in_brief(policies)
+    if not explained and any(e.verdict is Judgement.FAILED and not e.card.error for e in policies):
         echo("Add --explain to look for the mistake.")
-    if any(card.verdict is Judgement.PASSED for card in cards):
+    if any(each.card.usual for each in policies):
+        echo()
+        for line in result.describe_setup():
+            echo(line)
         echo("These figures are from a simulation. Keep a hand near the robot at the first try.")
 
 
-def write_page(
-    file: Path, cards: Sequence[Scorecard], reference: Scorecard | None, name: Name
-) -> None:
-    from duckboard.trial.page import render_page
-
-    def named(card: Scorecard) -> Scorecard:
-        return replace(card, path=Path(name(card.path)))
-
-    page = render_page([named(card) for card in cards], reference and named(reference))
-    file.write_text(page, encoding="utf-8", errors="replace")
-    echo(f"wrote {file}", err=True)
-
-
-def _echo_table(cards: Sequence[Scorecard], reference: Scorecard | None, name: Name) -> None:
-    shown = [*cards, *filter(None, [reference])]
-    asked: dict[str, float | None] = {
-        run.scenario.replace(" ", "_"): run.asked[run.axis]
-        for card in shown
-        for run in card.calm
-        if run.axis is not None
-    }
-    scored = {key for card in shown for key, value in scores(card).items() if value is not None}
-    keys = [key for key in _COLUMNS if key in scored or key in asked]
-
-    def cells(values: dict[str, float | None], sign: str = "", blank: str = "-") -> list[str]:
-        return [
-            blank if (value := values.get(key)) is None else f"{value:{sign}z.{_COLUMNS[key][2]}f}"
-            for key in keys
-        ]
-
-    rows = [[*(_COLUMNS[key][0] for key in keys), "verdict", "policy"]]
-    rows.append([*(_COLUMNS[key][1] for key in keys), "", ""])
-    if asked:
-        rows.append([*cells(asked, blank=""), "", "(asked)"])
-    if reference:
-        rows.append([*cells(scores(reference)), reference.verdict, f"{name(reference.path)} (REF)"])
-    for card in cards:
-        rows.append([*cells(scores(card)), card.verdict, name(card.path)])
-        if reference:
-            rows.append([*cells(differences(card, reference), "+"), "", "(difference from REF)"])
-    *widths, verdict_width, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
-    for *numbers, verdict, policy in rows:
-        figures = " ".join(f"{n:>{width}}" for n, width in zip(numbers, widths, strict=True))
-        echo(f"{figures}  {verdict:<{verdict_width}}  {policy}".rstrip())
+def _echo_scores(result: TrialResult, policy: TriedPolicy) -> None:
+    """One policy has room for every score, with its 95 % interval."""
+    against = result.against
+    rows = [["", "", "policy", "REF", "difference from REF"]] if against else []
+    for key, score in SCORES.items():
+        if policy.scores[key] or (against and against.scores[key]):
+            row = [score.name, score.unit, score.text(policy.scores[key])]
+            if against:
+                apart = result.difference(policy, key)
+                row.append(score.text(against.scores[key]))
+                row.append("-" if apart is None else f"{apart:+z.{score.decimals}f}")
+            rows.append(row)
+    if policy.gets_up:
+        rows.append(["gets up", "", *(each.gets_up for each in filter(None, (policy, against)))])
+    _echo_table(rows)
 
 
-def _echo_findings(card: Scorecard, name: str) -> None:
+def _echo_ranks(result: TrialResult) -> None:
+    shown, keys = result.rows, result.headlines
+    versus = ["to REF"] if result.against else []
+    rows = [
+        ["rank", "verdict", *versus, *(HEADLINES[key] for key in keys), "policy", "decided by"],
+        ["", "", *("" for _ in versus), *(SCORES[key].unit for key in keys)],
+    ]
+    for each in shown:
+        figures = (SCORES[key].text(each.scores[key]) for key in keys)
+        compared = (each.versus or "" for _ in versus)
+        rows.append(
+            [str(each.rank or "REF"), each.verdict, *compared, *figures, each.path, each.why]
+        )
+    _echo_table(rows)
+
+
+def _echo_table(rows: Sequence[Sequence[str]]) -> None:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(len(row[n]) for row in cells if row[n:]) for n in range(max(map(len, cells)))]
+    for row in cells:
+        echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _echo_findings(policy: TriedPolicy) -> None:
+    card, name = policy.card, policy.path
     if card.error:
         echo_fault(
             card.error, label="failed" if str(card.error.path) == name else f"failed: {name}"
         )
         return
     echo(f"{card.verdict}: {name}")
+    if policy.versus:
+        echo(f"  to REF:   {policy.comparison}")
     # A policy that cannot stand falls in the same way in every scenario.
     for reason in card.reasons[:3]:
         echo(f"  reason:   {reason}")
     if more := len(card.reasons[3:]):
         echo(f"            and {more} more")
+    told = {cause.message for cause in card.causes}
     for warning in card.warnings:
-        echo(f"  warning:  {warning}")
-    for rank, cause in enumerate(card.causes):
+        if not (isinstance(warning, Contradiction) and warning.message in told):
+            echo(f"  warning:  {warning}")
+    _echo_causes(policy)
+
+
+def _echo_causes(policy: TriedPolicy) -> None:
+    for rank, cause in enumerate(policy.card.causes):
         echo(f"  {'or:' if rank else 'cause:':<9} {cause.message}")
         if not rank:
             echo(f"  fix:      {cause.fix}")
+
+
+def _echo_in_brief(policies: Sequence[TriedPolicy]) -> None:
+    """Checkpoints of one run share their warnings, so each kind is said once."""
+    kinds: dict[str, dict[str, str]] = {}
+    for policy in policies:
+        for warning in policy.card.warnings if policy.verdict is Judgement.PASSED else ():
+            kinds.setdefault(warning.code, {}).setdefault(policy.path, warning.text)
+    for (path, text), *others in map(dict.items, kinds.values()):
+        echo(f"warning: {path}: {text}")
+        if others:
+            names = ", ".join(name for name, _ in others[:_TOLD_IN_FULL])
+            more = len(others[_TOLD_IN_FULL:])
+            echo(f"  likewise {names}" + (f" and {more} more" if more else ""))
+    for policy in policies:
+        if policy.card.error:
+            _echo_findings(policy)
+        elif policy.card.causes:
+            echo(f"{policy.verdict}: {policy.path}")
+            _echo_causes(policy)

@@ -1,13 +1,13 @@
 """What the commands that take a policy's source share: `--sha256`, and a download's progress."""
 
-import contextlib
 import re
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 import click
 
 if TYPE_CHECKING:
+    from duckboard.model.download import Progress
     from duckboard.model.sources import LocalPolicy
 
 
@@ -22,11 +22,8 @@ sha256_option = click.option(
 )
 
 
-@contextlib.contextmanager
-def open_source(source: str, sha256: str | None = None) -> Iterator["LocalPolicy"]:
-    """`local_policy`, with its progress on stderr."""
-    from duckboard.model.sources import local_policy
-
+def download_progress() -> "Progress":
+    """Prints it on stderr."""
     shown: dict[str, int] = {}
 
     def show(name: str, received: int, size: int | None) -> None:
@@ -37,5 +34,11 @@ def open_source(source: str, sha256: str | None = None) -> Iterator["LocalPolicy
             total = f" of {size:,}" if size else ""
             click.echo(f"downloading {name!r}: {received:,}{total} bytes", err=True)
 
-    with local_policy(source, sha256, show) as policy:
-        yield policy
+    return show
+
+
+def open_source(source: str, sha256: str | None = None) -> "AbstractContextManager[LocalPolicy]":
+    """`local_policy`, with its progress on stderr."""
+    from duckboard.model.sources import local_policy
+
+    return local_policy(source, sha256, download_progress())

@@ -173,12 +173,13 @@ class Controller:
         known = self.has_sensed and self._oriented
         return judge_posture(self.frame.sample) if known else None
 
-    def start_driving(self) -> None:
-        """For a simulation that starts upright at the home pose: be enabled, with no ramp."""
+    def start_driving(self, standing: bool = True) -> None:
+        """For a simulation that starts at the home pose: be enabled, with no ramp."""
         self.targets.set(poses.HOME)
         self.goals = self.targets.values
         self.torque, self.commands.granted = Torque(on=True), True
-        self.falls.assume_standing()
+        if standing:
+            self.falls.assume_standing()
         self._enter(READY)
 
     def step(self, now: float, sensed: bool) -> None:

@@ -7,6 +7,8 @@ from duckboard.model.errors import SeveralPolicies
 from duckboard.model.manifest import MANIFEST_NAME, ManifestFault, read_manifest
 from duckboard.paths import LIVE, Root
 
+_MOST_CHECKPOINTS, _MOST_FOLDERS = 1000, 50_000
+
 
 def policy_files(path: Path, root: Root = LIVE) -> list[Path]:
     """A file stands for itself; a folder, or its manifest, for the files that this lists."""
@@ -54,10 +56,29 @@ def single_policy(path: Path) -> Path:
 
 
 def checkpoints(path: Path) -> list[Path]:
-    """A folder's models or, where it has none, those of the runs just below it."""
-    runs = sorted(path.glob("*/")) if os.path.isdir(path) else []
-    below = (model for run in runs for model in models_in(run, LIVE))
-    return models_in(path, LIVE) or list(below) or policy_files(path)
+    """The models in a folder, at any depth. Hidden folders, such as a `.venv`, are passed over."""
+    found: list[Path] = []
+    visited: set[str] = set()
+    for folder, below, _ in os.walk(path, followlinks=True):
+        # A link such as `latest` leads to a run that is there already, or back up the tree.
+        if (real := os.path.realpath(folder)) in visited:
+            below.clear()
+            continue
+        visited.add(real)
+        below[:] = sorted(
+            (name for name in below if not name.startswith(".")),
+            key=lambda name: (os.path.islink(Path(folder, name)), name),
+        )
+        found += (file for file in models_in(Path(folder), LIVE) if not file.is_dir())
+        if len(found) > _MOST_CHECKPOINTS or len(visited) > _MOST_FOLDERS:
+            raise SeveralPolicies(
+                "holds too much to try in one run",
+                expected=f"up to {_MOST_CHECKPOINTS:,} models, in up to {_MOST_FOLDERS:,} folders",
+                found=f"{len(found):,} models in its first {len(visited):,} folders",
+                fix="name a folder further down, or the models themselves",
+                path=path,
+            )
+    return found or policy_files(path)
 
 
 def models_in(folder: Path, root: Root) -> list[Path]:

@@ -1,1 +1,5 @@
-"""Control on the twin: scenarios, scores, explanations and the picture."""
+"""Control on the twin: scenarios, scores, ranks and explanations."""
+
+BODIES = 8
+"""The varied bodies that scores are taken on, unless a person asks for more or fewer."""
+MOST_BODIES = 200

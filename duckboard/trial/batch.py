@@ -1,23 +1,26 @@
-"""Runs the trials of several policies on all cores, each in a throwaway process, and ranks them."""
+"""Runs the trials of several policies on all cores, each in a throwaway process."""
 
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import TypeVar
 
 import psutil
+from msgspec.structs import replace
 
 from duckboard.bodies.twin.model import TwinModelFault
+from duckboard.errors import Notice
 from duckboard.files import MIB
 from duckboard.model.errors import PolicyFault
 from duckboard.policy.gate import Gate, TaskDied
 from duckboard.policy.task import Progress, Task
-from duckboard.trial import explanation, judging
-from duckboard.trial.explanation import Findings, Search
+from duckboard.slots.tuning import UNTUNED
+from duckboard.slots.warnings import slot_warnings, use_in
+from duckboard.trial import judging
+from duckboard.trial.explain import explanation
 from duckboard.trial.lineup import Lineup
 from duckboard.trial.results import Judgement, Scorecard
-from duckboard.trial.scenarios import calm_course
+from duckboard.trial.run.scenarios import calm_course
 from duckboard.trial.scoring import FullTrial
 
 T = TypeVar("T")
@@ -32,11 +35,15 @@ class Batch:
         self._gate, self._show, self._background = gate, show, background
         self._workers = _workers()
 
-    def score(self, lineups: Sequence[Lineup], seed: int, film: bool = False) -> list[Scorecard]:
+    def score(
+        self, lineups: Sequence[Lineup], bodies: int, seed: int, film: bool = False
+    ) -> list[Scorecard]:
         """In the order given."""
         obstacles = [judging.obstacle(lineup, calm_course(lineup)) for lineup in lineups]
         paired = list(zip(lineups, obstacles, strict=True))
-        trials = [FullTrial(lineup, seed, film) for lineup, obstacle in paired if not obstacle]
+        trials = [
+            FullTrial(lineup, bodies, seed, film) for lineup, obstacle in paired if not obstacle
+        ]
         try:
             answers = iter(self._run("trying", trials))
         except TaskDied as death:
@@ -48,24 +55,26 @@ class Batch:
                 card = Scorecard.refused(
                     lineup.policy.path, lineup.role, card, lineup.policy.digest
                 )
-            cards.append(replace(card, warnings=(*card.warnings, *lineup.policy.warnings)))
+            cards.append(replace(card, warnings=(*card.warnings, *_file_warnings(lineup))))
         return cards
 
     def explain(self, lineup: Lineup, card: Scorecard) -> Scorecard:
         if card.verdict is not Judgement.FAILED or card.error:
             return card
-        calm = tuple(replace(run, track=()) for run in card.calm)
-        findings: list[Findings] = []
-        for rarities in explanation.ROUNDS:
-            shares = range(self._workers)
-            searches = [Search(lineup, calm, rarities, share, len(shares)) for share in shares]
-            for found in self._run(f"explaining {card.path.name}", searches):
-                if isinstance(found, PolicyFault):
-                    return replace(card, error=found)
-                findings.append(found)
-            if any(found.mending for found in findings):
-                break
-        return replace(card, causes=explanation.causes(findings))
+
+        def run_all(tasks: Sequence[Task[T]]) -> list[T]:
+            answers = []
+            for answer in self._run(f"explaining {card.path.name}", tasks):
+                if isinstance(answer, PolicyFault):
+                    raise answer
+                answers.append(answer)
+            return answers
+
+        try:
+            causes = explanation.explain(lineup, card, run_all, self._workers)
+        except PolicyFault as fault:
+            return replace(card, error=fault)
+        return replace(card, causes=causes)
 
     def _run(self, doing: str, tasks: Sequence[Task[T]]) -> list[T | PolicyFault]:
         fractions, showing = [0.0] * len(tasks), threading.Lock()
@@ -90,18 +99,14 @@ class Batch:
             pool.shutdown(wait=False, cancel_futures=True)  # closing the gate ends what still runs
 
 
-def rank(card: Scorecard) -> tuple[float, ...]:
-    """Sorts the best first."""
-    verdicts = Judgement.PASSED, Judgement.INCONCLUSIVE, Judgement.FAILED
-    return (
-        verdicts.index(card.verdict),
-        not card.calm,
-        card.falls,
-        card.varied_falls,
-        -round(card.tracking or 0, 2),
-        -(card.largest_push or 0),
-        card.roughness or 0,
-    )
+def _file_warnings(lineup: Lineup) -> tuple[Notice, ...]:
+    """What the file declares is held to the slot and the tuning that it was tried with."""
+    role, file = lineup.role, lineup.policy
+    use = use_in(lineup.slots.plan, role, lineup.slots.outcomes[role].choice)
+    own_scale = lineup.tunings.get(role, UNTUNED).action_scale
+    scale = use.action_scale if own_scale is None else own_scale
+    use = replace(use, action_scale=scale, hz=lineup.settings.control.hz)
+    return slot_warnings(role, file.warnings, file.declared, use)
 
 
 def _workers() -> int:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from duckboard.bodies.twin.figures import Figures
 from duckboard.config.settings import Settings
 from duckboard.model.manifest import read_manifest
 from duckboard.policy.gate import Gate, Verdict
@@ -22,9 +23,10 @@ class Entrants:
         settings: Settings,
         policy_dir: Path | None = None,
         robot_model: Path | None = None,
+        figures: Figures | None = None,
     ) -> None:
         self._gate, self._slot, self._robot_model = gate, slot, robot_model
-        self._settings, self._policy_dir = settings, policy_dir
+        self._settings, self._policy_dir, self._figures = settings, policy_dir, figures
         self._policy = replace(settings.policy, enabled=True)
         plan = plan_slots(self._policy, policy_dir)
         idle: dict[str, Outcome[Verdict]] = {
@@ -48,4 +50,6 @@ class Entrants:
             self._slot: Outcome(plan.choices[self._slot][0], verdict),
         }
         slots = Validation(plan, outcomes)
-        return Lineup.of(self._slot, slots, self._settings, tunings, self._robot_model)
+        return Lineup.of(
+            self._slot, slots, self._settings, tunings, self._robot_model, self._figures
+        )

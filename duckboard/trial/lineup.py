@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from duckboard.bodies.twin.figures import Figures
 from duckboard.config.settings import Settings, Skill
 from duckboard.policy.verdict import Verdict
 from duckboard.slots.tuning import SlotTuning
@@ -23,6 +24,8 @@ class Lineup:
     tunings: Mapping[str, SlotTuning]
     robot_model: Path | None = None
     """The author's own MuJoCo robot, in place of the twin."""
+    figures: Figures | None = None
+    """One particular robot, in place of the usual one."""
 
     @classmethod
     def of(
@@ -32,6 +35,7 @@ class Lineup:
         settings: Settings,
         tunings: Mapping[str, SlotTuning] | None = None,
         robot_model: Path | None = None,
+        figures: Figures | None = None,
     ) -> Self:
         """From all of a robot's slots, with the policy on trial already open in `role`."""
         roles = role, *balancers_of(role)
@@ -42,7 +46,7 @@ class Lineup:
             for name, each in slots.outcomes.items()
         }
         tuned = {name: tuning for name, tuning in (tunings or {}).items() if name in roles}
-        return cls(role, Validation(slots.plan, outcomes), settings, tuned, robot_model)
+        return cls(role, Validation(slots.plan, outcomes), settings, tuned, robot_model, figures)
 
     @property
     def policy(self) -> Verdict:

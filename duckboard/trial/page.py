@@ -1,48 +1,40 @@
 """A trial as one page, which needs no network or GPU."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib import resources
 
-import jinja2
 from markupsafe import Markup
+from msgspec import Struct
 
-from duckboard import __version__
 from duckboard.pages.animation import Still, animate
 from duckboard.pages.plot import plot
+from duckboard.pages.templates import render
 from duckboard.robot.kinematics import Pose
-from duckboard.text import printable
+from duckboard.trial.outcome import TrialResult
 from duckboard.trial.results import Run, Scorecard
+from duckboard.trial.scores import HEADLINES, SCORES
 
 FILMED_CARDS = 5  # each adds most of a megabyte
 _AXES = (("ahead", "m/s"), ("to the left", "m/s"), ("turning", "rad/s"))
 _MEAN_OF = 12  # pictures; about a stride, over which the trunk's sway cancels
 
 
-@dataclass(frozen=True)
-class Scene:
+class Scene(Struct, frozen=True):
     run: Run
     film: Markup
     plots: dict[str, Markup]
 
 
-def render_page(cards: Sequence[Scorecard], reference: Scorecard | None = None) -> str:
-    """`cards` come ranked. The first few, and the reference, are animated."""
-    entries = [(card, rank < FILMED_CARDS) for rank, card in enumerate(cards)]
-    entries += [(reference, True)] if reference else []
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, finalize=_as_text)
-    environment.filters |= {"figure": _figure, "speed": _speed}
-    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    return environment.from_string(template).render(
-        entries=[(card, _scenes(card) if filmed else []) for card, filmed in entries],
-        has_reference=reference is not None,
-        filmed_cards=FILMED_CARDS,
-        version=__version__,
-    )
+def render_page(result: TrialResult) -> str:
+    """The first few policies, and the reference, are animated."""
+    entries = [
+        (each, _scenes(each.card) if place < FILMED_CARDS or each is result.against else [])
+        for place, each in enumerate(result.rows)
+    ]
+    tables = {"scores": SCORES, "headings": HEADLINES}
+    return render("trial.html", result=result, entries=entries, filmed=FILMED_CARDS, **tables)
 
 
-def film(run: Run) -> Markup:
+def _film(run: Run) -> Markup:
     stills = []
     for pose in run.track:
         (x, y, z), (w, i, j, k) = pose.position, pose.quat
@@ -53,7 +45,7 @@ def film(run: Run) -> Markup:
 def _scenes(card: Scorecard) -> list[Scene]:
     """The one that plays first comes first: a fall, or else the first that goes somewhere."""
     runs = sorted(card.calm, key=lambda run: (not run.mishap, not any(run.asked)))
-    return [Scene(run, film(run), _plots(run)) for run in runs if run.track]
+    return [Scene(run, _film(run), _plots(run)) for run in runs if run.track]
 
 
 def _plots(run: Run) -> dict[str, Markup]:
@@ -73,18 +65,3 @@ def _plots(run: Run) -> dict[str, Markup]:
 
 def _axis(run: Run) -> int:
     return max(range(3), key=lambda axis: abs(run.asked[axis]))
-
-
-def _speed(run: Run) -> str:
-    if run.reached is None:
-        return "-"
-    axis = _axis(run)
-    return f"{run.reached[axis]:z.2f} of {run.asked[axis]:g} {_AXES[axis][1]}"
-
-
-def _figure(value: float | None, digits: int) -> str:
-    return "-" if value is None else f"{value:.{digits}f}"
-
-
-def _as_text(value: object) -> object:
-    return value if hasattr(value, "__html__") else printable(value)

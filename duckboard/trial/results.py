@@ -1,14 +1,18 @@
 """What a trial finds. These cross from the throwaway child, so they need no MuJoCo or numpy."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from duckboard.errors import Fault, Notice
 from duckboard.quantities import Twist
+from duckboard.slots.tuning import SlotTuning
 
 FELL = "trial.fell"
 BLEW_UP = "trial.blew_up"
+DRIFTS = "trial.drifts"
 
 
 class Judgement(StrEnum):
@@ -17,9 +21,8 @@ class Judgement(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
-@dataclass(frozen=True)
-class Pose:
-    """One picture of a run. Twists are vx, vy and vyaw, in the heading's frame."""
+class Picture(Struct, frozen=True):
+    """One moment of a run. Twists are vx, vy and vyaw, in the heading's frame."""
 
     seconds: float
     position: tuple[float, ...]  # the trunk in the world, m
@@ -29,9 +32,8 @@ class Pose:
     reached: Twist  # since the picture before
 
 
-@dataclass(frozen=True)
-class Run:
-    """One scenario on one body, from standing at the origin."""
+class Run(Struct, frozen=True):
+    """One scenario, once, on one body."""
 
     scenario: str
     body: str
@@ -41,13 +43,16 @@ class Run:
     asked: Twist
     reached: Twist | None
     """The mean once it had settled; None after a mishap."""
-    effort: float
+    effort: float = 0.0
     """The servos' root mean square torque, N m."""
-    roughness: float
+    roughness: float = 0.0
     """The targets' root mean square change in a tick, rad."""
-    tilt: float
+    tilt: float = 0.0
     """The trunk's root mean square tilt, rad."""
-    track: tuple[Pose, ...] = ()
+    track: tuple[Picture, ...] = ()
+
+    def without_pictures(self) -> "Run":
+        return replace(self, track=())
 
     @property
     def axis(self) -> int | None:
@@ -61,8 +66,31 @@ class Run:
         return None if axis is None or not self.reached else self.reached[axis] / self.asked[axis]
 
 
-@dataclass(frozen=True)
-class Cause:
+class Limits(Struct, frozen=True):
+    """How far a policy could be taken on one body. None is a limit that was not looked for."""
+
+    start_forward: float | None = None
+    start_back: float | None = None
+    start_turn: float | None = None
+    """The lowest speeds that set it going from rest. One past training's most, if none does."""
+    largest_push: float | None = None
+    """In m/s, survived from every side."""
+    largest_delay: float | None = None
+    """In ms."""
+
+
+class Outing(Struct, frozen=True):
+    """One pass through the calm scenarios, on one body."""
+
+    runs: tuple[Run, ...]
+    limits: Limits = Limits()
+
+    @property
+    def falls(self) -> int:
+        return sum(run.mishap is not None for run in self.runs)
+
+
+class Cause(Struct, frozen=True):
     """A likely mistake in the export."""
 
     code: str
@@ -70,8 +98,7 @@ class Cause:
     fix: str
 
 
-@dataclass(frozen=True)
-class Scorecard:
+class Scorecard(Struct, frozen=True):
     path: Path
     digest: str | None
     slot: str
@@ -79,12 +106,14 @@ class Scorecard:
     reasons: tuple[Notice, ...] = ()
     """Why it failed, or could not be judged."""
     warnings: tuple[Notice, ...] = ()
-    calm: tuple[Run, ...] = ()
-    """On the nominal body, with no push. The verdict rests on these alone."""
-    varied: tuple[Run, ...] = ()
-    """The same scenarios on other bodies."""
-    largest_push: float | None = None
-    """In m/s, survived from every side. None where no push was tried."""
+    usual: tuple[Outing, ...] = ()
+    """On the usual body, each with other noise. The verdict rests on these alone."""
+    varied: tuple[Outing, ...] = ()
+    """One on each of the other bodies."""
+    gets_up: tuple[str, ...] | None = None
+    """From which of "back" and "front". None where that was not tried."""
+    tuning: SlotTuning | None = None
+    """What it ran with, whether from a flag or from the config."""
     causes: tuple[Cause, ...] = ()
     error: Fault | None = None
     """Why the file could not be tried to the end."""
@@ -95,26 +124,6 @@ class Scorecard:
         return cls(path, digest, slot, Judgement.FAILED, reasons, error=fault)
 
     @property
-    def tracking(self) -> float | None:
-        """1 where each speed reached is the speed asked for, and 0 where it never moves."""
-        return _mean([1 - abs(1 - run.share) for run in self.calm if run.share is not None])
-
-    @property
-    def falls(self) -> int:
-        return sum(run.mishap is not None for run in self.calm)
-
-    @property
-    def varied_falls(self) -> int:
-        return sum(run.mishap is not None for run in self.varied)
-
-    @property
-    def effort(self) -> float | None:
-        return _mean([run.effort for run in self.calm if not run.mishap])
-
-    @property
-    def roughness(self) -> float | None:
-        return _mean([run.roughness for run in self.calm if not run.mishap])
-
-
-def _mean(values: list[float]) -> float | None:
-    return sum(values) / len(values) if values else None
+    def calm(self) -> tuple[Run, ...]:
+        """Every run on the usual body."""
+        return tuple(run for outing in self.usual for run in outing.runs)

@@ -1,8 +1,8 @@
 """The short trial that a new policy has on the robot, before it drives. Imports no MuJoCo."""
 
 import hashlib
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from duckboard.bodies.twin.engine import fingerprint
@@ -14,11 +14,8 @@ from duckboard.policy.task import Report
 from duckboard.slots.tuning import UNTUNED
 from duckboard.trial import judging
 from duckboard.trial.lineup import Lineup
-from duckboard.trial.results import Cause, Run, Scorecard
-from duckboard.trial.scenarios import length_s, short_course
-
-BUDGET_S = 30.0
-"""Of simulated time: for the new policy, the one that runs, and the cause, all together."""
+from duckboard.trial.results import Cause, Scorecard
+from duckboard.trial.run.scenarios import short_course, stages
 
 
 class UnfinishedTrial(RobotFault):
@@ -62,7 +59,7 @@ def trial_key(lineup: Lineup) -> str:
         if each.opened
     ]
     parts = (
-        (fingerprint(), short_course(lineup), lineup.role, policies),
+        (fingerprint(), lineup.figures, short_course(lineup), lineup.role, policies),
         lineup.skill and replace(lineup.skill, path=None),
         replace(plan.policy, skill=(), **dict.fromkeys(SLOTS)),
         (plan.action_scale, plan.timings),
@@ -71,36 +68,28 @@ def trial_key(lineup: Lineup) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-@dataclass(frozen=True)
-class ShortTrial:
+class ShortTrial(Struct, frozen=True):
     lineup: Lineup
 
     def run(self, report: Report) -> Scorecard:
-        from duckboard.trial.runner import Runner
+        from duckboard.trial.run.runner import Runner
+        from duckboard.trial.scoring import outings
 
-        runner, course = Runner(self.lineup, report), short_course(self.lineup)
-        runs: list[Run] = []
-        for run in runner.play(course):
-            runs.append(run)
-            runner.fraction = len(runs) / len(course)
-            if run.mishap:
-                break
-        return judging.judge(self.lineup, tuple(runs), must_obey=False)
+        course = short_course(self.lineup)
+        runner = Runner(self.lineup, report, lanes=len(stages(course)))
+        # The long trial's rule, but a board's time is short: only a mishap is played again.
+        usual = outings(runner, course, [runner.usual()], progress_to=1)
+        while usual[0].falls and len(usual) < judging.OUTINGS and not judging.keeps_falling(usual):
+            usual += outings(runner, course, [runner.usual(len(usual))])
+        return judging.judge(self.lineup, usual, must_obey=False)
 
 
-@dataclass(frozen=True)
-class ShortSearch:
+class ShortSearch(Struct, frozen=True):
     fallen: Lineup
     running: Lineup
 
     def run(self, report: Report) -> tuple[Cause, ...]:
-        from duckboard.trial.hunches import follow_hunches
-        from duckboard.trial.runner import Runner
+        from duckboard.trial.explain.quick_search import quick_search
+        from duckboard.trial.run.runner import Runner
 
-        # The two trials took at most their courses, and each new twin is tested for a tick.
-        spent_s = sum(
-            length_s(short_course(each)) + 2 / each.settings.control.hz
-            for each in (self.fallen, self.running)
-        )
-        fallen, running = Runner(self.fallen, report), Runner(self.running, report)
-        return follow_hunches(fallen, running, BUDGET_S - spent_s)
+        return quick_search(Runner(self.fallen, report, 1), Runner(self.running, report, 1))

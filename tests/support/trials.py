@@ -10,19 +10,20 @@ from duckboard.slots.plan import plan_slots
 from duckboard.slots.validation import Outcome, Validation
 from duckboard.trial import judging
 from duckboard.trial.lineup import Lineup
-from duckboard.trial.runner import Runner
-from duckboard.trial.scenarios import calm_course
+from duckboard.trial.run.runner import Runner
+from duckboard.trial.run.scenarios import calm_course
+from duckboard.trial.scoring import outings
 from tests.support.commands import duckboard
 
 
-def lineup(path, role="walk", settings=None, tunings=None, **others):
+def lineup(path, role="walk", settings=None, tunings=None, figures=None, **others):
     settings, files = settings or Settings(), {role: path, **others}
     plan = plan_slots(replace(settings.policy, **{slot: str(file) for slot, file in files.items()}))
     outcomes = {
         slot: Outcome(choices[0], examine(Examination(files[slot])) if slot in files else None)
         for slot, choices in plan.choices.items()
     }
-    return Lineup.of(role, Validation(plan, outcomes), settings, tunings)
+    return Lineup.of(role, Validation(plan, outcomes), settings, tunings, figures=figures)
 
 
 def unheard(progress):
@@ -30,7 +31,10 @@ def unheard(progress):
 
 
 def calm_card(lineup):
-    return judging.judge(lineup, tuple(Runner(lineup, unheard).play(calm_course(lineup))))
+    """The verdict, with no scores from other bodies."""
+    runner = Runner(lineup, unheard)
+    bodies = [runner.usual(noise) for noise in range(judging.OUTINGS)]
+    return judging.judge(lineup, outings(runner, calm_course(lineup), bodies))
 
 
 def codes(notices):

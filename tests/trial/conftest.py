@@ -5,12 +5,12 @@ from tests.support.wrong_exports import MISTAKES
 
 @pytest.fixture
 def walk(shared):
-    return shared / "today/walk.onnx"
+    return shared / "trained/walk.onnx"
 
 
 @pytest.fixture
 def stand(shared):
-    return shared / "today/stand.onnx"
+    return shared / "trained/stand.onnx"
 
 
 @pytest.fixture

@@ -6,10 +6,12 @@ from threading import Event
 
 import pytest
 
-from duckboard.bodies.twin.physics import Twin
+from duckboard.bodies.twin.flock import Flock
+from duckboard.model.errors import HarmfulPolicy
 from duckboard.policy.gate import Gate
 from duckboard.slots.tuning import SlotTuning
-from duckboard.trial.short import BUDGET_S, ShortSearch, ShortTrial, short_trial, trial_key
+from duckboard.trial.explain.quick_search import BUDGET_S
+from duckboard.trial.short import ShortSearch, ShortTrial, UnfinishedTrial, short_trial, trial_key
 from tests.support import models
 from tests.support.trials import codes, lineup, unheard
 from tests.support.trouble import hangs_when_walking
@@ -19,13 +21,13 @@ from tests.support.wrong_exports import COMMANDS, scaled
 @pytest.fixture
 def simulated(monkeypatch):
     """The seconds of each tick of any twin."""
-    seconds, tick = [], Twin.tick
+    seconds, tick = [], Flock.tick
 
-    def counted(twin):
-        seconds.append(twin.tick_steps * twin.step_s)
-        tick(twin)
+    def counted(flock, which=None):
+        seconds.append(len(flock.figures if which is None else which) / 50)
+        tick(flock, which)
 
-    monkeypatch.setattr(Twin, "tick", counted)
+    monkeypatch.setattr(Flock, "tick", counted)
     return seconds
 
 
@@ -36,14 +38,27 @@ def test_ignoring_commands_is_only_a_warning(wrong):
 
 @pytest.mark.parametrize(
     ("mistake", "words"),
-    [("knees", "left_knee and right_knee are reversed"), ("shuffled", "normaliser")],
+    [("knees", "left_knee and right_knee are reversed"), ("shuffled", "found no correction")],
 )
-def test_a_refusal_and_its_cause_take_30_simulated_seconds(walk, wrong, simulated, mistake, words):
-    new, running = lineup(wrong(mistake)), lineup(walk.with_name("walk_untuned.onnx"))
+def test_the_cause_of_a_refusal_takes_15_simulated_seconds(walk, wrong, simulated, mistake, words):
+    new, running = lineup(wrong(mistake)), lineup(walk.with_name("walk_earlier.onnx"))
     verdicts = [ShortTrial(each).run(unheard).verdict for each in (new, running)]
     assert verdicts == ["failed", "passed"]
+    simulated.clear()
     assert words in ShortSearch(new, running).run(unheard)[0].message
-    assert sum(simulated) <= BUDGET_S == 30
+    assert sum(simulated) <= BUDGET_S + 0.1 < 16
+
+
+@pytest.mark.parametrize(
+    ("file", "verdict"),
+    [
+        ("today/walk", "failed"),
+        ("today/walk_untuned", "failed"),
+        ("trained/walk_reluctant", "passed"),
+    ],
+)
+def test_it_agrees_with_the_long_trial(shared, file, verdict):
+    assert ShortTrial(lineup(shared / f"{file}.onnx")).run(unheard).verdict == verdict
 
 
 def test_the_key_follows_the_bytes_the_tuning_and_the_neighbours(walk, stand, tmp_path):
@@ -61,16 +76,15 @@ def test_a_hang_in_mid_trial_fails_the_file_and_holds_up_no_validation(walk, tmp
         card = pool.submit(short_trial, gate, hanging, lambda _: began.set())
         assert began.wait(120)
         assert not gate._turn.locked()
-        assert (card.result().verdict, card.result().error.code) == ("failed", "policy.harmful")
-        assert "made no progress" in card.result().reasons[0].text
+        with pytest.raises(HarmfulPolicy, match="made no progress"):
+            card.result()
 
 
-def test_a_trial_that_cannot_run_is_inconclusive(tmp_path):
+def test_a_trial_that_cannot_run_has_no_verdict(tmp_path):
     entrant = lineup(path := models.linear(tmp_path / "walk.onnx"))
     path.unlink()
-    with Gate() as gate:
-        card = short_trial(gate, entrant)
-    assert (card.verdict, codes(card.reasons)) == ("inconclusive", ["policy.missing"])
+    with Gate() as gate, pytest.raises(UnfinishedTrial, match="no such file"):
+        short_trial(gate, entrant)
 
 
 def test_the_caller_of_a_trial_imports_no_mujoco():

@@ -63,7 +63,7 @@ def measure_waits(folder: Path, policy: Path | None) -> list[Row]:
     title = "Instructions for {}, emulated Cortex-A55"
     return [
         Row("cold_start", title.format("a cold start"), "millions", start, floor),
-        Row("gate_trial", title.format("the gate's trial"), "millions", trial),
+        Row("gate_trial", title.format("the gate's trial"), "millions", trial, plus=3000),
     ]
 
 

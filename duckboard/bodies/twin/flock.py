@@ -72,7 +72,7 @@ class Flock:
         self.torques: Floats = batch.bind("ctrl")[:, model.motors]
         """Likewise: the motors' own, in N m, before friction."""
         self.readings = np.zeros((count, Sample.SIZE))
-        """Filled by `sense`. Each row is the `values` of a Sample, with the mouth left alone."""
+        """Filled by `sense`. Each row is the `values` of a Sample, with the mouth at zero."""
         self.duties = np.zeros(shape)
         """What each servo last asked of the supply's voltage, from -1 to 1."""
         self.imu_lag_steps = self.tick_steps
@@ -201,18 +201,19 @@ class Flock:
             self._advance(min(steps, self.tick_steps), which)
             steps -= self.tick_steps
 
-    def sense(self) -> None:
+    def sense(self, which: Indices | slice = slice(None)) -> None:
         """Positions are fresh. Velocities and the IMU are a tick old, as on the bus."""
+        readings = np.zeros_like(self.readings)
         joints = (
             np.rint(self.encoders * (1 / servo.COUNT_RAD)) * servo.COUNT_RAD,
             np.rint(self._speeds[0] * (1 / servo.COUNT_RAD_S)) * servo.COUNT_RAD_S,
             np.rint(np.abs(self._supply_amps) * 1000),
         )
-        self.readings[:, _COLUMNS] = np.concatenate(joints, axis=1)
-        self.readings[:, -10:] = self._imu[-max(self.imu_lag_steps, 1)]
-        self.readings[:, -10:-4] += self._noise.take(self._noise_rows, axis=0, mode="wrap")
-        self._noise_rows += 1
-        self._noise_rows %= _NOISE_ROWS
+        readings[:, _COLUMNS] = np.concatenate(joints, axis=1)
+        readings[:, -10:] = self._imu[-max(self.imu_lag_steps, 1)]
+        readings[:, -10:-4] += self._noise.take(self._noise_rows, axis=0, mode="wrap")
+        self.readings[which] = readings[which]
+        self._noise_rows[which] = (self._noise_rows[which] + 1) % _NOISE_ROWS
 
     def _advance(self, steps: int, which: Indices | None) -> None:
         model, qpos, qvel, written = self.model, self._qpos, self._qvel, self._written

@@ -1,9 +1,7 @@
-import contextlib
 from pathlib import Path
 
 import click
 
-from duckboard import paths
 from duckboard.cli.options import (
     PATH,
     config_option,
@@ -12,10 +10,12 @@ from duckboard.cli.options import (
     stored_tuning_option,
     timeout_option,
 )
-from duckboard.cli.sources import sha256_option
+from duckboard.cli.output import echo, echo_json
+from duckboard.cli.sources import download_progress, sha256_option
 from duckboard.cli.tuning import tuning_options
 from duckboard.config.settings import SLOTS
-from duckboard.slots.tuning import UNTUNED, SlotTuning
+from duckboard.slots.tuning import SlotTuning
+from duckboard.trial import BODIES, MOST_BODIES
 
 
 @click.command()
@@ -29,9 +29,22 @@ from duckboard.slots.tuning import UNTUNED, SlotTuning
 )
 @click.option("--explain", is_flag=True, help="Look for the mistake in each policy that fails.")
 @click.option("--against", metavar="REF", help="Also try this policy, and show the differences.")
+@click.option(
+    "--fail-if-worse", is_flag=True, help="Exit 1 also where a policy is clearly worse than REF."
+)
+@click.option(
+    "--robot", type=PATH, metavar="FILE.json", help="How one robot differs from the twin."
+)
 @click.option("--model", type=PATH, metavar="FILE.xml", help="Your own MuJoCo robot, for the twin.")
 @click.option("--html", type=PATH, metavar="FILE", help="Write a page, with the duck animated.")
-@click.option("--seed", type=int, default=0, show_default=True, help="For the bodies and pushes.")
+@click.option(
+    "--bodies",
+    type=click.IntRange(0, MOST_BODIES),
+    default=BODIES,
+    show_default=True,
+    help="Varied bodies to score on. More tell closer policies apart; 0 gives a quick verdict.",
+)
+@click.option("--seed", type=int, default=0, show_default=True, help="Chooses the varied bodies.")
 @timeout_option("Refuse a file that makes no progress for this long.")
 @tuning_options
 @sha256_option
@@ -46,8 +59,11 @@ def command(
     slot: str,
     explain: bool,
     against: str | None,
+    fail_if_worse: bool,
+    robot: Path | None,
     model: Path | None,
     html: Path | None,
+    bodies: int,
     seed: int,
     timeout: int,
     tuning: SlotTuning,
@@ -63,48 +79,42 @@ def command(
     moves. Exits 1 if one fails; a pass does not prove that it is safe on a robot.
     """
     from duckboard.cli import scorecards
-    from duckboard.cli.trial_sources import Downloads
-    from duckboard.config.layers import read_config
-    from duckboard.model.errors import PolicyFault
-    from duckboard.policy.gate import Gate
-    from duckboard.slots.history import stored_tunings
-    from duckboard.trial.batch import Batch, rank
-    from duckboard.trial.entrants import Entrants
-    from duckboard.trial.results import Judgement, Scorecard
+    from duckboard.trial.api import trial_policies
 
+    if fail_if_worse and not against:
+        raise click.UsageError("--fail-if-worse needs --against, the policy to compare with")
     if html and html.exists() and html.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError(f"{html} exists, and is no .html: give another --html")
     if html and not html.parent.is_dir():
         raise click.UsageError(f"there is no folder {html.parent} for --html")
-    config = read_config(config_file)
-    with contextlib.ExitStack() as stack:
-        downloads = Downloads(stack)
-        gate = stack.enter_context(Gate(timeout))
-        entrants = Entrants(gate, slot, config.settings, policy_dir, model)
-        stored = stored_tunings(entrants.robot, state_dir)
-        untuned, tuned = stored | {slot: UNTUNED}, stored | {slot: tuning}
-        references = [entrants.lineup(downloads.one(against), untuned)] if against else []
-        lineups, cards = [], []
-        for path, fault in downloads.all(sources, sha256):
-            try:
-                if fault:
-                    raise fault
-                lineups.append(entrants.lineup(path, tuned))
-            except PolicyFault as refusal:
-                cards.append(Scorecard.refused(path, slot, refusal))
-        progress = stack.enter_context(scorecards.progress())
-        # Where a daemon runs, this is the robot, and its work comes first.
-        batch = Batch(gate, progress, background=paths.SOCKET.exists())
-        scored = batch.score([*lineups, *references], seed, film=html is not None)
-        reference = scored.pop() if references else None
-        for lineup, card in zip(lineups, scored, strict=True):
-            cards.append(batch.explain(lineup, card) if explain else card)
-    cards.sort(key=rank)
-    ok = all(card.verdict is not Judgement.FAILED for card in cards)
+    with scorecards.progress() as show_progress:
+        result = trial_policies(
+            sources,
+            slot=slot,
+            against=against,
+            explain=explain,
+            robot=robot,
+            model=model,
+            bodies=bodies,
+            seed=seed,
+            config=config_file,
+            policy_dir=policy_dir,
+            state_dir=state_dir,
+            sha256=sha256,
+            timeout_s=timeout,
+            film=html is not None,
+            show_progress=show_progress,
+            show_download=download_progress(),
+            **tuning.given,
+        )
+    ok = result.ok and not (fail_if_worse and result.worse)
     if as_json:
-        scorecards.echo_document(cards, reference, downloads.name, ok=ok, seed=seed)
+        echo_json(result.to_json() | {"ok": ok})
     else:
-        scorecards.echo_cards(cards, reference, downloads.name, explained=explain)
+        scorecards.echo_result(result, explained=explain)
     if html:
-        scorecards.write_page(html, cards, reference, downloads.name)
+        from duckboard.trial.page import render_page
+
+        html.write_text(render_page(result), encoding="utf-8", errors="replace")
+        echo(f"wrote {html}", err=True)
     ctx.exit(0 if ok else 1)

@@ -9,7 +9,7 @@ from duckboard.control.phases import DRIVING
 from duckboard.errors import Notice
 from duckboard.policy.network import Network
 from duckboard.quantities import Twist
-from duckboard.slots.tuning import UNTUNED
+from duckboard.slots.tuning import UNTUNED, SlotTuning
 from duckboard.slots.validation import Outcome, Validation
 from duckboard.trial.lineup import Lineup
 from duckboard.trial.results import FELL
@@ -29,23 +29,27 @@ def motion_table(lineup: Lineup, networks: Mapping[str, Network]) -> MotionTable
     return MotionTable(slots, lineup.settings.control.hz, tunings)
 
 
-def action_scale(lineup: Lineup, networks: Mapping[str, Network]) -> float:
-    """What the controller multiplies the actions of the policy on trial by."""
+def tuning_in_force(lineup: Lineup, networks: Mapping[str, Network]) -> SlotTuning:
+    """What the controller runs the policy on trial with."""
     table = motion_table(lineup, networks)
     skills = (skill.run for skill in table.skills.values())
     motions = (table.walk, table.stand, table.sit, table.ground_pick, *skills)
-    return next(motion.scale for motion in motions if motion and motion.role == lineup.role)
+    motion = next(motion for motion in motions if motion and motion.role == lineup.role)
+    return SlotTuning(motion.scale, motion.gain, *motion.lowpass)
 
 
 class Pilot:
-    """One episode, from standing at the home pose. Fill in `sample` before each step."""
+    """Drives from the home pose, with no ramp. Fill in `sample` before each step."""
 
-    def __init__(self, lineup: Lineup, motions: MotionTable, volts: float) -> None:
+    def __init__(
+        self, lineup: Lineup, motions: MotionTable, volts: float, standing: bool = True
+    ) -> None:
         self._controller = controller = Controller(lineup.settings)
         controller.offered = motions
         controller.battery.measure(volts)
-        controller.start_driving()
+        controller.start_driving(standing)
         self.sample, self.targets = controller.frame.sample, controller.targets.values
+        self.sample.imu_ready = True
         self.gain = controller.gain
         self._period, self._ticks = 1 / lineup.settings.control.hz, 0
 
@@ -55,6 +59,11 @@ class Pilot:
         commands.set_twist(twist, self._ticks * self._period)
         vx, vy, vyaw = commands.move[1]
         return vx, vy, vyaw
+
+    @property
+    def has_stood(self) -> bool:
+        """Upright for long enough that the agent would count it as up again."""
+        return self._controller.falls.armed
 
     def start(self, move: str) -> None:
         self._controller.commands.skills.append(move)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from duckboard.trial.corrections import Correction, Rarity, Rewiring
+from duckboard.trial.explain.corrections import Correction, Rarity, Rewiring
 
 USUAL, KNOWN, RARE, FAR_FETCHED = Rarity
 _IMU_AXES = ("x", "y", "z")

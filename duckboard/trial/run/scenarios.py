@@ -1,6 +1,9 @@
 """What a policy is asked to do, for each kind of slot."""
 
-from dataclasses import dataclass, replace
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from duckboard.quantities import Twist
 from duckboard.trial.lineup import Lineup
@@ -9,61 +12,74 @@ STILL: Twist = (0.0, 0.0, 0.0)
 _LEAD_S = 0.5
 _AFTER_MOVE_S = 2.5  # less than the robot is given to get up, so that it never tries twice
 _LONGEST_MOVE_S = 60.0
-SHORT_COURSE_S = 10.0
+_LONGEST_SHORT_MOVE_S = 10.0
+TRAINED_TWIST: Twist = (0.4, 0.3, 1.0)
+"""The most that training asks for."""
 
 
-@dataclass(frozen=True)
-class Scenario:
+class Scenario(Struct, frozen=True):
     name: str
     seconds: float
     twist: Twist = STILL
     lead_s: float = 0.0
-    """It stands for this long before the twist, or the push, comes."""
+    """It stands for this long before the twist comes."""
     carries_on: bool = False
     """From where the scenario before it ended, rather than from the home pose."""
     push: tuple[float, float] | None = None
+    push_s: float = 0.0
     moves: tuple[tuple[float, str], ...] = ()
     """When to ask for what, as `robot.do` names it. A move may tumble: only its end is judged."""
     may_end_s: float | None = None
     """If it stands upright by then, nothing more is asked."""
+    lying_on: Literal["back", "front"] | None = None
+    """It starts on the floor, and its run ends well as soon as it stands."""
 
 
 Course = tuple[Scenario, ...]
 
-# Speeds that the gamepad asks for.
-STAND = Scenario("stand", 4.0)
-FORWARD = Scenario("forward", 5.0, (0.3, 0.0, 0.0), _LEAD_S)
-STOP = Scenario("stop", 2.5, carries_on=True)
-BACK = Scenario("back", 4.5, (-0.3, 0.0, 0.0), _LEAD_S)
+_FULL_SPEED, _, _FULL_TURN = TRAINED_TWIST
+STAND = Scenario("stand", 3.0)
+# The speeds that the gamepad asks for, and then the most that training does.
+FORWARD = Scenario("forward", 4.5, (0.3, 0.0, 0.0), _LEAD_S)
+STOP = Scenario("stop", 2.0, carries_on=True)
+BACK = Scenario("back", 4.0, (-0.3, 0.0, 0.0), _LEAD_S)
 LEFT = Scenario("left", 3.0, (0.0, 0.2, 0.0), _LEAD_S)
 RIGHT = Scenario("right", 3.0, (0.0, -0.2, 0.0), _LEAD_S)
-TURN_LEFT = Scenario("turn left", 3.5, (0.0, 0.0, 1.0), _LEAD_S)
-TURN_RIGHT = Scenario("turn right", 3.5, (0.0, 0.0, -1.0), _LEAD_S)
+TURN_LEFT = Scenario("turn left", 3.0, (0.0, 0.0, _FULL_TURN), _LEAD_S)
+TURN_RIGHT = Scenario("turn right", 3.0, (0.0, 0.0, -_FULL_TURN), _LEAD_S)
+FULL_FORWARD = Scenario("full forward", 3.5, (_FULL_SPEED, 0.0, 0.0), _LEAD_S)
+FULL_BACK = Scenario("full back", 3.5, (-_FULL_SPEED, 0.0, 0.0), _LEAD_S)
+WALK = STAND, FORWARD, STOP, BACK, LEFT, RIGHT, TURN_LEFT, TURN_RIGHT, FULL_FORWARD, FULL_BACK
 _SHORT_WALK = (
     replace(STAND, seconds=1.0),
-    replace(FORWARD, seconds=2.5, lead_s=0.0, carries_on=True),
+    replace(FULL_FORWARD, seconds=2.5, lead_s=0.0, carries_on=True),
     replace(STOP, seconds=0.5),
-    replace(BACK, seconds=2.0, lead_s=0.0, carries_on=True),
-    replace(TURN_LEFT, seconds=2.0),
-    replace(TURN_RIGHT, seconds=2.0),
+    replace(FULL_BACK, seconds=3.0),
+    *(replace(scenario, seconds=2.0) for scenario in (LEFT, RIGHT, TURN_LEFT, TURN_RIGHT)),
 )
+GETTING_UP = tuple(Scenario(side, 6.0, lying_on=side) for side in ("back", "front"))
 
 
 def calm_course(lineup: Lineup) -> Course:
     if lineup.role == "walk":
-        return STAND, FORWARD, STOP, BACK, LEFT, RIGHT, TURN_LEFT, TURN_RIGHT
+        return WALK
     if lineup.role == "stand":
         return (replace(STAND, seconds=10.0),)
     return _move_course(lineup, _LONGEST_MOVE_S)
 
 
 def short_course(lineup: Lineup) -> Course:
-    """At most `SHORT_COURSE_S` long."""
     if lineup.role == "walk":
         return _SHORT_WALK
     if lineup.role == "stand":
         return (replace(STAND, seconds=5.0),)
-    return _move_course(lineup, SHORT_COURSE_S)
+    return _move_course(lineup, _LONGEST_SHORT_MOVE_S)
+
+
+def stages(course: Course) -> list[Course]:
+    """Its parts that each begin from the home pose, and so can be played side by side."""
+    starts = [index for index, scenario in enumerate(course) if not scenario.carries_on]
+    return [course[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
 
 
 def length_s(course: Course) -> float:

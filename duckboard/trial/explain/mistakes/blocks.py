@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from duckboard.robot import OBSERVATION_BLOCKS, OBSERVATION_WIDTH
-from duckboard.trial.corrections import Correction, Rarity, Rewiring
+from duckboard.trial.explain.corrections import Correction, Rarity, Rewiring
 
 USUAL, KNOWN, RARE, FAR_FETCHED = Rarity
 Layout = Mapping[str, Sequence[int]]

@@ -1,7 +1,5 @@
 """What a network's outputs show with no physics, such as causes that no correction mends."""
 
-from collections.abc import Container
-
 import numpy as np
 
 from duckboard import robot
@@ -15,21 +13,6 @@ _TWIST = robot.OBSERVATION_BLOCKS["twist command"]
 _COMMANDS = {0: "forward (vx)", 2: "turn (vyaw)"}  # a sound gait may ignore sideways
 # How far each sensor swings in a gait.
 _SWINGS = {"gyro": 1.0, "gravity": 0.1, "joint positions": 0.1, "joint velocities": 1.5}
-_NORMALISER = (
-    "One possible cause is a missing observation normaliser; others are several mistakes at once, "
-    "or training on another robot"
-)
-_EXPORT_WHOLE = "export it with the normaliser's mean and deviation inside the graph"
-NOTHING_HELPS = Cause(
-    "no_correction",
-    f"no correction helps: none of the usual mistakes, put right, makes it pass. {_NORMALISER}",
-    f"{_EXPORT_WHOLE}; to try it on the robot that it was trained on, give --model",
-)
-NONE_IN_A_SHORT_SEARCH = Cause(
-    "no_correction",
-    f"a short search found no correction that helps. {_NORMALISER}",
-    f"run `duckboard trial --explain` on it, which tries far more; or {_EXPORT_WHOLE}",
-)
 
 
 def constant_output(network: Network) -> Cause | None:
@@ -45,12 +28,11 @@ def constant_output(network: Network) -> Cause | None:
     )
 
 
-def ignored_commands(network: Network, asked: Container[int | None]) -> Cause | None:
-    """Of the twist's axes that are `asked`."""
+def ignored_commands(network: Network) -> Cause | None:
     ignored = [
         name
         for axis, name in _COMMANDS.items()
-        if axis in asked and _response(network, _TWIST.start + axis, 0.3) == 0
+        if _response(network, _TWIST.start + axis, 0.3) == 0
     ]
     if not ignored:
         return None
@@ -58,8 +40,7 @@ def ignored_commands(network: Network, asked: Container[int | None]) -> Cause | 
     return Cause(
         "ignores_commands",
         f"it ignores the {what} command: its actions are the same whatever is asked",
-        f"wire obs[{_TWIST.start}:{_TWIST.stop}] to the network in the export; if it was trained "
-        "only to stand, try it with --slot stand",
+        f"wire obs[{_TWIST.start}:{_TWIST.stop}] to the network in the export",
     )
 
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from duckboard import robot
-from duckboard.trial.corrections import SAME_ACTIONS, Correction, Rarity, Rewiring
+from duckboard.trial.explain.corrections import SAME_ACTIONS, Correction, Rarity, Rewiring
 
 USUAL, KNOWN, RARE, FAR_FETCHED = Rarity
 _NAMES = [robot.JOINT_NAMES[joint] for joint in robot.POLICY_JOINTS]

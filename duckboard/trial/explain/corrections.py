@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from duckboard import robot
+from duckboard.model.file import Model
 from duckboard.policy.network import Floats, Network
+from duckboard.policy.runtime import Session
 from duckboard.trial.results import Cause
 
 
@@ -78,15 +80,18 @@ class Correction:
     def cause(self, outcome: str) -> Cause:
         return Cause(self.code, f"it {outcome} if {self.change}", self.fix)
 
+    def __call__(self, model: Model, session: Session) -> Network:
+        return CorrectedNetwork(model, session, self)
+
     def key(self) -> bytes:
         return self.inputs.key() + self.actions.key()
 
 
 class CorrectedNetwork(Network):
-    """To the controller, a network like any other. It shares the session of the one it corrects."""
+    """To the controller, a network like any other."""
 
-    def __init__(self, network: Network, correction: Correction) -> None:
-        vars(self).update(vars(network))
+    def __init__(self, model: Model, session: Session, correction: Correction) -> None:
+        super().__init__(model, session)
         self._inputs, self._outputs = correction.inputs, correction.actions
 
     def run(self) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from duckboard import robot
-from duckboard.trial.corrections import SAME_INPUTS, Correction, Rarity, Rewiring
+from duckboard.trial.explain.corrections import SAME_INPUTS, Correction, Rarity, Rewiring
 
 USUAL, KNOWN, RARE, FAR_FETCHED = Rarity
 _DEGREES = math.degrees(1)

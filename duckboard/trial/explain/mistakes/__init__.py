@@ -1,7 +1,7 @@
 """The mistakes that people make between training and a robot, each as the correction for it."""
 
-from duckboard.trial.corrections import SAME_ACTIONS, SAME_INPUTS, Correction
-from duckboard.trial.mistakes import axes, blocks, joints, units
+from duckboard.trial.explain.corrections import SAME_ACTIONS, SAME_INPUTS, Correction
+from duckboard.trial.explain.mistakes import axes, blocks, joints, units
 
 
 def all_corrections(action_scale: float) -> list[Correction]:

@@ -6,8 +6,8 @@ from duckboard import robot
 from duckboard.bodies.body import Floats
 from duckboard.errors import Notice
 from duckboard.quantities import Twist
-from duckboard.trial.results import Pose, Run
-from duckboard.trial.scenarios import STILL, Scenario
+from duckboard.trial.results import Picture, Run
+from duckboard.trial.run.scenarios import STILL, Scenario
 
 _PICTURES_HZ = 25
 _SETTLING_S = 0.6  # the command is smoothed, and the gait takes a stride to follow it
@@ -20,7 +20,7 @@ class Logbook:
         self._hz = hz
         self.trunk = np.empty((ticks + 1, 7))
         self.joints = np.empty((ticks + 1, robot.JOINT_COUNT))
-        self.targets = np.empty((ticks + 1, robot.JOINT_COUNT))
+        self.targets = np.empty((ticks + 1, robot.ACTION_WIDTH))
         self.torques = np.empty((ticks + 1, robot.ACTION_WIDTH))
 
     def run(
@@ -38,7 +38,7 @@ class Logbook:
             asked=scenario.twist,
             reached=_mean_twist(settled) if len(settled) and not mishap else None,
             effort=_rms(self.torques[1 : ticks + 1]),
-            roughness=_rms(np.diff(self.targets[: ticks + 1, robot.POLICY_JOINTS], axis=0)),
+            roughness=_rms(np.diff(self.targets[: ticks + 1], axis=0)),
             tilt=_rms(2 * np.arcsin(np.minimum(np.hypot(x, y), 1))),
             track=self._pictures(scenario, twists[:filmed]) if filmed else (),
         )
@@ -52,10 +52,10 @@ class Logbook:
         turn = np.angle(heading[1:] / heading[:-1])
         return np.column_stack([self._hz * part for part in (stride.real, stride.imag, turn)])
 
-    def _pictures(self, scenario: Scenario, twists: Floats) -> tuple[Pose, ...]:
+    def _pictures(self, scenario: Scenario, twists: Floats) -> tuple[Picture, ...]:
         every = max(1, round(self._hz / _PICTURES_HZ))
         return tuple(
-            Pose(
+            Picture(
                 seconds=tick / self._hz,
                 position=tuple(self.trunk[tick, :3].tolist()),
                 quat=tuple(self.trunk[tick, 3:].tolist()),

@@ -1,0 +1,1 @@
+"""Finds the mistake in a policy that failed its trial."""

@@ -1,0 +1,1 @@
+"""Plays scenarios: the controller against the twin."""
