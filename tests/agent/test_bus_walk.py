@@ -7,7 +7,7 @@ from tests.support.simulator import simulator
 def test_the_duck_walks_through_rustypot_the_terminal_and_the_simulator(tmp_path, shared):
     with simulator(shared) as sim:
         with bus_with_simulator(tmp_path / "bus", sim) as bus, body_on(bus) as body:
-            rig = Rig(tmp_path, only_walk(shared / "policies/duck/walk.onnx"), body=body)
+            rig = Rig(tmp_path, only_walk(shared / "trained/walk.onnx"), body=body)
             rig.enable()
             assert set(rig.labels(500, vx=0.3)) == {"walk"}
             assert rig.health()["healthy"]

@@ -1,4 +1,3 @@
-import runpy
 import shutil
 import threading
 
@@ -13,13 +12,13 @@ from tests.support.bus import bus_section
 from tests.support.changes import answer, change, history, load, upkeep
 from tests.support.policy_sets import only_walk, write_set
 from tests.support.rig import Rig
+from tests.support.wrong_exports import nine_wrong_exports
 from tools.emulated_bus.bus import EmulatedBus
 
 
 @pytest.fixture(scope="module")
 def wrong(shared, tmp_path_factory):
-    script, folder = runpy.run_path(shared / "today/misexport.py"), tmp_path_factory.mktemp("wrong")
-    return lambda name: script["write"](folder / f"{name}.onnx", *script["MISTAKES"][name])
+    return nine_wrong_exports(shared, tmp_path_factory.mktemp("wrong")).__getitem__
 
 
 @pytest.fixture
@@ -40,7 +39,7 @@ def on_twin(folder, walk, more=""):
 
 
 def test_a_policy_that_falls_is_refused_with_its_cause_once(tmp_path, shared, wrong, trials):
-    rig = on_twin(tmp_path, shared / "today/walk.onnx")
+    rig = on_twin(tmp_path, shared / "trained/walk.onnx")
     config, knees = rig.config.read_text(), wrong("knees_reversed")
     assert trials == []
     fault = load(rig, "walk", knees)["fault"]
@@ -67,7 +66,7 @@ def test_the_hand_lets_go_of_a_policy_that_asks_for_the_home_pose(tmp_path, wron
 
 
 def test_the_running_file_loaded_again_keeps_its_one_entry(tmp_path, shared):
-    good = shared / "today/walk.onnx"
+    good = shared / "trained/walk.onnx"
     rig = on_twin(tmp_path, good)
     rig.agent.manager.show_errors({"walk": MissingPolicy("gone", expected="", found="", fix="")})
     assert load(rig, "walk", good)["slots"][0]["error"] is None
@@ -83,14 +82,14 @@ def test_a_fall_is_inconclusive_without_a_policy_that_stays_up(tmp_path, shared,
 
 
 def test_ignoring_commands_is_only_a_warning(tmp_path, shared, wrong):
-    rig = on_twin(tmp_path, shared / "today/walk.onnx")
+    rig = on_twin(tmp_path, shared / "trained/walk.onnx")
     (walk,) = load(rig, "walk", wrong("ignores_commands"))["slots"]
     assert (walk["trial"], walk["warning_codes"][-1]) == ("passed", "trial.doubtful")
     assert "ignores_commands" in rig.config.read_text()
 
 
 def test_the_flag_and_the_key_each_turn_the_trial_off(tmp_path, shared, wrong, trials):
-    good, knees = shared / "today/walk.onnx", wrong("knees_reversed")
+    good, knees = shared / "trained/walk.onnx", wrong("knees_reversed")
     assert "fault" not in load(on_twin(tmp_path, good), "walk", knees, trial=False)
     assert "fault" not in load(on_twin(tmp_path, good, "[duckboard]\ntrial = false"), "walk", knees)
     assert trials == []
@@ -98,7 +97,7 @@ def test_the_flag_and_the_key_each_turn_the_trial_off(tmp_path, shared, wrong, t
 
 def test_a_set_is_compared_with_the_files_that_it_overwrote(tmp_path, shared, wrong):
     default = write_set(tmp_path / "set") / "velstand.onnx"
-    shutil.copyfile(shared / "today/walk.onnx", default)
+    shutil.copyfile(shared / "trained/walk.onnx", default)
     rig = Rig(tmp_path, body=TwinBody())
     upkeep(rig)
     before = rig.slots()["walk"]["digest"]
@@ -109,7 +108,7 @@ def test_a_set_is_compared_with_the_files_that_it_overwrote(tmp_path, shared, wr
 
 
 def test_in_mid_trial_nothing_is_saved_and_no_answer_waits(tmp_path, shared, monkeypatch):
-    rig = on_twin(tmp_path, shared / "today/walk.onnx")
+    rig = on_twin(tmp_path, shared / "trained/walk.onnx")
     config, real = rig.config.read_text(), short.short_trial
     begun, go_on = threading.Event(), threading.Event()
 
@@ -119,8 +118,8 @@ def test_in_mid_trial_nothing_is_saved_and_no_answer_waits(tmp_path, shared, mon
         return real(*arguments)
 
     monkeypatch.setattr(short, "short_trial", held)
-    untuned = str(shared / "today/walk_untuned.onnx")
-    first = answer(rig, "duckboard.load", slot="walk", path=untuned)
+    earlier = str(shared / "trained/walk_earlier.onnx")
+    first = answer(rig, "duckboard.load", slot="walk", path=earlier)
     begun.wait(60)
     second = answer(rig, "robot.loadPolicy", slot="stand", path="/gone.onnx")
     progress = rig.call("duckboard.change", change=first["change"])["progress"]
@@ -129,7 +128,7 @@ def test_in_mid_trial_nothing_is_saved_and_no_answer_waits(tmp_path, shared, mon
     assert (second["accepted"], progress, saved) == (True, "trying walk on the twin", config)
     upkeep(rig)
     rig.tick()
-    assert rig.slots()["walk"]["path"] == untuned
+    assert rig.slots()["walk"]["path"] == earlier
     assert "no such file" in rig.slots()["stand"]["error"]
 
 
@@ -138,7 +137,7 @@ def test_an_agent_on_the_bus_tries_a_policy_without_loading_mujoco(tmp_path, sha
         EmulatedBus(tmp_path / "bus") as bus,
         running_agent(tmp_path, bus_section(bus), body="bus") as agent,
     ):
-        agent.ask("robot.loadPolicy", slot="walk", path=str(shared / "today/walk.onnx"))
+        agent.ask("robot.loadPolicy", slot="walk", path=str(shared / "trained/walk.onnx"))
         agent.settle()
         assert agent.call("duckboard.history")["history"][0]["trial"] == "passed"
         mapped = " ".join(each.path for each in psutil.Process(agent.process.pid).memory_maps())

@@ -195,7 +195,7 @@ def test_systemd_hears_ready_then_the_watchdog_and_sigterm_ends_everything(tmp_p
 def test_the_agent_waits_for_a_late_simulator_and_walks_its_duck(shared, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    config = only_walk(shared / "policies/duck/walk.onnx") + "[safety]\ndeadman_ms = 600000\n"
+    config = only_walk(shared / "trained/walk.onnx") + "[safety]\ndeadman_ms = 600000\n"
     with running_agent(tmp_path, config, body=f"sim:127.0.0.1:{port}") as agent:
         agent.wait_for(lambda: agent.call("robot.health").get("degraded"))
         agent.ask("robot.enable", on=True)

@@ -147,7 +147,7 @@ def test_a_replaced_servo_starts_from_zero_and_the_screen_shows_it(path):
 
 def test_the_distance_is_what_the_twin_walked(tmp_path, shared):
     body = TwinBody()
-    rig = Rig(tmp_path, only_walk(shared / "today/walk.onnx"), body=body)
+    rig = Rig(tmp_path, only_walk(shared / "trained/walk.onnx"), body=body)
     rig.enable()
     live(rig, 6, vx=0.25)
     walked = math.hypot(*body.twin.trunk[:2])

@@ -12,9 +12,9 @@ from tools.emulation.user_mode import emulator_command
 
 def test_the_bundle_walks_on_the_bus_and_names_a_servo_that_falls_silent(tmp_path, shared):
     command = emulator_command(unpacked_bundle("arm64"))
-    policy = only_walk(shared / "policies/duck/walk.onnx")
+    policy = only_walk(shared / "trained/walk.onnx")
     with (
-        simulator(shared) as sim,
+        simulator(shared, hand="always") as sim,
         bus_with_simulator(tmp_path / "bus", sim) as bus,
         running_agent(tmp_path, policy + bus_section(bus), body="bus", command=command) as agent,
     ):

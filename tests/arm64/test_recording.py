@@ -48,9 +48,9 @@ def replay_here(policy, path):
     return len(recorded)
 
 
-@pytest.mark.parametrize("policy", ["duck/walk.onnx", "exporters/rsl_rl_lstm.onnx"])
+@pytest.mark.parametrize("policy", ["trained/walk.onnx", "policies/exporters/rsl_rl_lstm.onnx"])
 def test_a_fall_recorded_on_arm64_replays_here_within_1e_5(shared, tmp_path, policy):
-    policy = shared / "policies" / policy
+    policy = shared / policy
     with simulator(shared) as duck, emulated_agent(tmp_path, policy, duck.body) as agent:
 
         def run_until_it_falls():

@@ -48,7 +48,7 @@ class Tap:
 
 
 def test_the_emulated_agent_walks_the_duck_1_3_m_in_500_ticks(shared, tmp_path):
-    config = only_walk(shared / "policies/duck/walk.onnx")
+    config = only_walk(shared / "trained/walk.onnx")
     emulate = (sys.executable, "-m", "tools", "emulate", cached_bundle("arm64"), "--")
 
     with (

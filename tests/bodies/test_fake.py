@@ -6,7 +6,7 @@ from tests.support.policy_sets import only_walk
 from tests.support.rig import Rig
 
 
-@pytest.mark.parametrize("name", ["today/walk.onnx", "policies/duck/walk.onnx"])
+@pytest.mark.parametrize("name", ["trained/walk.onnx", "policies/duck/walk.onnx"])
 def test_a_trained_gait_is_no_runaway_on_the_fake_body(shared, tmp_path, name):
     rig = Rig(tmp_path, only_walk(shared / name), body=make_body("fake"))
     rig.enable()

@@ -105,7 +105,7 @@ def test_the_simulated_duck_turns_its_head(shared):
         body.read(sample)
         assert body.read_vitals().volts == 7.4
     assert sample.positions[7] == pytest.approx(0.3, abs=0.1)
-    assert (sample.imu_ready, sample.has_currents) == (True, False)
+    assert (sample.imu_ready, sample.has_currents) == (True, True)
 
 
 def test_the_fake_body_follows_its_targets_only_under_torque():

@@ -3,11 +3,11 @@
 import contextlib
 import math
 
-import numpy as np
 import pytest
 
 from duckboard.bodies.sim import SimBody
 from duckboard.bodies.twin.body import TwinBody
+from duckboard.robot.kinematics import yaw_of
 from tests.support.practice import twin_rig, write_wrong_export
 from tests.support.simulator import simulator
 
@@ -24,18 +24,30 @@ def on_both(shared, folder, policy, ticks, **twist):
     """The twin, what the simulator says of itself, and the agent's last state on the simulator."""
     body = TwinBody()
     walk(folder / "twin", policy, body, ticks, twist)
-    with simulator(shared, options=("--body=today", "--hand=once")) as duck:
+    with simulator(shared) as duck:
         states = walk(folder / "sim", policy, SimBody("127.0.0.1", duck.port, 30), ticks, twist)
         return body.twin, duck.read(), states[-1]
 
 
-@pytest.mark.parametrize(("policy", "vx"), [("walk", 0.3), ("walk", -0.3), (None, 0.3)])
-def test_both_walk_as_far_without_a_fall(shared, tmp_path, policy, vx):
-    file = policy and shared / f"today/{policy}.onnx"
-    twin, truth, _ = on_both(shared, tmp_path, file, 400, vx=vx)
+@pytest.mark.parametrize(
+    ("policy", "axis", "speed"),
+    [
+        ("walk", "vx", 0.3),
+        ("walk", "vx", -0.4),
+        ("walk", "vy", 0.2),
+        ("walk", "vyaw", 1),
+        (None, "vx", 0.3),
+    ],
+)
+def test_both_reach_the_same_speed_without_a_fall(shared, tmp_path, policy, axis, speed):
+    file, seconds = policy and shared / f"trained/{policy}.onnx", 3
+    twin, truth, _ = on_both(shared, tmp_path, file, 50 * seconds, **{axis: speed})
     assert twin.falls == truth["falls"] == 0
-    assert twin.trunk[0] * np.sign(vx) > 0.6
-    assert math.hypot(*twin.trunk[:2]) == pytest.approx(math.hypot(*truth["trunk"][:2]), rel=0.15)
+    ours = *twin.trunk[:2], yaw_of(twin.trunk[3:])
+    theirs = *truth["trunk"][:2], yaw_of(truth["imu"]["quat"])
+    part = ("vx", "vy", "vyaw").index(axis)
+    assert theirs[part] / seconds / speed > 0.25
+    assert ours[part] == pytest.approx(theirs[part], rel=0.15)
 
 
 def test_both_fall_under_a_wrong_export(shared, tmp_path):
@@ -45,7 +57,7 @@ def test_both_fall_under_a_wrong_export(shared, tmp_path):
 
 
 def test_odometry_is_within_five_per_cent_after_two_metres(shared, tmp_path):
-    _, truth, state = on_both(shared, tmp_path, shared / "today/walk.onnx", 600, vx=0.3)
+    _, truth, state = on_both(shared, tmp_path, shared / "trained/walk.onnx", 650, vx=0.3)
     walked = math.hypot(*truth["trunk"][:2])
     assert walked > 2
     assert math.dist(state["odom"]["position"], truth["trunk"]) < 0.05 * walked

@@ -17,7 +17,7 @@ def rewritten(folder, recording, **changes):
     return folder / "changed"
 
 
-@pytest.mark.parametrize("policy", ["duck/walk.onnx", "exporters/rsl_rl_lstm.onnx"])
+@pytest.mark.parametrize("policy", ["../trained/walk.onnx", "exporters/rsl_rl_lstm.onnx"])
 def test_a_simulated_fall_leaves_a_recording_that_replays_within_1e_5(shared, tmp_path, policy):
     policy = shared / "policies" / policy
     path = simulated_fall(shared, tmp_path, policy)

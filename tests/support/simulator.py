@@ -19,10 +19,10 @@ class Simulator:
 
 
 @contextlib.contextmanager
-def simulator(shared, port=0, options=()):
-    """The MuJoCo duck, advancing 20 ms for each write."""
-    command = [sys.executable, shared / "sim/body_server.py", "--lockstep", "--port", str(port)]
-    with subprocess.Popen([*command, *options], stdout=subprocess.PIPE) as process:
+def simulator(shared, port=0, hand="once"):
+    """The judge: the robot as it is trained, in code that is not ours. A write is a tick."""
+    command = [sys.executable, shared / "sim/body_server.py", "--body=trained", f"--port={port}"]
+    with subprocess.Popen([*command, f"--hand={hand}"], stdout=subprocess.PIPE) as process:
         try:
             yield Simulator(process)
         finally:

@@ -1,5 +1,6 @@
 """A sound policy, exported again with one mistake. It shares no code with the corrections."""
 
+import runpy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -40,6 +41,16 @@ class Mistake:
         graph.node.append(last)
         onnx.save(model, target)
         return target
+
+
+def nine_wrong_exports(shared, folder):
+    """The reference material's own, of its sound walk, by name."""
+    script, walk = runpy.run_path(shared / "today/misexport.py"), shared / "trained/walk.onnx"
+    folder.mkdir(exist_ok=True)
+    return {
+        name: script["write"](folder / f"{name}.onnx", *mistake, source=walk)
+        for name, mistake in script["MISTAKES"].items()
+    }
 
 
 def scaled(columns, factor):

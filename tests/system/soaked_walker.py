@@ -245,7 +245,7 @@ class SoakedWalker(Soaked):
 @contextlib.contextmanager
 def soaked_walker(folder, shared, chance, networks):
     write_set(folder / "set")
-    shutil.copyfile(shared / "today/walk.onnx", folder / "set" / DEFAULT_FILES["walk"])
+    shutil.copyfile(shared / "trained/walk.onnx", folder / "set" / DEFAULT_FILES["walk"])
     with EmulatedBus(folder / "port", mechanics=Lockstep()) as bus:
         config = bus_section(bus) + '[policy]\nsitstand = "none"\n'
         with agent_to_soak(folder, config, "bus", (sys.executable, "-c", PATIENT_AGENT)) as agent:

@@ -65,9 +65,9 @@ def has_loaded(socket_path):
 def test_the_page_takes_a_checkpoint_to_a_walking_twin_and_a_robot(tmp_path, monkeypatch, shared):
     monkeypatch.chdir(tmp_path)
     best, stock = (tmp_path / "runs" / run / "policy.onnx" for run in ("best", "first"))
-    for checkpoint, name in (best, "walk.onnx"), (stock, "walk_untuned.onnx"):
+    for checkpoint, name in (best, "walk.onnx"), (stock, "walk_earlier.onnx"):
         checkpoint.parent.mkdir(parents=True)
-        shutil.copy(shared / "today" / name, checkpoint)
+        shutil.copy(shared / "trained" / name, checkpoint)
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     assert "passed" in shell(CHOOSE, env)
 

@@ -1,7 +1,6 @@
 """The commands that change policies, against a real agent."""
 
 import json
-import runpy
 import signal
 import subprocess
 
@@ -14,6 +13,7 @@ from tests.support import models
 from tests.support.agent import running_agent
 from tests.support.commands import DUCKBOARD
 from tests.support.policy_sets import only_walk
+from tests.support.wrong_exports import action_scale, nine_wrong_exports
 
 
 def document(done):
@@ -28,9 +28,9 @@ def agent(tmp_path_factory):
 
 
 def test_the_twin_refuses_a_wrong_export_and_survives_a_forced_wild_one(tmp_path, shared):
-    script, good = runpy.run_path(shared / "today/misexport.py"), shared / "today/walk.onnx"
-    knees = script["write"](tmp_path / "knees.onnx", *script["MISTAKES"]["knees_reversed"])
-    wild = script["write"](tmp_path / "wild.onnx", *script["scaled"](57))
+    good = shared / "trained/walk.onnx"
+    knees = nine_wrong_exports(shared, tmp_path / "wrong")["knees_reversed"]
+    wild = action_scale(57).export(good, tmp_path / "wild.onnx")
     config = only_walk(good) + "[safety]\ndeadman_ms = 600000\n"
     with running_agent(tmp_path, config, body="twin") as agent:
         agent.enable()
@@ -55,8 +55,7 @@ def test_the_twin_refuses_a_wrong_export_and_survives_a_forced_wild_one(tmp_path
 
 
 def test_doctor_warns_of_a_policy_that_started_untried_and_falls(tmp_path, shared):
-    script = runpy.run_path(shared / "today/misexport.py")
-    knees = script["write"](tmp_path / "knees.onnx", *script["MISTAKES"]["knees_reversed"])
+    knees = nine_wrong_exports(shared, tmp_path / "wrong")["knees_reversed"]
     with running_agent(tmp_path, only_walk(knees), body="twin") as agent:
         assert "trial" not in agent.settle()["walk"]
         report = json.loads(agent.cli("doctor", "--json", "--timeout=240").stdout)

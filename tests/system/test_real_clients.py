@@ -71,7 +71,7 @@ def test_quackd_enables_walks_stops_and_runs_a_skill(shared, tmp_path):
         return agent.call("robot.health")["control_loop"]["ticks"]
 
     # No trained sitstand network is at hand, and a synthetic one would topple the duck.
-    walk = shared / "policies/duck/walk.onnx"
+    walk = shared / "trained/walk.onnx"
     config = f'[policy]\nwalk = "{walk}"\nsitstand = "{walk}"\n'
     with simulator(shared) as world:
         with running_agent(tmp_path, config, body=world.body) as agent:

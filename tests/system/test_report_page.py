@@ -47,7 +47,7 @@ def write_journal(card, scratch):
 
 def fall_on_a_dead_knee(shared, folder):
     body = TwinBody()
-    rig = Rig(folder, only_walk(shared / "today/walk.onnx"), body=body)
+    rig = Rig(folder, only_walk(shared / "trained/walk.onnx"), body=body)
     watch(rig, 1)  # the recorder notes temperatures from its first look
     rig.enable()
     watch(rig, 300, vx=0.2)

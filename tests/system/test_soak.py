@@ -25,14 +25,14 @@ def test_an_agent_under_faults_stays_flat_and_tells_the_truth(shared, tmp_path):
     with contextlib.ExitStack() as stack:
         on_bus = stack.enter_context(soaked_walker(tmp_path / "bus", shared, chance, networks))
         duck = stack.enter_context(contextlib.ExitStack())
-        sim = duck.enter_context(simulator(shared))
+        sim = duck.enter_context(simulator(shared, hand="always"))
         agent = stack.enter_context(agent_to_soak(tmp_path / "sim", "", sim.body))
         both = on_bus, (on_sim := Soaked(agent, chance, networks))
 
         def lost_simulator():
             duck.close()
             on_sim.expect("degraded", "simulator")
-            duck.enter_context(simulator(shared, sim.port))
+            duck.enter_context(simulator(shared, sim.port, "always"))
 
         quick = [(one, fault) for one in both for fault in one.quick_faults()]
         slow = [(on_sim, lost_simulator), *((on_bus, fault) for fault in on_bus.slow_faults())]

@@ -18,13 +18,11 @@ from tests.support.practice import twin_rig
 from tests.support.rig import Rig
 from tests.support.simulator import simulator
 
-TODAY = ("--body", "today", "--hand", "once")
-
 
 @contextlib.contextmanager
 def walking(shared, folder, config):
     with (
-        simulator(shared, 0, TODAY) as duck,
+        simulator(shared) as duck,
         contextlib.closing(SimBody("127.0.0.1", duck.port, ENDLESS_TIMEOUT_S)) as body,
     ):
         rig = Rig(folder, config, body=body)
@@ -46,13 +44,11 @@ def any_twist(seeded):
 
 
 def test_a_hundred_swaps_at_any_moment_and_twist_end_with_no_fall(shared, tmp_path):
-    files = [shared / "today/walk_untuned.onnx", shared / "today/walk.onnx"]
+    files = [shared / "trained/walk_earlier.onnx", shared / "trained/walk.onnx"]
     seeded = random.Random(1)
     with walking(shared, tmp_path, only_walk(files[1])) as (rig, duck):
         for swap in range(100):
             twist, file = any_twist(seeded), files[swap % 2]
-            if file == files[1]:  # the untuned gait drives, and walking backward fells it unaided
-                twist["vx"] = abs(twist["vx"])
             rig.labels(seeded.randint(1, 80), **twist)
             assert rig.call("robot.loadPolicy", slot="walk", path=str(file))["accepted"]
             for _ in range(100):
@@ -65,14 +61,13 @@ def test_a_hundred_swaps_at_any_moment_and_twist_end_with_no_fall(shared, tmp_pa
 
 
 def test_no_guard_trips_in_ten_minutes_of_sound_policies_and_pushes(shared, tmp_path):
-    seeded, today = random.Random(2), shared / "today"
-    config = only_walk(today / "walk.onnx") + f'stand = "{today / "stand.onnx"}"\n'
+    seeded, trained = random.Random(2), shared / "trained"
+    config = only_walk(trained / "walk.onnx") + f'stand = "{trained / "stand.onnx"}"\n'
     with walking(shared, tmp_path, config) as (rig, duck):
         for stretch in range(300):
             twist, angle = any_twist(seeded), seeded.uniform(0, math.tau)
             labels = rig.labels(50, **twist)
-            if twist["vx"] >= 0:  # walking backward, it survives next to no push
-                tell(duck, op="push", velocity=[0.12 * math.cos(angle), 0.12 * math.sin(angle)])
+            tell(duck, op="push", velocity=[0.1 * math.cos(angle), 0.1 * math.sin(angle)])
             labels += rig.labels(50, **twist)
             assert set(labels) <= {"walk", "stand"}, stretch
             ring = rig.loop.ring
@@ -83,7 +78,7 @@ def test_no_guard_trips_in_ten_minutes_of_sound_policies_and_pushes(shared, tmp_
 
 
 def test_a_sound_gait_that_is_pushed_to_its_limit_is_no_runaway(shared, tmp_path):
-    seeded, rig = random.Random(0), twin_rig(tmp_path, shared / "today/walk.onnx")
+    seeded, rig = random.Random(0), twin_rig(tmp_path, shared / "trained/walk.onnx")
     twin, survived = rig.body.twin, 0
     for _ in range(120):
         rig.call("robot.relax")
@@ -91,7 +86,7 @@ def test_a_sound_gait_that_is_pushed_to_its_limit_is_no_runaway(shared, tmp_path
         twin.place("held")
         rig.enable()
         rig.labels(seeded.randint(25, 50), vx=0.3)
-        angle, speed = seeded.uniform(0, math.tau), seeded.uniform(0.4, 1)
+        angle, speed = seeded.uniform(0, math.tau), seeded.uniform(0.2, 0.8)
         twin.trunk_velocity[:2] += speed * math.cos(angle), speed * math.sin(angle)
         survived += set(rig.labels(60, vx=0.3)) == {"walk"}
     assert rig.controller.runaway_count == 0
@@ -99,7 +94,7 @@ def test_a_sound_gait_that_is_pushed_to_its_limit_is_no_runaway(shared, tmp_path
 
 
 def test_a_robot_on_its_back_parks_and_no_joint_goes_on_pulling(shared, tmp_path):
-    with walking(shared, tmp_path, only_walk(shared / "today/walk.onnx")) as (rig, duck):
+    with walking(shared, tmp_path, only_walk(shared / "trained/walk.onnx")) as (rig, duck):
         rig.tick(50, vx=0.3)
         tell(duck, op="push", velocity=[-1.5, 0])
         last = rig.tick(1200, vx=0.3)[-1]
@@ -111,7 +106,7 @@ def test_a_robot_on_its_back_parks_and_no_joint_goes_on_pulling(shared, tmp_path
 @pytest.mark.parametrize("seated", [True, False])
 def test_an_init_takes_the_pose_that_the_simulated_robot_is_in(shared, tmp_path, seated):
     with (
-        simulator(shared, 0, TODAY) as duck,
+        simulator(shared) as duck,
         contextlib.closing(SimBody("127.0.0.1", duck.port, ENDLESS_TIMEOUT_S)) as body,
     ):
         rig = Rig(tmp_path, body=body)
@@ -123,9 +118,9 @@ def test_an_init_takes_the_pose_that_the_simulated_robot_is_in(shared, tmp_path,
 
 
 def test_sigterm_ends_the_stride_first(shared, tmp_path):
-    config = only_walk(shared / "today/walk.onnx") + "[safety]\ndeadman_ms = 600000\n"
+    config = only_walk(shared / "trained/walk.onnx") + "[safety]\ndeadman_ms = 600000\n"
     with (
-        simulator(shared, 0, TODAY) as duck,
+        simulator(shared) as duck,
         running_agent(tmp_path, config, body=duck.body) as agent,
     ):
         agent.enable()

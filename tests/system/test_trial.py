@@ -4,18 +4,18 @@ import hashlib
 import os
 import shutil
 import subprocess
-import sys
 
 import numpy as np
 import psutil
 import pytest
 
+from duckboard import trial_policies
 from duckboard.slots.history_file import history_file
 from tests.support.commands import DUCKBOARD, duckboard
 from tests.support.trials import trial_json
 from tests.support.trouble import bloats_when_walking, hangs_when_walking
 from tests.support.waiting import wait_for
-from tests.support.wrong_exports import MISTAKES, Mistake
+from tests.support.wrong_exports import MISTAKES, Mistake, nine_wrong_exports
 
 # Only the throwaway process loses `resource`: psutil needs it on Linux.
 WITHOUT_FORK = "del os.fork, signal.alarm\nif sys.flags.safe_path: sys.modules['resource'] = None"
@@ -25,7 +25,7 @@ EXPLAINED = MISTAKES if os.environ.get("DUCKBOARD_ALL_MISTAKES") else ("isaac_la
 
 @pytest.fixture
 def walk(shared):
-    return shared / "today/walk.onnx"
+    return shared / "trained/walk.onnx"
 
 
 @pytest.fixture
@@ -39,18 +39,50 @@ def starting_with(tmp_path):
     return environment
 
 
-def test_a_folder_is_ranked_and_only_the_sound_policies_pass(shared, walk, tmp_path):
-    subprocess.run([sys.executable, shared / "today/misexport.py", tmp_path], check=True)
+def test_a_folder_is_ranked_and_only_the_sound_policies_pass(shared, tmp_path):
+    nine_wrong_exports(shared, tmp_path)
     shutil.copy(shared / "policies/duck/walk.onnx", tmp_path / "another_robot.onnx")
-    (tmp_path / "cut.onnx").write_bytes(walk.read_bytes()[:1000])
-    random = np.random.default_rng(0)
-    nudged = Mistake(*(np.diag(random.uniform(0.96, 1.04, width)) for width in (61, 14)))
-    sound = [walk, walk.with_name("walk_untuned.onnx"), nudged.export(walk, tmp_path / "z.onnx")]
-    status, document = trial_json(tmp_path, *sound[:2])
+    (tmp_path / "cut.onnx").write_bytes((shared / "trained/walk.onnx").read_bytes()[:1000])
+    others = shared / "trained", *(shared / "today").glob("walk*.onnx")
+    status, document = trial_json(tmp_path, *others, "--bodies=0")
     policies = document["policies"]
-    assert (status, [each["verdict"] for each in policies]) == (1, 3 * ["passed"] + 11 * ["failed"])
-    assert {each["path"] for each in policies[:3]} == set(map(str, sound))
+    assert (status, [each["verdict"] for each in policies]) == (1, 4 * ["passed"] + 14 * ["failed"])
+    passed = {os.path.basename(each["path"]): each for each in policies[:4]}
+    assert [passed[name]["warnings"] for name in ("walk.onnx", "walk_earlier.onnx")] == [[], []]
+    assert "trial.late_start" in passed["walk_reluctant.onnx"]["warning_codes"]
+    veering = passed["walk_veering.onnx"]
+    assert (veering["rank"], veering["warning_codes"]) == (4, ["trial.drifts"])
     assert policies[-1]["error"]["code"] == "policy.not_a_model"
+    assert set(document["setup"]["versions"]) == {"duckboard", "onnxruntime", "mujoco-core"}
+    assert veering["tuning"]["action_scale"] == 0.9
+
+
+def test_from_python_a_close_copy_shares_the_rank(walk, tmp_path):
+    random = np.random.default_rng(0)
+    nudged = Mistake(*(np.diag(random.uniform(0.99, 1.01, width)) for width in (61, 14)))
+    result = trial_policies([walk, nudged.export(walk, tmp_path / "z.onnx")], bodies=3, seed=1)
+    assert (result.ok, [each.rank for each in result.policies]) == (True, [1, 1])
+    assert result.policies[0].scores["largest_delay"].interval is not None
+    with pytest.raises(ValueError, match="action_scale"):
+        trial_policies(walk, action_scale=-1)
+    with pytest.raises(TypeError, match="scale"):
+        trial_policies(walk, scale=1)
+
+
+def test_a_policy_that_is_clearly_worse_fails_only_with_the_flag(walk):
+    words = walk.with_name("walk_veering.onnx"), "--against", walk, "--bodies=0"
+    assert duckboard("trial", *words).returncode == 0
+    status, document = trial_json(*words, "--fail-if-worse")
+    (policy,) = document["policies"]
+    assert (status, document["ok"], policy["versus"]) == (1, False, "worse")
+    assert duckboard("trial", walk, "--fail-if-worse").returncode == 2
+
+
+def test_a_robots_own_figures_are_read_from_its_file(walk, tmp_path):
+    (robot := tmp_path / "duck.json").write_text('{"schema_version": 1, "delay_ms": 70}')
+    status, document = trial_json(walk, "--robot", robot)
+    assert (status, document["policies"][0]["verdict"]) == (1, "failed")
+    assert document["setup"]["figures"]["delay_ms"] == 70
 
 
 @pytest.mark.parametrize("name", EXPLAINED)
@@ -66,26 +98,27 @@ def test_the_true_cause_is_named_first(walk, tmp_path, name):
 
 def test_it_compares_with_a_reference_and_writes_the_page(walk, tmp_path):
     page = tmp_path / "trial.html"
-    done = duckboard("trial", walk, "--gain", 170, "--against", walk, "--html", page)
+    done = duckboard("trial", walk, "--gain=170", "--against", walk, "--html", page, "--bodies=0")
     assert done.returncode == 0
-    (difference,) = (line for line in done.stdout.splitlines() if "difference from REF" in line)
-    assert any(float(figure) for figure in difference.split()[:11])
+    (forward,) = (line for line in done.stdout.splitlines() if line.startswith("forward"))
+    assert float(forward.split()[-1]) < 0
+    assert "gain 170" in done.stdout
     assert "<svg" in page.read_text(encoding="utf-8")
 
 
 def test_an_authors_model_is_used_in_place_of_the_twin(shared):
-    prototype = shared / "policies/duck/stand.onnx", "--slot", "stand"
+    prototype = shared / "policies/duck/stand.onnx", "--slot=stand", "--bodies=0"
     assert trial_json(*prototype, "--model", shared / "sim/microduck.xml")[0] == 1
-    today = shared / "today/stand.onnx", "--slot", "stand"
-    assert trial_json(*today, "--model", shared / "sim/microduck.xml")[0] == 0
-    status, document = trial_json(*today, "--model", shared / "sim/duck.xml")
+    trained = shared / "trained/stand.onnx", "--slot=stand", "--bodies=0"
+    assert trial_json(*trained, "--model", shared / "sim/microduck.xml")[0] == 0
+    status, document = trial_json(*trained, "--model", shared / "sim/duck.xml")
     assert (status, document["policies"][0]["warning_codes"]) == (1, ["trial.unlike_model"])
 
 
 def test_the_walk_beside_a_move_has_its_stored_tuning(walk, tmp_path):
     strong = MISTAKES["strong"][0].export(walk, tmp_path / "strong.onnx")
     (config := tmp_path / "robotd.toml").write_text(f"[policy]\nwalk = '{strong}'\n")
-    move = walk.with_name("stand.onnx"), "--slot", "kick_left", "--config", config
+    move = walk.with_name("stand.onnx"), "--slot", "kick_left", "--config", config, "--bodies=0"
 
     def verdict():
         return trial_json(*move, "--state-dir", tmp_path)[1]["policies"][0]["verdict"]
@@ -125,7 +158,7 @@ def test_a_hang_or_a_bloat_in_mid_trial_costs_only_that_file(walk, tmp_path, sta
     hangs = hangs_when_walking(walk, tmp_path / "hangs.onnx")
     bloats = bloats_when_walking(walk, tmp_path / "bloats.onnx", 2e8)
     env = starting_with(f"import os, signal, sys\n{system}")
-    _, document = trial_json(hangs, bloats, walk, "--timeout", 3, env=env)
+    _, document = trial_json(hangs, bloats, walk, "--timeout=3", "--bodies=0", env=env)
     reasons = {each["path"]: str(each["reasons"]) for each in document["policies"]}
     assert reasons[str(walk)] == "[]"
     assert "made no progress" in reasons[str(hangs)]

@@ -1,5 +1,7 @@
 """The page of a real trial, opened in Chromium with no network or GPU."""
 
+import os
+
 import pytest
 
 from duckboard.policy.practice import write_practice
@@ -25,7 +27,7 @@ PLACES = """(() => {{
 def page(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     files = write_practice(folder / "good.onnx"), write_wrong_export(folder / HOSTILE)
-    done = duckboard("trial", *files, "--html", folder / "trial.html")
+    done = duckboard("trial", *files, "--bodies=2", "--html", folder / "trial.html")
     assert done.returncode == 1, done.stderr
     with browser(folder / "profile") as page:
         page.open(folder / "trial.html")
@@ -40,7 +42,10 @@ def test_it_fetches_nothing_and_shows_a_files_name_as_text(page):
     assert len([url for url in page.requests if not url.startswith("data:")]) == 1
     assert not page.complaints
     rows = page.evaluate("[...scorecard.rows].slice(1).map(row => row.innerText.split('\\t'))")
-    assert [(row[0], row[2]) for row in rows] == [("good.onnx", "passed"), (HOSTILE, "failed")]
+    assert [(row[0], os.path.basename(row[1]), row[2]) for row in rows] == [
+        ("1", "good.onnx", "passed"),
+        ("2", HOSTILE, "failed"),
+    ]
 
 
 def test_the_good_duck_walks_ahead_and_each_button_shows_its_scenario(page):
