@@ -151,3 +151,15 @@ class Held(Protocol):
     """A body that a simulated hand holds upright until a policy first drives."""
 
     def let_go(self) -> None: ...
+
+
+@runtime_checkable
+class Liftable(Held, Protocol):
+    """A body that the hand can also stand up again."""
+
+    @property
+    def fallen(self) -> bool:
+        """Any thread may ask."""
+
+    def stand_up(self) -> None:
+        """Upright where it lies, and held until `let_go`."""

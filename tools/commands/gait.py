@@ -1,44 +1,48 @@
-import json
 import time
 from pathlib import Path
-from random import Random
 
 import click
+import numpy as np
 
-from duckboard.bodies.twin.physics import Twin
 from duckboard.cli.output import echo
 from duckboard.policy import practice
-from tools.gait.course import cost, draw_course
-from tools.gait.knobs import gait_of, knobs_of
-from tools.gait.search import Search
+from duckboard.robot import CONTROL_HZ
+from tools.gait.ppo import ROUND_TICKS, Trainer
+
+_REPORT_ROUNDS = 25
 
 
 @click.command()
-@click.option("--generations", type=click.IntRange(1), default=120, show_default=True)
+@click.option(
+    "--rounds",
+    type=click.IntRange(1),
+    default=500,
+    show_default=True,
+    help=f"Each is {ROUND_TICKS} ticks of practice.",
+)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option(
     "--output",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    default=Path(practice.__file__).with_name(practice.NUMBERS_FILE),
-    help="By default, the numbers that the project ships.",
+    default=Path(practice.__file__).with_name(practice.WEIGHTS_FILE),
+    help="By default, the weights that the project ships.",
 )
-def command(generations: int, seed: int, output: Path) -> None:
-    """Tune the practice gait further on the twin. It takes some minutes, on one core."""
-    twin, random = Twin(), Random(seed)
-    search = Search(knobs_of(practice.Gait.stored()), spread=0.2, population=20, seed=seed)
-    for generation in range(1, generations + 1):
-        course = draw_course(random)
-        costs = [cost(gait_of(knobs), course, twin) for knobs in search.ask()]
-        search.tell(costs)
-        if generation % 5 == 0 or generation == generations:
-            gait = gait_of(search.mean)
-            rows = ",\n".join(
-                f'    "{term}": {json.dumps(row)}' for term, row in gait.terms.items()
-            )
-            output.write_text(
-                f'{{\n  "stride_hz": {gait.stride_hz},\n  "terms": {{\n{rows}\n  }}\n}}\n'
-            )
-            middle, spent = sorted(costs)[len(costs) // 2], time.process_time()
+def command(rounds: int, seed: int, output: Path) -> None:
+    """Train the practice gait from nothing, on the twin. It takes about ten minutes.
+
+    Until it ends, the latest weights are in OUTPUT.partial.
+    """
+    if not output.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {output.parent}", param_hint="--output")
+    trainer, partial = Trainer(seed), output.with_name(f"{output.name}.partial")
+    for done, tally in enumerate(trainer.train(rounds), 1):
+        if done % _REPORT_ROUNDS == 0 or done == rounds:
             echo(
-                f"generation {generation}: median cost {middle:.1f}, after {spent:.0f} CPU-seconds"
+                f"round {done} of {rounds}: reward {tally.reward / ROUND_TICKS:.2f} a tick, "
+                f"{tally.falls} falls in {ROUND_TICKS / CONTROL_HZ:.0f} s, "
+                f"after {time.process_time():.0f} CPU-seconds"
             )
+            with partial.open("wb") as file:
+                np.save(file, trainer.actor.weights)
+    partial.replace(output)
+    echo(f"wrote {output}")

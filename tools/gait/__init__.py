@@ -1,1 +1,1 @@
-"""Tunes the practice gait on the twin."""
+"""Trains the practice gait on the twin, from nothing, with NumPy alone."""

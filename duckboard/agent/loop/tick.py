@@ -7,11 +7,11 @@ import numpy as np
 
 from duckboard.agent.loop.motors import Motors
 from duckboard.agent.loop.odometer import Odometer
-from duckboard.bodies.body import Body, Held
+from duckboard.bodies.body import Body, Held, Liftable
 from duckboard.config.settings import Settings
 from duckboard.control.controller import Controller
 from duckboard.control.frame import COLUMNS
-from duckboard.control.phases import HELD, LABELS
+from duckboard.control.phases import HELD, LABELS, PhaseEvent
 from duckboard.recording.ring import Ring
 
 
@@ -32,7 +32,19 @@ class Loop:
         self.loaded_at_tick: int | None = None
         self.stopping = False
         self._vitals_due = 0
-        self._held = body if isinstance(body, Held) else None
+        self._held: Held | None = body if isinstance(body, Held) else None
+        self._liftable = body if isinstance(body, Liftable) else None
+        self._to_stand_up: Liftable | None = None
+
+    def enable_by_hand(self) -> bool:
+        """Stand a fallen twin up, and enable it afresh. Returns whether there was one."""
+        if not (self._liftable and self._liftable.fallen):
+            return False
+        # The orders go first, or the policy's next step would open the hand again.
+        self.controller.commands.order(PhaseEvent.INIT)
+        self.controller.commands.order(PhaseEvent.ENABLE)
+        self._to_stand_up = self._liftable
+        return True
 
     def run(self, sleep: Callable[[float], None] = time.sleep) -> None:
         """Tick on absolute deadlines. Lost periods are skipped, never made up in a burst."""
@@ -57,6 +69,9 @@ class Loop:
         controller, motors, ring = self.controller, self.motors, self.ring
         targets, smoothed = controller.targets, controller.smoothed
 
+        if fallen := self._to_stand_up:
+            fallen.stand_up()
+            self._held, self._to_stand_up = fallen, None
         sensed = motors.read(controller.frame.sample)
         if alarm := motors.alarm:
             motors.alarm = None

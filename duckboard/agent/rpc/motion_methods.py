@@ -77,6 +77,8 @@ class MotionMethods:
         if fault := why_not_enable(self._loop):
             return refused(fault)
         self._commands.resume()
+        if self._loop.enable_by_hand():
+            return accepted(Notice("enable.on", "enabled: a hand stands the twin up first"))
         if not self._commands.enabled:
             self._commands.order(PhaseEvent.ENABLE)
         motions = self._controller.motions

@@ -58,5 +58,12 @@ class TwinBody:
         if self.twin.held:
             self.twin.let_go()
 
+    @property
+    def fallen(self) -> bool:
+        return self.twin.down
+
+    def stand_up(self) -> None:
+        self.twin.place("held")
+
     def close(self) -> None:
         pass
