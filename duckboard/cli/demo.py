@@ -1,20 +1,18 @@
 """The tour: a real agent on the twin, in a scratch folder, driven through the real commands."""
 
-import contextlib
 import math
 import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from duckboard.cli.output import echo
-from duckboard.client.errors import DaemonUnreachable
+from duckboard.cli.twin_agent import CONFIG_FILE, PATIENCE_S, twin_agent
 from duckboard.client.robot import Robot
-from duckboard.config.settings import SLOTS
 from duckboard.errors import InstallationFault
 from duckboard.interpreter import python_command
 from duckboard.policy.practice import write_practice
@@ -22,28 +20,13 @@ from duckboard.policy.synthetic import write_synthetic
 from duckboard.protocol.state import State
 from duckboard.robot import OBSERVATION_BLOCKS, OBSERVATION_WIDTH
 
-_TIMEOUT_S = 900  # enough for an emulated board on a busy machine
 _SPEED = 0.3
-_CONFIG = """\
-[policy]
-walk = '{folder}/old_walk.onnx'
-{others_off}
-
-# The tour is about policies, so a slow or emulated machine must not fail it.
-[update_gate]
-min_achieved_hz = 0
-stall_periods = 5000
-
-[safety]
-deadman_ms = 60000
-"""
 
 
 def tour(folder: Path, page: Path | None) -> None:
     echo("A real agent, on a simulated duck with the practice gait.")
     _write_files(folder)
-    with _agent(folder) as client:
-        _wait(lambda: not client.policies().pending, "the slots to load")
+    with twin_agent(folder, folder / "old_walk.onnx", safety={"deadman_ms": 60_000}) as client:
         _heading("1. The config overrides walk with a bad file, so the default takes its place.")
         echo(client.health().summary)
 
@@ -59,47 +42,21 @@ def tour(folder: Path, page: Path | None) -> None:
         _walk(client, 0.3)
 
     _heading("5. Their author tries both on a laptop, and learns what is wrong.")
-    files = "new_walk.onnx", "wrong_walk.onnx"
-    _run(folder, "trial", *files, "--explain", "--html=trial.html", "--config=robotd.toml", exits=1)
+    files, config = ("new_walk.onnx", "wrong_walk.onnx"), f"--config={CONFIG_FILE}"
+    _run(folder, "trial", *files, "--explain", "--bodies=2", "--html=trial.html", config, exits=1)
     page = page or Path(tempfile.mkdtemp(prefix="duckboard-demo-"), "trial.html")
     shutil.copyfile(folder / "trial.html", page)
-    _heading(f"Open {page} to watch them. Next, try a policy of your own: duckboard trial POLICY")
+    _heading(f"Open {page} to watch them.")
+    echo("Next, walk the duck yourself: duckboard drive --twin")
+    echo("Or try a policy of your own: duckboard trial POLICY")
 
 
 def _write_files(folder: Path) -> None:
     in_degrees = np.ones(OBSERVATION_WIDTH)
     in_degrees[OBSERVATION_BLOCKS["gyro"]] = math.degrees(1)
-    write_practice(folder / "set/velstand.onnx")
     write_synthetic(folder / "old_walk.onnx", observation_width=51)
     write_practice(folder / "wrong_walk.onnx", observation_factors=in_degrees)
     write_practice(folder / "new_walk.onnx", action_factors=1.02)
-    others_off = "\n".join(f"{slot} = 'none'" for slot in SLOTS if slot != "walk")
-    config = _CONFIG.format(folder=folder, others_off=others_off)
-    (folder / "robotd.toml").write_text(config, encoding="utf-8")
-
-
-@contextlib.contextmanager
-def _agent(folder: Path) -> Iterator[Robot]:
-    socket_path, log_path = folder / "robot.sock", folder / "agent.log"
-    command = [*python_command(), "-m", "duckboard", "agent", "--body=twin"]
-    command += [f"--config={folder / 'robotd.toml'}", f"--policy-dir={folder / 'set'}"]
-    command += [f"--socket={socket_path}", f"--state-dir={folder}"]
-    clients: list[Robot] = []
-
-    def connect() -> bool:
-        if agent.poll() is not None:
-            raise _surprise(f"the agent to run: {log_path.read_text(errors='replace')[-2000:]}")
-        with contextlib.suppress(DaemonUnreachable):
-            clients.append(Robot(socket_path, timeout_s=_TIMEOUT_S))
-        return bool(clients)
-
-    with log_path.open("wb") as log, subprocess.Popen(command, stderr=log, cwd=folder) as agent:
-        try:
-            _wait(connect, "the agent to listen")
-            with clients[0] as client:
-                yield client
-        finally:
-            agent.terminate()
 
 
 def _walk(client: Robot, metres: float) -> None:
@@ -112,7 +69,7 @@ def _walk(client: Robot, metres: float) -> None:
             client.move(vx=_SPEED)
             return math.dist(_place(next(states)), start) > metres
 
-        _wait(has_arrived, "the duck to walk", pause_s=0)
+        _wait(has_arrived, "the duck to walk")
         client.stop()
         places = [_place(next(states)) for _ in range(15)]
     echo(f"It walked {math.dist(places[-1], start):.2f} m by its odometry, and stayed up.")
@@ -137,12 +94,11 @@ def _heading(text: str) -> None:
     echo(text)
 
 
-def _wait(condition: Callable[[], bool], what: str, pause_s: float = 0.05) -> None:
-    deadline = time.monotonic() + _TIMEOUT_S
+def _wait(condition: Callable[[], bool], what: str) -> None:
+    deadline = time.monotonic() + PATIENCE_S
     while not condition():
         if time.monotonic() > deadline:
             raise _surprise(what)
-        time.sleep(pause_s)
 
 
 def _surprise(expected: str) -> InstallationFault:

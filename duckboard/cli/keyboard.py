@@ -6,7 +6,7 @@ import re
 import select
 import termios
 import tty
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from duckboard.text import printable
 
@@ -25,7 +25,7 @@ class Keyboard:
 
     def __init__(self) -> None:
         self._unfinished = b""
-        self._shown = ""
+        self._shown = [""]
 
     @staticmethod
     def is_present() -> bool:
@@ -48,15 +48,22 @@ class Keyboard:
         keys = [key.decode("latin-1") for key in _KEY.findall(whole)]
         return [_ARROWS.get(key, key.lower()) for key in keys]
 
-    def show(self, status: str, news: str | None = None) -> None:
-        """Replace the last line with `status`, after a line of `news` that stays."""
-        if (status == self._shown and not news) or not select.select([], [_OUTPUT], [], 0)[1]:
-            return
-        self._shown = status
+    def show(self, status: str, news: str | None = None, picture: Sequence[str] = ()) -> None:
+        """Replace the last `picture` and `status`, below a line of `news` that stays.
+
+        A terminal that is too short for the picture shows the status alone.
+        """
         with contextlib.suppress(OSError):
-            width = os.get_terminal_size(_OUTPUT).columns or 80
-            above = f"{printable(news)}\r\n" if news else ""
-            os.write(_OUTPUT, f"\r\x1b[K{above}{printable(status)[: width - 1]}".encode())
+            width, height = os.get_terminal_size(_OUTPUT)
+            lines = [*picture, status] if len(picture) < (height or 24) else [status]
+            if (lines == self._shown and not news) or not select.select([], [_OUTPUT], [], 0)[1]:
+                return
+            back = "\x1b[A" * (len(self._shown) - 1)
+            self._shown = lines
+            rows = [printable(news)] if news else []
+            rows += [printable(line)[: (width or 80) - 1] for line in lines]
+            text = "\r\n".join(f"\x1b[K{row}" for row in rows)
+            os.write(_OUTPUT, f"\r{back}{text}\x1b[J".encode())
 
 
 @contextlib.contextmanager

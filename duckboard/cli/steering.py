@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 KEYS = """\
 SPACE  disable: the policy stops, and the robot holds its pose
-e      enable
+e      enable; it also stands a fallen twin up
 w s    forward, back (or the arrows); hold the key down
 a d    turn left, right
 z c    step left, right

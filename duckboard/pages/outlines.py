@@ -1,4 +1,4 @@
-"""The duck's parts as flat outlines, from the side or from above, as SVG paths in mm."""
+"""The duck's parts as flat outlines, which are SVG paths in mm, or as strokes in space."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -35,6 +35,26 @@ def outlines(links: dict[str, Pose], view: View) -> dict[str, str]:
         paths[f"{side} leg"] = _line([view(point) for point in (*joints, heel)])
         paths[f"{side} foot"] = _hull([view(corner) for corner in _sole(f"{side}_foot", links)])
     return paths
+
+
+def strokes(links: dict[str, Pose]) -> list[list[Point]]:
+    """Lines that show the duck when seen from its side."""
+    trunk, camera = _corners(_SHAPES[TRUNK], links), mounted(FRAMES["camera"], links)
+    head, (tall, _, long) = links["head_roll"], _SHAPES["head_roll"].size
+    x, _, z = _SHAPES["head_roll"].centre
+    angles = [math.tau * step / 16 for step in range(17)]
+    lines = [
+        [trunk[corner] for corner in (0, 1, 5, 4, 0)],
+        [links[name].position for name in ("neck_pitch", "head_pitch", "head_yaw")],
+        [head.point((x + tall * math.cos(at), 0, z + long * math.sin(at))) for at in angles],
+        [camera.point(point) for point in _BEAK[::2] + _BEAK[:1]],
+    ]
+    for side in ("left", "right"):
+        foot = mounted(FRAMES[f"{side}_foot"], links)
+        joints = [links[f"{side}_{joint}"].position for joint in ("hip_pitch", "knee", "ankle")]
+        sole = [foot.point((ahead, 0, 0)) for ahead in (-0.02, 0.034)]
+        lines.append([*joints, *sole, joints[-1]])
+    return lines
 
 
 def lowest_height(links: dict[str, Pose]) -> float:

@@ -3,21 +3,20 @@
 import contextlib
 import json
 import os
-import select
+import re
 import signal
-import subprocess
-import termios
 
+import psutil
 import pytest
 from click.testing import CliRunner
 
 from duckboard.cli.main import main
 from duckboard.cli.steering import HOLD_S, Steering
-from duckboard.client.connection import Connection
 from duckboard.client.robot import Robot
+from duckboard.policy.synthetic import write_synthetic
 from tests.support.agent import running_agent
-from tests.support.commands import DUCKBOARD
 from tests.support.rig import Rig
+from tests.support.terminal import driving, requested
 from tests.support.waiting import wait_for
 
 STILL = [0, 0, 0]
@@ -36,56 +35,6 @@ def run(agent, *words, answer=""):
 
 def status(agent):
     return agent.call("duckboard.status")
-
-
-def requested(agent):
-    """The deadman leaves this as it was, so only a stop can zero it."""
-    with Connection(agent.socket, 60) as client:
-        return next(client.states())["move"]["requested"]
-
-
-class Terminal:
-    def __init__(self, agent):
-        self.agent, self.text = agent, ""
-        self.keys, self.device = os.openpty()
-        self.settings = termios.tcgetattr(self.device)
-        # setsid makes it the controlling terminal, so that a hang-up sends a real SIGHUP.
-        command = ["setsid", "--ctty", *DUCKBOARD, "drive", "--socket", agent.socket]
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.device)
-        self.process = subprocess.Popen(command, **streams)
-
-    def type(self, keys):
-        os.write(self.keys, keys.encode())
-
-    def read(self):
-        while select.select([self.keys], [], [], 0)[0]:
-            self.text += os.read(self.keys, 4096).decode()
-        return self.text
-
-    def shows(self, text):
-        wait_for(lambda: text in self.read(), explain=self.read)
-
-    def hold(self, key, twist):
-        wait_for(lambda: self.type(key) or requested(self.agent) == twist, explain=self.read)
-
-    def ends(self):
-        code = self.process.wait(60)
-        assert "Traceback" not in self.read()
-        assert termios.tcgetattr(self.device) == self.settings
-        return code
-
-
-@contextlib.contextmanager
-def driving(agent):
-    terminal = Terminal(agent)
-    try:
-        terminal.shows("speed 2 of 3")
-        yield terminal
-    finally:
-        terminal.process.kill()
-        terminal.process.wait()
-        os.close(terminal.keys)
-        os.close(terminal.device)
 
 
 def test_enable_do_disable_and_relax_in_a_row(agent):
@@ -206,3 +155,53 @@ def test_rest_lies_the_robot_down_and_do_waits_for_the_seat(agent):
         agent.wait_for(lambda: status(agent)["policy"] != "walk")
     assert run(agent, "rest").stdout == "at rest: torque is off\n"
     assert (status(agent)["torque"], status(agent)["phase"]) == (False, "relaxed")
+
+
+def test_one_command_walks_the_twin_and_stands_it_up_after_a_fall(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setenv("DUCKBOARD_HOST", "ignored.invalid")
+    with driving(None, "--twin", until="[walk]") as terminal:
+
+        def walks_for(metres):
+            terminal.type("w")
+            return max(map(float, re.findall(r"([\d.]+) m from", terminal.read()))) > metres
+
+        wait_for(lambda: walks_for(0.2))
+        assert re.search("[\u2801-\u28ff]{8}", terminal.text)
+        terminal.type(" ")  # with no policy, it topples
+        terminal.shows("press e to stand it up")
+        terminal.type("e")
+        terminal.shows("a hand stands the twin up")
+        wait_for(lambda: walks_for(0.6))
+        terminal.type("q")
+        wait_for(lambda: terminal.read() and terminal.process.poll() is not None)
+        assert terminal.ends() == 0
+    assert not list(tmp_path.glob("duckboard-*"))
+
+
+def test_the_twin_runs_the_given_policy_and_ends_with_a_killed_drive(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    policy = write_synthetic(tmp_path / 'it\'s "new"/policy.onnx')
+    with driving(None, "--twin", policy.parent, until="It has fallen") as terminal:
+        assert f"The twin, with {policy}" in terminal.text
+        children = psutil.Process(terminal.process.pid).children()
+        assert children
+
+    def has_ended(child):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return child.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    wait_for(lambda: all(map(has_ended, children)))
+
+
+def test_a_bad_policy_is_refused_and_the_practice_gait_does_not_stand_in(tmp_path):
+    policy = write_synthetic(tmp_path / "old.onnx", observation_width=51)
+    with driving(None, "--twin", policy, until="width is 51, expected 61") as terminal:
+        assert terminal.ends() == 1
+
+
+@pytest.mark.parametrize("words", [["walk.onnx"], ["--twin"]])
+def test_the_twin_and_a_robot_are_not_confused(agent, words):
+    done = run(agent, "drive", *words)
+    assert (done.exit_code, "--twin" in done.stderr.splitlines()[-1]) == (2, True)

@@ -12,14 +12,15 @@ from pathlib import Path
 
 from duckboard import DaemonUnreachable, Robot
 from duckboard.model.file import read_model
-from tests.support.agent import ANY_SPEED, running_agent
+from tests.support.agent import running_agent
 from tests.support.commands import CHECKOUT, DUCKBOARD
 from tests.support.policy_sets import only_walk
 from tests.support.remote import HOST, admit_login, remote_login
+from tests.support.terminal import driving
 from tests.support.waiting import wait_for
 
 PAGE = (CHECKOUT / "docs/author.md").read_text()
-CHOOSE, TWIN, DRIVE, ROBOT = re.findall(r"(?s)```sh\n(.*?)```", PAGE)
+CHOOSE, TWIN, ROBOT = re.findall(r"(?s)```sh\n(.*?)```", PAGE)
 
 
 def shell(script, env):
@@ -71,16 +72,9 @@ def test_the_page_takes_a_checkpoint_to_a_walking_twin_and_a_robot(tmp_path, mon
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     assert "passed" in shell(CHOOSE, env)
 
-    *setup, agent_command = TWIN.splitlines()
-    shell("\n".join(setup), env)
-    with Path("twin/robotd.toml").open("a") as config:
-        config.write(ANY_SPEED)
-    with subprocess.Popen([*DUCKBOARD, *shlex.split(agent_command)[1:]]) as twin:
-        try:
-            wait_for(lambda: has_loaded("twin/duck.sock"))
-            drive(DRIVE, env, "twin/duck.sock")
-        finally:
-            twin.terminate()
+    with driving(None, *shlex.split(TWIN)[2:], until="[walk]") as terminal:
+        wait_for(lambda: terminal.type("w") or "0.3" in re.findall(r"is (...). m", terminal.read()))
+        assert "FALLEN" not in terminal.text
 
     with (
         remote_login() as login,
