@@ -185,8 +185,8 @@ class Controller:
         """One tick. `sensed` is false while `frame.sample` is too old to act on."""
         commands, sample = self.commands, self.frame.sample
         self.stepped = self.targets.limited_by = None
-        if sensed:
-            self.has_sensed = True
+        if not self.has_sensed:
+            self.has_sensed = sensed
         self._oriented = oriented = sensed and sample.imu_ready and not sample.imu_frozen
         if now - self._ticked_at > self._longest_gap_s:
             self._end_freeze()
@@ -245,7 +245,7 @@ class Controller:
         return [stop for stop in self._stops.copy() if stop.number > number]
 
     def range_faults(self) -> list[RobotFault]:
-        """None while a policy drives: a hard landing can force a joint past its stop."""
+        """Empty while a policy drives: a hard landing can force a joint past its stop."""
         angles = dict(zip(robot.JOINT_NAMES, self.frame.sample.positions.tolist(), strict=True))
         return [] if self.phase in BALANCING else range_faults(angles)
 
@@ -474,8 +474,7 @@ class Controller:
         assert motions
         while self.commands.skills:
             sequencer.start(self.commands.skills.popleft(), motions)
-        down = not falls.armed and not sequencer.busy and (falls.fallen or not sequencer.sitting)
-        if down and (event := falls.try_to_stand()):
+        if not falls.armed and self._is_down() and (event := falls.try_to_stand()):
             self.handle(event, f"{falls.attempts} tries")
             return
         if self.pickup and self._is_lifted(self.pickup, motions):
@@ -485,10 +484,14 @@ class Controller:
         else:
             self._balance(now)
 
+    def _is_down(self) -> bool:
+        """For a robot that has yet to stand: a skill or a seat is down on purpose."""
+        return not self.sequencer.busy and (self.falls.fallen or not self.sequencer.sitting)
+
     def _balance(self, now: float) -> None:
-        driver, sequencer, smoothed = self.driver, self.sequencer, self.smoothed
+        driver, smoothed = self.driver, self.smoothed
         assert self.motions
-        if self.falls.falling and not (sequencer.busy or sequencer.sitting):
+        if self.falls.falling and not (self.sequencer.busy or self.sequencer.sitting):
             self.falls.begin_limp()
             self.handle(PhaseEvent.FALLING)
             return

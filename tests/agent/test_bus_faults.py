@@ -67,7 +67,7 @@ class Bench:
 
     def assert_no_jump(self):
         steps = np.diff(goals(self.bus)[self._calm_since :], axis=0)
-        assert np.abs(steps).max() < JUMP_COUNTS
+        assert np.abs(steps).max(initial=0) < JUMP_COUNTS
 
     def servo(self, *words):
         """Stop the agent, mend, and start another."""
@@ -189,6 +189,7 @@ def test_a_wrong_setting_is_reported_and_mended(bench):
     bench.restart()
     health = bench.until_reason("servo 31 (head_pitch): return delay is 250, expected 0")
     assert (health["degraded"], len(health["bus"]["wrong_settings"])) == (True, 1)
+    bench.until(lambda health: health["imu"]["ready"])
     assert bench.rig.call("robot.enable", on=True)["accepted"]
     bench.servo("fix")
     bench.assert_recovers_without_a_jump()

@@ -53,9 +53,9 @@ def test_a_limit_that_another_run_left_behind_is_lifted(tmp_path):
         assert registers(bus, "goal_pwm") == [885] * 15
 
 
-def test_a_servo_that_would_spin_degrades_nothing_and_is_never_powered(tmp_path):
+def test_a_servo_that_would_spin_degrades_the_robot_and_is_never_powered(tmp_path):
     with rig_on_twin(tmp_path, "", "set 23 operating_mode 16") as (rig, bus):
-        assert rig.health()["healthy"]
+        assert rig.health()["degraded"]
         assert "operating mode is 16" in rig.call("robot.enable", on=True)["reason"]
         rig.tick(10)
         assert not any(write.data[0] for write in written(bus, "torque"))

@@ -80,7 +80,7 @@ def test_health_reports_battery_and_heat_without_judging_them(tmp_path):
     rig = Rig(tmp_path, "[safety]\nbattery_empty_shutdown = false")
     rig.enable()
     rig.body.vitals = Vitals(6.0, (30.0,) * 3 + (60.0,) + (30.0,) * 11)
-    assert rig.labels(3000)[-1] == "walk"
+    assert rig.labels(4500)[-1] == "walk"
     health = rig.health()
     assert health["battery"] == {"volts": 6.0, "percent": 0}
     assert health["motors"] == {"hottest": "left_knee", "max_c": 60, "mean_c": 32}

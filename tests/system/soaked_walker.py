@@ -113,8 +113,10 @@ class SoakedWalker(Soaked):
         status, twin = self.status(), self.mechanics.twin
         found = twin.falls, twin.held, status["enabled"], status["policy"]
         walking = found == (self.known_falls, False, True, "walk")
-        if not walking and self.lost() > self.known_losses + COASTED_READS:
-            # The machine froze the emulated servos for a second, which is an outage like any other.
+        warnings = self.agent.call("robot.health").get("warnings", ())
+        frozen = any("the agent did not run" in warning["text"] for warning in warnings)
+        if not walking and (frozen or self.lost() > self.known_losses + COASTED_READS):
+            # The machine froze the agent or the emulated servos for a second: a true outage.
             self.stalls += 1
             self.stand_up()
         else:

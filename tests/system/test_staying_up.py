@@ -94,7 +94,7 @@ def test_a_sound_gait_that_is_pushed_to_its_limit_is_no_runaway(shared, tmp_path
         angle, speed = seeded.uniform(0, math.tau), seeded.uniform(0.4, 1)
         twin.trunk_velocity[:2] += speed * math.cos(angle), speed * math.sin(angle)
         survived += set(rig.labels(60, vx=0.3)) == {"walk"}
-    assert rig.controller.runaway_count == 0
+    assert rig.controller.stops_after(0) == []
     assert 20 < survived < 100
 
 
