@@ -1,9 +1,10 @@
 """The one shape of every failure: what was expected, what was found, whom to blame, what to do."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import ClassVar, Self
+
+from msgspec import Struct
 
 
 class Blame(StrEnum):
@@ -13,8 +14,7 @@ class Blame(StrEnum):
     INSTALLATION = "installation"
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(Struct, frozen=True):
     """A warning or a reason. Programs read the code, and people the text."""
 
     code: str

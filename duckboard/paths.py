@@ -1,8 +1,9 @@
 """Where things are on a robot, and how to find them inside a mounted card."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from duckboard.symlinks import resolve_links
 
@@ -21,8 +22,7 @@ POLICY_SETS = STATE_DIR / "policies"
 CURRENT_POLICY_SET = POLICY_SETS / "current"
 
 
-@dataclass(frozen=True)
-class Root:
+class Root(Struct, frozen=True):
     """A robot's file system: this machine's own, or a mounted card or copy at `folder`."""
 
     folder: Path | None = None

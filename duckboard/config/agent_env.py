@@ -4,7 +4,8 @@ import contextlib
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from duckboard import paths
 from duckboard.files import MIB, UnreadableFile, read_regular
@@ -16,8 +17,7 @@ _LINE = re.compile(r"""(?m)^\ufeff?[ \t]*(DUCKBOARD_\w+)[ \t]*=[ \t]*["']?([^\s"
 _TRUE = ("1", "true", "t", "yes", "y", "on")  # as click reads a flag
 
 
-@dataclass(frozen=True)
-class AgentEnv:
+class AgentEnv(Struct, frozen=True):
     body: str = "bus"
     allow_joint_order: bool = False
 

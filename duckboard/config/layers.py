@@ -3,11 +3,11 @@
 import codecs
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from duckboard import paths, schema
 from duckboard.config import keys
@@ -195,10 +195,10 @@ def _with_ordered_thresholds(settings: Settings, warnings: list[Notice]) -> Sett
         f"{pickup.pause_threshold:g}, expected 0 < resume < pause < 1, so both have their defaults"
     )
     warnings.append(Notice("config.bad_value", text))
-    pickup = structs.replace(
+    pickup = replace(
         pickup, pause_threshold=default.pause_threshold, resume_threshold=default.resume_threshold
     )
-    return structs.replace(settings, pickup=pickup)
+    return replace(settings, pickup=pickup)
 
 
 def _merge(lower: Table, upper: Table) -> Table:

@@ -1,7 +1,8 @@
 """Every finding that `doctor` can make. The ids are stable: docs/troubleshooting.md lists them."""
 
-from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
+
+from msgspec import Struct
 
 
 class Severity(StrEnum):
@@ -23,8 +24,7 @@ class Effect(Enum):
     NONE = auto()
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(Struct, frozen=True):
     severity: Severity
     effect: Effect = Effect.NONE
     explains: tuple[str, ...] = ()

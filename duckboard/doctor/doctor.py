@@ -4,9 +4,10 @@ import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from duckboard.background import in_background
 from duckboard.doctor.checks import (

@@ -6,11 +6,11 @@ import shutil
 import time
 from collections.abc import Callable
 from concurrent.futures import wait
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from duckboard import paths
 from duckboard.background import in_background
@@ -33,8 +33,7 @@ _TEXT_LIMIT = 1 << 20
 _SHARE_FOR_WAITING = 0.8
 
 
-@dataclass(frozen=True)
-class DoctorOptions:
+class DoctorOptions(Struct, frozen=True):
     """What is None is the daemon's own, or else the robot's default."""
 
     root: Root = LIVE

@@ -1,16 +1,17 @@
 """What a check returns, and how a consequence comes to stand under its cause."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any
+
+from msgspec import Struct, field, structs
+from msgspec.structs import replace
 
 from duckboard.doctor.catalog import CATALOG, FAILED, WARNING, Effect, Severity
 from duckboard.errors import Fault
 from duckboard.protocol.jsonrpc import Json
 
 
-@dataclass(frozen=True, eq=False)
-class Finding:
+class Finding(Struct, frozen=True, eq=False):
     id: str
     severity: Severity
     effect: Effect
@@ -34,7 +35,7 @@ class Finding:
 
 def finding(id: str, message: str, **fields: Any) -> Finding:
     """The catalog gives the severity, the effect and what it explains, unless `fields` does."""
-    return Finding(id=id, message=message, **(vars(CATALOG[id]) | fields))
+    return Finding(id=id, message=message, **(structs.asdict(CATALOG[id]) | fields))
 
 
 def from_fault(id: str, fault: Fault, message: str | None = None, **fields: Any) -> Finding:
@@ -52,8 +53,7 @@ def no_permission(what: object) -> Finding:
     )
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     summary: str
     findings: Sequence[Finding] = ()
     skipped: bool = False

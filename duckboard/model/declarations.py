@@ -6,7 +6,6 @@ Only a claim that we understand counts. Each training setup has keys and names o
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
@@ -46,8 +45,7 @@ _NOT_SENT = r"(raw_|imu_)?accelerometer|base_lin_vel"
 _STOCK_SERVOS = r".*xl330.*|(robotis|dynamixel|stock|default|unknown|\d)*"
 
 
-@dataclass(frozen=True)
-class Contradiction(Notice):
+class Contradiction(Notice, frozen=True):
     """It refuses a new policy, and is a warning for one that already runs."""
 
     message: str

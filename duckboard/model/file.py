@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from duckboard.files import MissingFile, OversizedFile, UnreadableFile, read_regular
 from duckboard.model.errors import (
@@ -26,13 +27,12 @@ _READ_FAULTS: dict[type[UnreadableFile], type[PolicyFault]] = {
 }
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(Struct, frozen=True):
     path: Path
     digest: str
     header: Header
     side_files: tuple[str, ...]
-    content: bytes = field(repr=False)  # whole: the side files' weights are inside
+    content: bytes  # whole: the side files' weights are inside
 
 
 def read_model(path: Path, root: Root = LIVE) -> Model:

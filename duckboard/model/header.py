@@ -1,7 +1,8 @@
 """What an ONNX file says of itself, read without onnxruntime. Field numbers are onnx.proto's."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from duckboard.model.protobuf import Field, Reader, TooComplex, sized_prefix
 
@@ -27,8 +28,7 @@ Pieces = list[bytes | memoryview]
 FetchWeights = Callable[[Mapping[str, str]], memoryview]
 
 
-@dataclass
-class Header:
+class Header(Struct):
     ir_version: int = 0
     has_graph: bool = False
     opsets: dict[str, int] = field(default_factory=dict)

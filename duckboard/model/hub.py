@@ -1,11 +1,12 @@
 """Fetches a policy from a repository of the Hugging Face Hub, or of the one at HF_ENDPOINT."""
 
 import re
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Self
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from duckboard.background import in_background
 from duckboard.files import MIB
@@ -27,8 +28,7 @@ _NAME = re.compile(rf"({_WORD}/{_WORD})(?:@([^:\s]+))?(?::(.+))?")
 _LOG_IN = "if it is private, get access to it and run `hf auth login`, or set HF_TOKEN"
 
 
-@dataclass(frozen=True)
-class HubName:
+class HubName(Struct, frozen=True):
     repository: str
     revision: str | None
     file: str | None

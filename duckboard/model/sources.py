@@ -5,8 +5,9 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from duckboard.errors import Fault
 from duckboard.files import read_regular
@@ -25,8 +26,7 @@ class WrongDigest(SourceFault):
     code = "policy.wrong_digest"
 
 
-@dataclass(frozen=True)
-class LocalPolicy:
+class LocalPolicy(Struct, frozen=True):
     path: Path
     """The model. Its side files and its manifest lie beside it."""
     origin: str

@@ -1,8 +1,9 @@
 """The two sets of inputs and outputs that a policy may have."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from duckboard.model.errors import ContractFault, ShapeFault
 from duckboard.model.file import Model
@@ -25,8 +26,7 @@ class Port(Protocol):
     shape: Sequence[int | str | None]
 
 
-@dataclass(frozen=True)
-class Contract:
+class Contract(Struct, frozen=True):
     action_output: str
     state_shape: tuple[int, int, int] | None  # of h, and of c
 

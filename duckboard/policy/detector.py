@@ -1,11 +1,11 @@
 """The robot's pick-up detector: a small network with a contract of its own."""
 
 import math
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import Struct
 
 from duckboard.model.errors import ContractFault, StepFault
 from duckboard.model.file import Model, read_model, read_unchanged
@@ -59,8 +59,7 @@ def open_detector(gate: "Gate", path: Path) -> Detector:
     return Detector(model, open_session(model))
 
 
-@dataclass(frozen=True)
-class _Examination:
+class _Examination(Struct, frozen=True):
     path: Path
 
     def run(self, report: Report) -> str:

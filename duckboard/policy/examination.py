@@ -1,8 +1,9 @@
 """The gate's steps for one file, in order. They run in a throwaway process."""
 
 import mmap
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from duckboard.errors import Notice
 from duckboard.model.declarations import DEFAULT_USE, contradictions, read_declared
@@ -19,8 +20,7 @@ from duckboard.policy.verdict import Verdict
 _BUILT_IN = Path("the built-in model")
 
 
-@dataclass(frozen=True)
-class Examination:
+class Examination(Struct, frozen=True):
     path: Path | None  # None for the built-in good model
     run: bool = False
     root: Root = LIVE

@@ -15,9 +15,10 @@ import select
 import signal
 import sys
 import threading
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NoReturn
+
+from msgspec import Struct
 
 from duckboard.errors import Fault
 from duckboard.files import MIB
@@ -33,15 +34,13 @@ MEMORY_LIMIT = 384 * MIB  # beyond the runtime's own; the board has 1 GB
 _ORPHAN_GRACE_S = 5
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     request: Examination
     folder: str | None  # the caller's working directory, where the path is relative
     timeout_s: float
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(Struct, frozen=True):
     result: object
 
 

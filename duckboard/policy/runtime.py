@@ -4,8 +4,9 @@ The import can kill the process, so call this only after a `Gate` has survived i
 """
 
 import contextlib
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from duckboard.model.errors import HarmfulPolicy, OpenFault
 from duckboard.model.file import Model
@@ -25,8 +26,7 @@ _FATAL_ONLY = 4  # errors come back as exceptions; a log line would be written f
 Session = Any  # onnxruntime.InferenceSession, which has no type hints
 
 
-@dataclass(frozen=True)
-class SessionTuning:
+class SessionTuning(Struct, frozen=True):
     """What a benchmark may vary. 0 threads leaves the choice to onnxruntime."""
 
     threads: int = INTRA_THREADS

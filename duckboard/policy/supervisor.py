@@ -10,11 +10,11 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import psutil
+from msgspec import Struct
 
 import duckboard
 from duckboard.errors import Fault
@@ -35,8 +35,7 @@ _PROGRAM = (
 )
 
 
-@dataclass(frozen=True)
-class Death:
+class Death(Struct, frozen=True):
     """How a process ended without an answer, as in `died of SIGILL`."""
 
     how: str

@@ -1,15 +1,15 @@
 """Long work on unknown files, such as a trial, that the gate runs in a throwaway process."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
+
+from msgspec import Struct
 
 T = TypeVar("T", covariant=True)
 
 
-@dataclass(frozen=True)
-class Progress:
+class Progress(Struct, frozen=True):
     """A sign of life. A task that stops giving them has hung."""
 
     fraction: float = 0.0

@@ -1,7 +1,8 @@
 """What the gate says of a file that passed."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from duckboard.errors import Notice
 from duckboard.model.declarations import NOTHING_DECLARED, Declared
@@ -9,8 +10,7 @@ from duckboard.model.metadata import joint_order_difference
 from duckboard.paths import LIVE, Root
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     path: Path
     digest: str
     recurrent: bool

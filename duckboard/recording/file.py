@@ -7,11 +7,11 @@ import math
 import re
 import sys
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from duckboard import robot
@@ -59,8 +59,7 @@ class RecordingFault(Fault):
     code = "recording"
 
 
-@dataclass(frozen=True)
-class Recording:
+class Recording(Struct, frozen=True):
     header: dict[str, Any]
     ticks: dict[str, NDArray[Any]]
     checkpoints: dict[int, NDArray[np.float32]]

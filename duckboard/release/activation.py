@@ -1,11 +1,12 @@
 """Switch, watch, and keep or undo: the one way in which `current` changes on a robot."""
 
 import contextlib
-import dataclasses
 import errno
 import math
 from collections.abc import Iterator
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from duckboard import paths
 from duckboard.client.robot import Robot
@@ -48,8 +49,8 @@ def exclusively(machine: Machine) -> Iterator[list[str]]:
 
 def settle(machine: Machine) -> list[str]:
     """Wait for a running update to end or die, then undo whatever has no verdict."""
-    timeouts = dataclasses.replace(machine.timeouts, lock_s=math.inf)
-    with exclusively(dataclasses.replace(machine, timeouts=timeouts)) as undone:
+    timeouts = replace(machine.timeouts, lock_s=math.inf)
+    with exclusively(replace(machine, timeouts=timeouts)) as undone:
         return undone
 
 
@@ -143,8 +144,8 @@ def _undo(machine: Machine, store: VersionStore, name: str, reason: str) -> None
 
 
 def _recovery(machine: Machine, old: str, before: Snapshot | None) -> str:
-    brief = dataclasses.replace(machine, timeouts=dataclasses.replace(machine.timeouts, watch_s=0))
-    problem = health.watch(dataclasses.replace(brief, say=lambda _: None), before)
+    brief = replace(machine, timeouts=replace(machine.timeouts, watch_s=0))
+    problem = health.watch(replace(brief, say=lambda _: None), before)
     return f"{old} is back, but: {problem}" if problem else f"{old} is running again"
 
 

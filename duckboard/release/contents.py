@@ -3,10 +3,10 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from msgspec import Struct
 from packaging.version import Version
 
 from duckboard.errors import Fault
@@ -30,8 +30,7 @@ class Kind(StrEnum):
         return "release" if self is Kind.RELEASE else "policy set"
 
 
-@dataclass(frozen=True)
-class Contents:
+class Contents(Struct, frozen=True):
     kind: Kind
     version: str
     arch: str | None

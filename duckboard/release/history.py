@@ -1,8 +1,9 @@
 """What happened and why. Entries are numbered, since the board has no clock to trust."""
 
 import json
-from dataclasses import asdict, dataclass
 from enum import StrEnum
+
+from msgspec import Struct, structs
 
 from duckboard import paths
 from duckboard.files import MIB, UnreadableFile, read_regular, write_atomically
@@ -23,8 +24,7 @@ class Event(StrEnum):
     UNINSTALLED = "uninstalled"
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     number: int
     kind: str
     name: str
@@ -53,5 +53,5 @@ def record(root: paths.Root, kind: str, name: str, event: Event, reason: str) ->
     entries = read_history(root)
     number = entries[-1].number + 1 if entries else 1
     entries.append(Entry(number, kind, name, event, reason[:_MAX_REASON_CHARS]))
-    lines = (json.dumps(asdict(entry)) + "\n" for entry in entries[-MAX_ENTRIES:])
+    lines = (json.dumps(structs.asdict(entry)) + "\n" for entry in entries[-MAX_ENTRIES:])
     write_atomically(root.locate(HISTORY), "".join(lines).encode())

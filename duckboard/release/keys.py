@@ -1,8 +1,9 @@
 """The public keys that a robot trusts. minisign does all the cryptography; this reads only ids."""
 
 import base64
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from duckboard import paths
 from duckboard.errors import Fault
@@ -13,8 +14,7 @@ MAX_FILE_BYTES = 16_384
 _KEY_BYTES = 42
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(Struct, frozen=True):
     file: Path
     id: str
     text: str

@@ -5,8 +5,9 @@ import fcntl
 import os
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from duckboard import paths
 from duckboard.release import history
@@ -17,8 +18,7 @@ from duckboard.release.units import AGENT, Units
 from duckboard.release.version_store import VersionStore
 
 
-@dataclass(frozen=True)
-class Timeouts:
+class Timeouts(Struct, frozen=True):
     safe_s: float = 60
     start_s: float = 120
     watch_s: float = 30
@@ -26,8 +26,7 @@ class Timeouts:
     lock_s: float = 2
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(Struct, frozen=True):
     root: paths.Root
     systemd: Systemd | None = None
     socket: Path = paths.SOCKET

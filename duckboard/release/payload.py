@@ -7,9 +7,10 @@ import shutil
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
+
+from msgspec import Struct
 
 from duckboard.files import MIB
 from duckboard.release.contents import (
@@ -31,8 +32,7 @@ _BLOCK_BYTES = 4096
 _Members = dict[PurePosixPath, tarfile.TarInfo]
 
 
-@dataclass(frozen=True)
-class Payload:
+class Payload(Struct, frozen=True):
     source: Path
     contents: Contents
     size: int

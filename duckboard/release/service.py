@@ -1,6 +1,6 @@
 """Which daemon runs the robot. Each order of steps leaves one of them enabled at every moment."""
 
-import dataclasses
+from msgspec.structs import replace
 
 from duckboard import paths
 from duckboard.errors import Fault
@@ -97,8 +97,8 @@ def _start_agent(machine: Machine) -> str | None:
         machine.systemd.call("start", AGENT, timeout_s=machine.timeouts.start_s)
     except Fault as fault:
         return str(fault)
-    timeouts = dataclasses.replace(machine.timeouts, watch_s=0)
-    return health.watch(dataclasses.replace(machine, timeouts=timeouts, say=lambda _: None), None)
+    timeouts = replace(machine.timeouts, watch_s=0)
+    return health.watch(replace(machine, timeouts=timeouts, say=lambda _: None), None)
 
 
 def _restore_robotd(machine: Machine) -> None:

@@ -1,8 +1,9 @@
 """systemd's files and links. Only files are touched here, so a mounted card works as a robot."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from duckboard.files import sync_folder, write_atomically
 from duckboard.paths import Root
@@ -33,8 +34,7 @@ def make_link(link: Path, target: Path) -> bool:
     return True
 
 
-@dataclass(frozen=True)
-class Units:
+class Units(Struct, frozen=True):
     """Methods that change something return whether they had to."""
 
     root: Root

@@ -1,9 +1,9 @@
 """`release install` and `release rollback`, for bundles and policy sets alike."""
 
 import platform
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from packaging.version import Version
 
 from duckboard import paths
@@ -31,8 +31,7 @@ OLDEST_RELEASE = Version("0.2.0")
 _ON_REQUEST = "rolling back on request"
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     kind: Kind
     version: str
     changed: bool

@@ -9,9 +9,10 @@ import itertools
 import os
 import shutil
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+
+from msgspec import Struct
 
 from duckboard import paths
 from duckboard.files import sync_folder
@@ -23,8 +24,7 @@ STOCK = "stock"
 _SCRAP = ".scrap"
 
 
-@dataclass(frozen=True)
-class VersionStore:
+class VersionStore(Struct, frozen=True):
     kind: Kind
     links: Path
     folders: Path

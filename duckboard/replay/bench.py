@@ -3,9 +3,10 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from duckboard.policy.network import Floats, open_network, standing_observation
 from duckboard.policy.runtime import LEVELS, PRODUCTION, SessionTuning
@@ -26,8 +27,7 @@ RIVALS = (
 )
 
 
-@dataclass(frozen=True)
-class Timing:
+class Timing(Struct, frozen=True):
     tuning: SessionTuning
     latency_ms: dict[str, float]
     cpu_ms: float
@@ -36,8 +36,7 @@ class Timing:
     actions: Floats
 
 
-@dataclass(frozen=True)
-class Bench:
+class Bench(Struct, frozen=True):
     hz: float
     steps: int
     guard: Callable[[], object]

@@ -3,8 +3,9 @@
 import os
 import platform
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from duckboard import thermal
 from duckboard.client.motion_check import require_still
@@ -22,8 +23,7 @@ from duckboard.slots.validation import validate_slots
 _FRAMES_TIMEOUT_S = 2
 
 
-@dataclass(frozen=True)
-class BenchOptions:
+class BenchOptions(Struct, frozen=True):
     socket_path: Path
     config_file: Path | None
     policy_dir: Path | None

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct, field
 from numpy.typing import ArrayLike, NDArray
 
 from duckboard.errors import Notice
@@ -20,8 +20,7 @@ WILD_ACTION = 10  # over three times a joint's whole reach from its middle
 _PERCENTILES = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
 
 
-@dataclass(frozen=True)
-class Rehearsal:
+class Rehearsal(Struct, frozen=True):
     actions: Floats  # one row for each step
     step_ms: NDArray[np.float64]
     failures: dict[int, str] = field(default_factory=dict)  # by step; its actions are NaN

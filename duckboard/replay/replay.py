@@ -1,10 +1,10 @@
 """Shows a network the observations of a recording, and compares its answers with those recorded."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from duckboard.files import read_regular
@@ -17,8 +17,7 @@ TOLERANCE = 1e-5
 _ZIP_AND_GZIP = (b"PK", b"\x1f\x8b")
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True):
     recording: Recording
     rows: NDArray[np.intp]
     """The recording's row for each step of the rehearsal."""

@@ -2,6 +2,8 @@
 
 from dataclasses import asdict
 
+from msgspec import structs
+
 from duckboard.trial.results import Run, Scorecard
 
 Scores = dict[str, float | None]
@@ -40,7 +42,7 @@ def card_json(card: Scorecard, name: str) -> dict[str, object]:
         "digest": card.digest,
         "slot": card.slot,
         "verdict": card.verdict.value,
-        "reasons": [asdict(reason) for reason in card.reasons],
+        "reasons": [structs.asdict(reason) for reason in card.reasons],
         "warnings": [warning.text for warning in card.warnings],
         "warning_codes": [warning.code for warning in card.warnings],
         "scores": scores(card),
@@ -55,7 +57,7 @@ def _run_json(run: Run) -> dict[str, object]:
         "scenario": run.scenario,
         "body": run.body,
         "seconds": run.seconds,
-        "mishap": asdict(run.mishap) if run.mishap else None,
+        "mishap": structs.asdict(run.mishap) if run.mishap else None,
         "asked": run.asked,
         "reached": run.reached and [round(speed, _DECIMALS) for speed in run.reached],
     }

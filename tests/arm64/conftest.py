@@ -1,10 +1,10 @@
 """Booted guests. Each kind boots once and is frozen; a test resumes a private copy in a second."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.guest import DUCK_CONFIG, Guest
 from tests.support.releases import Signer

@@ -1,7 +1,6 @@
-import dataclasses
-
 import numpy as np
 import pytest
+from msgspec import structs
 
 from duckboard.model.metadata import JOINT_ORDER
 from duckboard.policy.synthetic import write_synthetic
@@ -13,7 +12,7 @@ from tests.support.rig import Rig
 
 
 def rewritten(folder, recording, **changes):
-    (folder / "changed").write_bytes(encode_recording(dataclasses.replace(recording, **changes)))
+    (folder / "changed").write_bytes(encode_recording(structs.replace(recording, **changes)))
     return folder / "changed"
 
 

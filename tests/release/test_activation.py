@@ -1,6 +1,5 @@
 """The health verdict, against a scripted daemon on a real socket. tests/arm64 has the real one."""
 
-import dataclasses
 import itertools
 import json
 import socketserver
@@ -8,6 +7,7 @@ import threading
 import types
 
 import pytest
+from msgspec import structs
 
 from duckboard.protocol import jsonrpc
 from duckboard.release import activation, health, installer, service
@@ -85,7 +85,7 @@ def robot(machine, socket_path, monkeypatch):
     clock = types.SimpleNamespace(monotonic=lambda: robot.now, sleep=robot.sleep)
     monkeypatch.setattr(health, "time", clock)
     service.displace_robotd(machine)
-    robot.machine = dataclasses.replace(machine, systemd=robot, socket=socket_path)
+    robot.machine = structs.replace(machine, systemd=robot, socket=socket_path)
     with socketserver.UnixStreamServer(str(socket_path), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield robot

@@ -1,8 +1,7 @@
 """What the factory's robot of today changes for a rollback and a take-over."""
 
-import dataclasses
-
 import pytest
+from msgspec import structs
 from packaging.version import Version
 
 from duckboard.paths import Root
@@ -48,7 +47,7 @@ def test_a_take_over_lists_this_robots_losses_before_it_acts(machine, root, conf
         assert not machine.units.robotd_is_masked
         said.append(line)
 
-    service.take_over(dataclasses.replace(machine, say=say))
+    service.take_over(structs.replace(machine, say=say))
     assert lost in str(said)
     assert "games" in str(said)
     assert kept not in str(said)

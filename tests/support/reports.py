@@ -1,10 +1,11 @@
 """A card with secrets and hostile text all over it, and the archive that `report` makes of it."""
 
-import dataclasses
 import io
 import json
 import tarfile
 import zipfile
+
+from msgspec import structs
 
 from duckboard import paths
 from duckboard.paths import Root
@@ -65,7 +66,7 @@ def plant_card(folder, recording_path):
     ticks = {**recording.ticks, "label": recording.ticks["label"].astype("U32")}
     ticks["label"][0] = SECRETS["broken"]
     header = {**recording.header, "reason": "fall", "step_error": error}
-    changed = dataclasses.replace(recording, header=header, ticks=ticks)
+    changed = structs.replace(recording, header=header, ticks=ticks)
     save_recording(changed, Root(folder).locate(paths.STATE_DIR / "recordings"))
     return folder
 

@@ -4,9 +4,10 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from msgspec import Struct
 
 from tools.bake.errors import BadOverlay, UnknownImage
 from tools.bake.image import copy_sparsely
@@ -21,8 +22,7 @@ _LINK_IN_INODE = re.compile(r'^Fast link dest: "(.*)"$', re.MULTILINE | re.DOTAL
 _E2FSCK_GAVE_UP = 4
 
 
-@dataclass(frozen=True)
-class Space:
+class Space(Struct, frozen=True):
     block_bytes: int
     free_bytes: int
     free_inodes: int

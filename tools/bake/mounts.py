@@ -1,8 +1,9 @@
 """What the system on a card will mount, by its fstab and its mount units."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from tools.bake.partitions import Partition
 
@@ -10,8 +11,7 @@ _BY_TAG = re.compile(r'(?:(PARTUUID|PARTLABEL|UUID|LABEL)=|/dev/disk/by-(\w+)/)"
 _BY_NUMBER = re.compile(r"/dev/(?:mmcblk\d+p|vd[a-z])(\d+)")
 
 
-@dataclass(frozen=True)
-class Mount:
+class Mount(Struct, frozen=True):
     what: str
     where: Path
     kind: str

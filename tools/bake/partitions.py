@@ -3,8 +3,9 @@
 import json
 import os
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from duckboard.files import MIB
 from tools.bake.errors import UnknownImage
@@ -13,8 +14,7 @@ from tools.host.programs import ProgramFailed, require, run
 _EXTENDED_TYPES = ("5", "f", "85")
 
 
-@dataclass(frozen=True)
-class Partition:
+class Partition(Struct, frozen=True):
     number: int
     start: int
     size: int

@@ -1,9 +1,10 @@
 """Baking, from start to end. The output appears only once all of it has succeeded."""
 
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from msgspec import Struct, field
 
 from duckboard import paths
 from duckboard.config.layers import read_config
@@ -28,8 +29,7 @@ from tools.host.programs import progress
 SPARE_MIB = 32
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(Struct, frozen=True):
     image: Path
     bundle: Path
     board: str
@@ -42,8 +42,7 @@ class Recipe:
     root_partition: int | None = None
 
 
-@dataclass
-class Report:
+class Report(Struct):
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     slots: list[dict[str, object]] = field(default_factory=list)

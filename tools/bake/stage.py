@@ -7,7 +7,6 @@ import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from duckboard.paths import Root
@@ -16,8 +15,7 @@ from tools.bake.card import Card
 from tools.bake.volume import TOP, Change, Node
 
 
-@dataclass(frozen=True)
-class _FetchingRoot(Root):
+class _FetchingRoot(Root, frozen=True):
     fetch: Callable[[Path], object] = lambda _: None
 
     def locate(self, path: Path) -> Path:

@@ -2,17 +2,17 @@
 
 import stat
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+from msgspec import Struct
 
 from tools.bake.partitions import Partition
 
 TOP = Path("/")
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(Struct, frozen=True):
     mode: int
     """With the kind, as in `st_mode`."""
     uid: int = 0
@@ -31,8 +31,7 @@ class Node:
         return stat.S_ISLNK(self.mode)
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """`path` becomes `new`, with the content of `source`. Without `new` it is deleted."""
 
     path: Path

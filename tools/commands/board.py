@@ -1,11 +1,11 @@
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from duckboard.cli.options import PATH
 from tools.bake.recipe import bake

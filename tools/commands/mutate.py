@@ -3,6 +3,7 @@ import tempfile
 from pathlib import Path
 
 import click
+from msgspec import structs
 
 from duckboard.cli.options import PATH, json_option
 from duckboard.cli.output import echo, echo_json
@@ -33,7 +34,7 @@ def command(
     folder = Path(tempfile.mkdtemp(prefix="mutants"))
     tally = judge_mutants(originals, range(seed, seed + count), agent_every, folder)
     if as_json:
-        echo_json({"ok": not tally.failure, **vars(tally)})
+        echo_json({"ok": not tally.failure, **structs.asdict(tally)})
     else:
         for title in ("damage", "verdicts", "agent"):
             counts = getattr(tally, title).most_common()

@@ -7,8 +7,9 @@ import resource
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from tools.host.cache import CHECKOUT
 from tools.host.programs import ProgramFailed
@@ -18,8 +19,7 @@ _MEMORY_MIB = 1024  # all that the board has
 _HANG_S = 120
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     parser: str
     executions: int
     cpu_s: float

@@ -4,11 +4,11 @@ import math
 import random
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import onnx
+from msgspec import Struct
 
 from duckboard.model.file import read_model
 
@@ -20,8 +20,7 @@ _OPERATORS = sorted({schema.name for schema in onnx.defs.get_all_schemas()})
 _WEIGHTS_FROM_BYTES = 256
 
 
-@dataclass(frozen=True)
-class Original:
+class Original(Struct, frozen=True):
     name: str
     content: bytes
     side_files: dict[str, bytes]

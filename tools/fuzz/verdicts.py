@@ -4,8 +4,9 @@ import random
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from duckboard.client.errors import Refused
 from duckboard.config.settings import SLOTS
@@ -20,8 +21,7 @@ from tools.fuzz.properties import require_clear
 from tools.host.programs import progress
 
 
-@dataclass
-class Tally:
+class Tally(Struct):
     damage: Counter[str] = field(default_factory=Counter)
     verdicts: Counter[str] = field(default_factory=Counter)
     agent: Counter[str] = field(default_factory=Counter)

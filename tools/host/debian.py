@@ -8,9 +8,10 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from msgspec import Struct
 
 from duckboard.errors import InstallationFault
 from tools.host.cache import cached
@@ -27,8 +28,7 @@ class NoDebianArchive(InstallationFault):
     code = "tools.no_debian_archive"
 
 
-@dataclass(frozen=True)
-class Package:
+class Package(Struct, frozen=True):
     name: str
     version: str
     sha256: str

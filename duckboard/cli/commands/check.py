@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec import structs
 
 from duckboard.cli.options import (
     config_option,
@@ -153,7 +154,9 @@ def _check_files(gate: "Gate", outcomes: Outcomes, run: bool, as_json: bool) -> 
 def _held_to(use: Use, outcomes: Outcomes, allow_mismatch: bool) -> Outcomes:
     for name, outcome in outcomes:
         if isinstance(outcome, Verdict):
-            outcome = replace(outcome, warnings=rejudged(outcome.warnings, outcome.declared, use))
+            outcome = structs.replace(
+                outcome, warnings=rejudged(outcome.warnings, outcome.declared, use)
+            )
             if not allow_mismatch and (fault := refusal(outcome.warnings, outcome.path)):
                 fault.path = outcome.path if isinstance(name, Path) else None
                 outcome = fault

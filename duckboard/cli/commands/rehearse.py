@@ -1,8 +1,8 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from duckboard.cli.options import PATH, json_option
 from duckboard.cli.output import echo, echo_json

@@ -1,9 +1,9 @@
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec import structs
 
 from duckboard.cli.options import PATH, json_option, root_option
 from duckboard.cli.output import echo, echo_json
@@ -86,7 +86,7 @@ def list_(root: Root, as_json: bool) -> None:
                 **{kind.value: _state(store) for kind, store in stores.items()},
                 "keys": [{"id": key.id, "file": key.file.name} for key in keys],
                 "warnings": [str(fault) for fault in faults],
-                "history": [asdict(entry) for entry in entries],
+                "history": [structs.asdict(entry) for entry in entries],
             }
         )
         return
@@ -124,7 +124,7 @@ def _carry_out(machine: Machine, action: Callable[[], "Outcome"], verb: str, as_
         raise click.exceptions.Exit(fault.exit_code) from None
     ending = verb if outcome.changed else "unchanged"
     if as_json:
-        echo_json({"ok": True, "outcome": ending, **asdict(outcome), **_in_use(machine)})
+        echo_json({"ok": True, "outcome": ending, **structs.asdict(outcome), **_in_use(machine)})
         return
     echo(f"{outcome.kind.noun} {outcome.version}: {ending}")
     if outcome.kind is Kind.POLICIES and not machine.units.is_enabled(AGENT):

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from duckboard.config.layers import Config
 from duckboard.config.settings import SLOTS

@@ -1,8 +1,9 @@
 """Redacts what was gathered, and packs it. The page is made from the redacted copy alone."""
 
 import json
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from duckboard.doctor.report.packing import Report, packed
 from duckboard.doctor.report.page import render_page

@@ -1,8 +1,7 @@
 """What a recording says of each fall: which way it went, and which joint gave way first."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from duckboard import robot
@@ -17,8 +16,7 @@ _TIMES_USUAL = 1.5
 _STAYS_S = 0.1
 
 
-@dataclass(frozen=True)
-class JointError:
+class JointError(Struct, frozen=True):
     joint: str
     largest_rad: float
     usual_rad: float | None
@@ -28,8 +26,7 @@ class JointError:
     current_ma: float
 
 
-@dataclass(frozen=True)
-class Fall:
+class Fall(Struct, frozen=True):
     at_s: float
     doing: str
     direction: str

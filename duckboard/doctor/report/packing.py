@@ -5,15 +5,15 @@ import io
 import json
 import tarfile
 import time
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from duckboard.errors import Fault
 
 FOLDER = "duckboard-report"
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Struct, frozen=True):
     content: bytes
     verdict: str
     files: list[str]

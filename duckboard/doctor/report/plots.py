@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from markupsafe import Markup
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from duckboard import robot
@@ -19,8 +19,7 @@ Column = NDArray[np.float64]
 _WIDE, _SMALL = (400, 170), (240, 120)
 
 
-@dataclass(frozen=True)
-class Track:
+class Track(Struct, frozen=True):
     time_s: Column
     duration_s: Column | None
     gravity: Column
@@ -32,8 +31,7 @@ class Track:
     """One column for each servo, or one for the hottest."""
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(Struct, frozen=True):
     name: str
     unit: str
     series: tuple[str, ...]

@@ -6,9 +6,10 @@ import os
 import platform
 import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from duckboard import paths
 from duckboard.client.robot import Robot
@@ -37,8 +38,7 @@ _JOURNALS = {
 }
 
 
-@dataclass
-class Sources:
+class Sources(Struct):
     diagnosis: Json
     versions: Json = field(default_factory=dict)
     configs: dict[str, str] = field(default_factory=dict)
