@@ -4,7 +4,6 @@ import os
 
 TYPE_CHECKING = False  # importing `typing` would take longer than all the rest of this file
 if TYPE_CHECKING:
-    from duckboard.client.check import check_policy as check_policy
     from duckboard.client.errors import CallFailed as CallFailed
     from duckboard.client.errors import DaemonUnreachable as DaemonUnreachable
     from duckboard.client.errors import NoDaemon as NoDaemon
@@ -12,6 +11,7 @@ if TYPE_CHECKING:
     from duckboard.client.errors import UnknownMethod as UnknownMethod
     from duckboard.client.robot import Robot as Robot
     from duckboard.errors import Fault as Fault
+    from duckboard.policy.gate import check_policy as check_policy
 
 __version__ = "0.2.0"
 
@@ -21,7 +21,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 _MODULE_OF = {
     "Robot": "client.robot",
-    "check_policy": "client.check",
+    "check_policy": "policy.gate",
     "Fault": "errors",
     **dict.fromkeys(
         ("CallFailed", "DaemonUnreachable", "NoDaemon", "Refused", "UnknownMethod"), "client.errors"

@@ -72,7 +72,7 @@ def _joints(glance: Snapshot, recent: Sequence[State], wide: bool) -> Table:
 def _slots(glance: Snapshot) -> Group:
     lines = [_cell("slot (* is an override)", "bold")]
     for slot in glance.policies.slots:
-        name = f"{slot.slot}{'*' * slot.overridden}"
+        name = f"{slot.slot}*" if slot.overridden else slot.slot
         lines.append(_cell(f"{name:<12} {slot_file(slot).removesuffix('.onnx')}"))
         if slot.error:
             # An error begins with a path, which would fill the line.

@@ -21,13 +21,19 @@ def echo_status(snapshot: "Snapshot") -> None:
         echo(f"daemon   {daemon}, {agent.body} body, onnxruntime {agent.runtime or '-'}")
         state = ["enabled" if agent.enabled else "not enabled", agent.policy]
         state += {True: ["torque on"], False: ["torque off"], None: []}[agent.torque]
-        state += [f"posture {agent.posture}"] * bool(agent.posture)
-        state += ["fallen"] * agent.fallen + ["picked up"] * (agent.phase == "picked_up")
+        if agent.posture:
+            state.append(f"posture {agent.posture}")
+        if agent.fallen:
+            state.append("fallen")
+        if agent.phase == "picked_up":
+            state.append("picked up")
         echo(f"robot    {', '.join(state)}")
         if agent.falls:
-            run = f", {agent.falls_in_run} of them in a row just now" * (agent.falls_in_run > 1)
-            echo(f"falls    {agent.falls} since the start{run}")
-        posed = ["body_pose"] * agent.body_pose_active
+            falls = f"{agent.falls} since the start"
+            if agent.falls_in_run > 1:
+                falls += f", {agent.falls_in_run} of them in a row just now"
+            echo(f"falls    {falls}")
+        posed = ["body_pose"] if agent.body_pose_active else []
         for limit in explained_limits([*agent.limited_by, *posed]):
             echo(f"limited  {limit}")
     else:
@@ -43,8 +49,10 @@ def echo_status(snapshot: "Snapshot") -> None:
         throttled = health.cpu_throttle and health.cpu_throttle.level
         echo(f"cpu      {health.cpu_temp_c:.0f} C{', throttled' if throttled else ''}")
     notes = [f"{policies.mode} mode"]
-    notes += ["policy.enabled is false"] * (policies.enabled is False)
-    notes += ["a change is under way"] * bool(policies.pending)
+    if policies.enabled is False:
+        notes.append("policy.enabled is false")
+    if policies.pending:
+        notes.append("a change is under way")
     echo(f"slots    {', '.join(notes)}")
     echo_slots(policies.slots)
     echo(f"skills   {', '.join(policies.skills) or 'none'}")

@@ -19,9 +19,12 @@ def echo_slots(slots: Iterable["Slot"]) -> None:
         notes = [slot.origin, "override" if slot.overridden else None, (slot.digest or "")[:12]]
         detail = f"  ({', '.join(filter(None, notes))})" if any(notes) else ""
         echo(f"  {slot.slot:<12} {slot.path or 'off'}{detail}")
-        more = [f"from {slot.source}"] * (slot.source not in (None, slot.path))
+        more = [f"from {slot.source}"] if slot.source not in (None, slot.path) else []
         more += [spell_tuning(slot.tuning)] if slot.tuning else []
-        more += [f"trial {slot.trial}"] * bool(slot.trial) + ["on probation"] * slot.probation
+        if slot.trial:
+            more.append(f"trial {slot.trial}")
+        if slot.probation:
+            more.append("on probation")
         if more:
             echo(f"  {'':<12} {'; '.join(more)}")
         if slot.error:

@@ -16,9 +16,11 @@ from duckboard.protocol.jsonrpc import Json
 _NOT_FOUND = 127
 _LAST_EXIT_CODE = 3  # of duckboard's own
 _INSTALLED = f'PATH=$PATH:{paths.CURRENT_RELEASE}/bin; exec duckboard "$@"'
+# A NUL goes before the JSON and before the archive, since a login script may print first.
 _REPORT = (
-    "d=$(mktemp -d) || exit; trap 'rm -rf \"$d\"' EXIT; trap 'exit 1' HUP PIPE TERM; echo; "
-    '"$@" --json --out "$d/report.tar.gz" && cat "$d/report.tar.gz"'
+    "d=$(mktemp -d) || exit; trap 'rm -rf \"$d\"' EXIT; trap 'exit 1' HUP PIPE TERM; "
+    'printf "\\000"; "$@" --json --out "$d/report.tar.gz" && '
+    'printf "\\000" && cat "$d/report.tar.gz"'
 )
 
 
@@ -40,10 +42,10 @@ def fetch_file(tunnel: ssh.Tunnel, path: Path) -> bytes:
 def fetch_report(host: str, socket: Path, options: Sequence[object]) -> tuple[Json, bytes]:
     """Run `duckboard report` on the robot. Returns its JSON document, and the archive."""
     done = run_duckboard(host, socket, ["report", *options], ["sh", "-c", _REPORT, "sh"])
-    document, end, archive = done.stdout.partition(b"\n{\n")[2].partition(b"\n}\n")
+    document, _, archive = done.stdout.partition(b"\0")[2].partition(b"\0")
     if done.returncode or not archive:
-        raise _failure(host, done.stderr or done.stdout)
-    return json.loads(b"{" + document + end), archive
+        raise _failure(host, done.stderr or document)
+    return json.loads(document), archive
 
 
 def run_duckboard(

@@ -125,7 +125,7 @@ def _share_login(host: str, control: Path) -> tuple[list[str], list[str]]:
     if "controlpath" not in settings:
         return ["-oControlMaster=yes", "-oControlPersist=no"], [f"-S{control}"]
     # The user's config shares logins itself. But none of theirs may hang on an ssh that we end.
-    return ["-oControlMaster=no"] * (settings.get("controlpersist") == "no"), []
+    return (["-oControlMaster=no"] if settings.get("controlpersist") == "no" else []), []
 
 
 def _ask_ssh(host: str, *options: str) -> str:

@@ -73,7 +73,7 @@ def remarks(glance: Snapshot) -> list[str]:
     """What holds the robot back, though it changes no verdict."""
     return [
         *(warning.text for warning in glance.health.warnings),
-        *["paused: it is picked up"] * glance.state.safety.picked_up,
+        *(["paused: it is picked up"] if glance.state.safety.picked_up else []),
         *explained_limits(glance.state.move.limited_by),
     ]
 
@@ -85,10 +85,11 @@ def slot_file(slot: Slot) -> str:
 def readings(glance: Snapshot) -> dict[str, str]:
     health, safety = glance.health, glance.state.safety
     loop, battery, motors = health.control_loop, health.battery, health.motors
-    throttled = ", throttled" * bool(health.cpu_throttle and health.cpu_throttle.level)
+    fallen = ", fallen" if safety.fallen else ""
+    throttled = ", throttled" if health.cpu_throttle and health.cpu_throttle.level else ""
     return {
         "policy": glance.state.policy or "no state frames",
-        "tilt": f"{figure(tilt_degrees(safety.gravity), '.0f')} deg{', fallen' * safety.fallen}",
+        "tilt": f"{figure(tilt_degrees(safety.gravity), '.0f')} deg{fallen}",
         "loop": f"{figure(loop.achieved_hz, '.1f')} of {loop.target_hz:g} Hz, {loop.missed} missed"
         if loop
         else "-",
@@ -99,7 +100,9 @@ def readings(glance: Snapshot) -> dict[str, str]:
 
 
 def slots_line(glance: Snapshot) -> str:
-    slots = (f"{s.slot}={slot_file(s)}{' (error)' * bool(s.error)}" for s in glance.policies.slots)
+    slots = (
+        f"{s.slot}={slot_file(s)}{' (error)' if s.error else ''}" for s in glance.policies.slots
+    )
     return f"slots: {' '.join(slots)}"
 
 

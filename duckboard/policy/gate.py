@@ -264,3 +264,14 @@ def _cpu() -> str:
             if key == "model name" and not value.startswith("ARMv"):
                 return f"{platform.machine()} ({value})"
     return platform.machine()
+
+
+def check_policy(
+    path: str | os.PathLike[str], *, run: bool = True, timeout_s: float = DEFAULT_TIMEOUT_S
+) -> Verdict:
+    """Examine one policy file in a throwaway process, as `duckboard check --run` does.
+
+    A file that the robot would not load raises a `Fault`.
+    """
+    with Gate(timeout_s) as gate:
+        return gate.validate(Path(path), run=run)

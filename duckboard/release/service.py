@@ -3,18 +3,32 @@
 from msgspec.structs import replace
 
 from duckboard import paths
-from duckboard.errors import Fault
+from duckboard.config.layers import Table, read_config
+from duckboard.errors import ConfigFault, Fault
 from duckboard.files import write_atomically
+from duckboard.paths import Root
 from duckboard.release import health
 from duckboard.release.contents import Kind
 from duckboard.release.errors import RolledBack
 from duckboard.release.history import Event
-from duckboard.release.losses import lost_by_take_over
 from duckboard.release.machine import Machine
 from duckboard.release.sitting import prepare_for_restart
 from duckboard.release.units import AGENT, ROBOTD, SETTLE
 from duckboard.release.validation import validate_for_take_over
 from duckboard.slots.history import TAKE_OVER_MARK
+
+# By the section of robotd.toml whose `enabled = false` turns each off.
+_FEATURES = {
+    "audio": "sound: its voice, and its hearing of petting and noises",
+    "emotions": "emotions, such as those on the gamepad's Y button and bumpers",
+    "idle": "the head's idle glances",
+}
+_ALWAYS = (
+    "games: theremin, chorale, laser tracking, soccer and the autonomous mode",
+    "updates of the stock daemon, until you hand back",
+)
+_FACE_BOARD = "the flashlight, and the stream of the head's IMU"
+
 
 _ROBOTD_WAS_STOPPED = paths.STATE_DIR / "robotd-was-stopped"
 # The agent then knows that the configured policies have driven this robot.
@@ -119,3 +133,20 @@ def _remember_robotd(machine: Machine, *, stopped: bool) -> None:
         write_atomically(marker, b"")
     else:
         marker.unlink(missing_ok=True)
+
+
+def lost_by_take_over(root: Root) -> list[str]:
+    """What robotd does on this robot, and the agent does not."""
+    try:
+        config = read_config(None, root)
+    except ConfigFault:
+        return [*_FEATURES.values(), _FACE_BOARD, *_ALWAYS]
+    lost = [text for name, text in _FEATURES.items() if not _is_off(config.table, name)]
+    if config.settings.board.version != "zero3":
+        lost.append(_FACE_BOARD)
+    return [*lost, *_ALWAYS]
+
+
+def _is_off(table: Table, name: str) -> bool:
+    section = table.get(name)
+    return isinstance(section, dict) and section.get("enabled") is False

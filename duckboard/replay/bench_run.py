@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from duckboard import thermal
-from duckboard.client.motion_check import require_still
+from duckboard.client.motion import require_still
 from duckboard.client.robot import Robot
 from duckboard.client.watch import sample_states
 from duckboard.config.layers import read_config

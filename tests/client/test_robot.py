@@ -13,8 +13,7 @@ import pytest
 import duckboard
 from duckboard import CallFailed, DaemonUnreachable, NoDaemon, Refused, Robot, UnknownMethod
 from duckboard.agent.rpc.server import MAX_CONNECTIONS
-from duckboard.client.motion import ask_if_safe
-from duckboard.client.motion_check import require_still
+from duckboard.client.motion import ask_if_safe, require_still
 from duckboard.paths import LIVE
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.release import health

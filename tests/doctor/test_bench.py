@@ -4,7 +4,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from duckboard.client.motion_check import RobotMoving, require_still
+from duckboard.client.motion import RobotMoving, require_still
 from duckboard.policy import runtime
 from duckboard.policy.runtime import PRODUCTION, SessionTuning
 from duckboard.policy.synthetic import write_synthetic

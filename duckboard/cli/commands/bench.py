@@ -53,7 +53,8 @@ def _echo_result(result: Mapping[str, Any]) -> None:
     )
     echo(f"(each its p99), and {budget['bus_ms']:g} set aside for the bus, which is not measured")
     heat = f", {result['cpu_temp_c']:.0f} C" if result["cpu_temp_c"] is not None else ""
-    heat += ", throttled" * bool((result["cpu_throttle"] or {}).get("level"))
+    if (result["cpu_throttle"] or {}).get("level"):
+        heat += ", throttled"
     echo(f"{result['machine']}, {result['cores']} cores{heat}, onnxruntime {result['runtime']}")
     echo()
     echo(f"{'a step, ms':<22}{_PERCENTILES}  of {result['steps']} at {result['hz']:g} Hz")
@@ -80,8 +81,8 @@ def _echo_comparison(comparison: Mapping[str, Any]) -> None:
     echo()
     echo(f"{comparison['slot'] + ', ms':<22}{_PERCENTILES}{'CPU':>7}{'differs':>8}")
     for row in comparison["settings"]:
-        name = f"{row['threads']} thread{'s' * (row['threads'] > 1)}, {row['level']}"
-        note = " pinned" * row["pinned"] + " faster" * row["faster"]
+        name = f"{row['threads']} thread{'s' if row['threads'] > 1 else ''}, {row['level']}"
+        note = "".join(f" {trait}" for trait in ("pinned", "faster") if row[trait])
         extras = f" {row['cpu_ms']:6.2f} {row['max_action_difference']:7.1g}"
         echo(_row(name, row["latency_ms"]) + extras + note)
     if comparison["confirmed"]:

@@ -16,7 +16,7 @@ class NotConfirmed(RobotFault):
 @json_option
 def command(yes: bool, connect: Connect, as_json: bool) -> None:
     """Turn torque off. A robot that is not held or seated will drop."""
-    from duckboard.client.torque import await_no_torque
+    from duckboard.client.motion import await_no_torque
 
     with connect() as robot:
         echo("warning: with torque off the robot will drop, so hold it or sit it down", err=True)

@@ -16,7 +16,7 @@ def command(connect: Connect, as_json: bool) -> None:
     A robot that is driving sits first. One that cannot sit is lowered by fading its gain, so steady
     it. A servo that has latched an error is rebooted.
     """
-    from duckboard.client.torque import await_no_torque
+    from duckboard.client.motion import await_no_torque
 
     with connect() as robot:
         reason = robot.rest().reason

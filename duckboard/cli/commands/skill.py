@@ -77,7 +77,8 @@ def remove(name: str, connect: Connect, as_json: bool) -> None:
     if as_json:
         echo_json({"ok": True, "name": name, "default_is_back": remains})
     else:
-        echo(f"removed {name}{'; the policy set has one of that name, which is back' * remains}")
+        back = "; the policy set has one of that name, which is back" if remains else ""
+        echo(f"removed {name}{back}")
 
 
 @command.command("list")
@@ -92,10 +93,15 @@ def list_skills(connect: Connect, as_json: bool) -> None:
         echo_json({"ok": True, **answer.to_json(), "errors": errors})
         return
     for skill in answer.skills:
-        notes = ["added"] * skill.overridden + ["chains"] * skill.chain
-        notes += [f"command {list(skill.command)}"] * any(skill.command)
-        notes += [f"action scale {skill.action_scale}"] * (skill.action_scale is not None)
-        notes += [f"starts {skill.entry_pose}"] * bool(skill.entry_pose)
+        notes = ["added"] if skill.overridden else []
+        if skill.chain:
+            notes.append("chains")
+        if any(skill.command):
+            notes.append(f"command {list(skill.command)}")
+        if skill.action_scale is not None:
+            notes.append(f"action scale {skill.action_scale}")
+        if skill.entry_pose:
+            notes.append(f"starts {skill.entry_pose}")
         detail = f"  ({', '.join(notes)})" if notes else ""
         echo(f"{skill.name:<14} {skill.duration or 0:>5g} s  {skill.path}{detail}")
     for name in answer.built_in:

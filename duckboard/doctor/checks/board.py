@@ -53,7 +53,7 @@ def _cpu(evidence: Evidence, parts: list[str]) -> Iterator[Finding]:
     measured = Throttle.read(thermal.cpu_throttle(evidence.root))
     throttle = measured or health.cpu_throttle or Throttle.read({})
     mhz, max_mhz = throttle.khz // 1000, throttle.max_khz // 1000
-    parts += filter(None, [f"{online} cores" * bool(online), f"{mhz} MHz" * bool(mhz)])
+    parts += [f"{count} {unit}" for count, unit in ((online, "cores"), (mhz, "MHz")) if count]
     parts += [f"{celsius:.0f} C"] if celsius is not None else []
     if celsius is not None and celsius >= HOT_C:
         yield finding(

@@ -144,7 +144,7 @@ def _permissions(socket: Path) -> Iterator[Finding]:
         message = f"the group {GROUP}, with the gamepad's daemon, cannot use {socket}"
     else:
         return
-    regroup = f"sudo chgrp {GROUP} {socket} && " * shut_out
+    regroup = f"sudo chgrp {GROUP} {socket} && " if shut_out else ""
     yield finding(
         "daemon.socket_permissions",
         message,

@@ -78,11 +78,12 @@ def _verify(
     if not told:
         return
     kind = contents.kind
-    more = f", and {len(told) - _MOST_NAMED:,} more" * (len(told) > _MOST_NAMED)
+    more = f", and {len(told) - _MOST_NAMED:,} more" if len(told) > _MOST_NAMED else ""
     explains = [str(folder / name) for name in damage]
     if kind is Kind.RELEASE and evidence.live:
         explains += ["runtime.missing", "runtime.broken"]
-        explains += ["daemon.not_running"] * (evidence.driver == "duckboard")
+        if evidence.driver == "duckboard":
+            explains.append("daemon.not_running")
     yield finding(
         _DAMAGED[kind],
         f"{kind.noun} {contents.version} is damaged: {told[0]}",

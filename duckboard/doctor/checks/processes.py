@@ -33,7 +33,8 @@ class Rivals:
         if not busiest:
             return
         (name, pid), most = busiest[0]
-        parts += [f"{name} uses {most:.0%} of a core"] * (most >= _WORTH_NAMING)
+        if most >= _WORTH_NAMING:
+            parts.append(f"{name} uses {most:.0%} of a core")
         share = sum(loads.values()) / (psutil.cpu_count() or 1)
         if most >= ONE_PROGRAM_LIMIT:
             message = f"{name} (pid {pid}) is eating the CPU"

@@ -26,10 +26,12 @@ def check(evidence: Evidence) -> Result:
         return Result(", ".join([*states, "no daemon reports its state"]), findings, skipped=True)
     if _is_enabled(daemon):
         states.insert(0, f"enabled ({daemon.agent.policy or daemon.state.policy})")
-    states += ["in the simulator"] * (daemon.agent.body == "sim")
+    if daemon.agent.body == "sim":
+        states.append("in the simulator")
     if (posture := daemon.agent.posture) and posture not in states:
         states.append(f"posture {posture}")
-    states += [f"falls since the start: {daemon.agent.falls}"] * bool(daemon.agent.falls)
+    if daemon.agent.falls:
+        states.append(f"falls since the start: {daemon.agent.falls}")
     facts = {"agent": daemon.agent.to_json() or None}
     return Result(", ".join(states), [*guard_findings(evidence), *findings], facts=facts)
 

@@ -8,6 +8,7 @@ json     The script prints a duckboard document. It becomes `document`, and deci
 A lost connection is a failure with `offline` set, so that a playbook can tell what it means.
 """
 
+import contextlib
 import json
 import os
 import re
@@ -97,11 +98,10 @@ def _judge(done, wants_json):
 
 def _document(stdout):
     """A login script may print before it."""
-    start = re.search(r"(?m)^\{", stdout)
-    try:
-        return json.loads(stdout[start.start() :]) if start else None
-    except ValueError:
-        return None
+    for brace in re.finditer(r"\{", stdout):
+        with contextlib.suppress(ValueError):
+            return json.loads(stdout[brace.start() :])
+    return None
 
 
 def _last_line(text):

@@ -29,7 +29,9 @@ def survey_table(results):
             rows.append((name, report["state"], *[""] * len(_CONDITION + _COMPARED)))
             notes.append(f"{name}: {report['reason']}")
             continue
-        marked = [cells[name][c] + "*" * (cells[name][c] not in usual[c]) for c in _COMPARED]
+        marked = [
+            cells[name][c] + ("*" if cells[name][c] not in usual[c] else "") for c in _COMPARED
+        ]
         rows.append((name, _WILL_WALK[report["will_walk"]], *_condition(report), *marked))
         notes += [f"{name}: {note}" for note in _odd_slots(report, examined.values())]
         notes += [f"{name}: {each['id']}: {each['message']}" for each in _faults(report)]
