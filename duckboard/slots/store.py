@@ -94,20 +94,25 @@ def stored_copy(path: Path, state_dir: Path) -> Iterator[Path]:
         raise
 
 
-def find_copy(path: Path, digest: str, state_dir: Path) -> Path | None:
-    """The stored copy of what `path` held when it had this digest."""
-    if not _DIGEST.fullmatch(digest):
-        return None
-    return next((f for f in (store_of(state_dir) / digest).rglob("*") if f.name == path.name), None)
+def keep_copy(path: Path, digest: str, state_dir: Path) -> None:
+    """Store the file, if it still has this digest and there is room."""
+    with contextlib.suppress(Fault, OSError):
+        if not _find_copy(path, digest, state_dir) and read_model(path).digest == digest:
+            add_copy(path, state_dir)
 
 
 def find_bytes(path: Path, digest: str, state_dir: Path) -> Path | None:
     """`path` if it still has this digest, or else the copy that has."""
-    for file in filter(None, (path, find_copy(path, digest, state_dir))):
+    for file in filter(None, (path, _find_copy(path, digest, state_dir))):
         with contextlib.suppress(Fault):
             if read_model(file).digest == digest:
                 return file
     return None
+
+
+def _find_copy(path: Path, digest: str, state_dir: Path) -> Path | None:
+    files = (store_of(state_dir) / digest).rglob("*") if _DIGEST.fullmatch(digest) else ()
+    return next((file for file in files if file.name == path.name), None)
 
 
 def merge_old_store(state_dir: Path) -> None:

@@ -21,6 +21,7 @@ from duckboard.config import editing
 from duckboard.control.motions import MotionTable
 from duckboard.control.phases import PhaseEvent, Trouble
 from duckboard.errors import Notice
+from duckboard.model.errors import ChangedPolicy
 from duckboard.model.file import read_model
 from duckboard.policy.gate import TaskDied
 from duckboard.policy.synthetic import write_synthetic
@@ -105,7 +106,8 @@ class World:
         table = MotionTable(lineup.slots, 50, lineup.tunings)
         motion = getattr(table, lineup.role, None) or table.skills["bow"].run
         digest = read_model(lineup.policy.path).digest
-        assert digest == lineup.policy.digest, "the trial was given other bytes"
+        if digest != lineup.policy.digest:  # it was overwritten, and a full disk had kept no copy
+            raise ChangedPolicy("has changed", expected="", found="", fix="")
         self.tried.add((lineup.role, (digest, motion.scale)))
         if motion.scale <= self.limits[digest]:
             return Scorecard(lineup.policy.path, digest, lineup.role, Judgement.PASSED)

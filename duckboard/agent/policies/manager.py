@@ -4,7 +4,6 @@ Its rule: what drives a robot has finished its proofs, with the tuning that it w
 unless a person turned the trial off. One thread calls it; others only read.
 """
 
-import contextlib
 import logging
 import time
 from collections.abc import Callable, Mapping
@@ -28,9 +27,9 @@ from duckboard.policy.network import Network
 from duckboard.slots.history import History, Records, with_record, without_old_skills
 from duckboard.slots.history_file import SlotRecord
 from duckboard.slots.plan import Plan, plan_slots
-from duckboard.slots.store import add_copy, find_copy, merge_old_store
+from duckboard.slots.store import keep_copy, merge_old_store
 from duckboard.slots.tuning import UNTUNED, config_tuning
-from duckboard.slots.validation import Outcome, Validation, validate_slots
+from duckboard.slots.validation import Outcome, Validation, outcome_of, validate_slots
 
 log = logging.getLogger(__name__)
 Slots = Validation[Network]
@@ -101,12 +100,7 @@ class Manager:
         if proposal.at_startup:
             open_file, slots = self.opener.open_file, self.opener.open_at_startup(plan)
         else:
-            kept = {
-                slot: outcome
-                for slot, outcome in old.outcomes.items()
-                if plan.choices.get(slot) == old.plan.choices[slot]
-                and not (proposal.config or old.runtime_fault or slot in proposal.reopen)
-            }
+            kept = {} if proposal.config or old.runtime_fault else _unchanged(old, plan, proposal)
             self.forget_unused()
             open_file = self.opener.within_budget(networks_in(old.outcomes), networks_in(kept))
             slots = _with_survivors(validate_slots(plan, open_file, kept), old)
@@ -194,7 +188,7 @@ class Manager:
         change.needless = not edited and records == history.records
         history.adopt(records, tuning)
         self._save_config()
-        self._keep_copies(setup)
+        self._keep_copies()
 
     def _offer(self, change: Change, proposal: Proposal, setup: Setup) -> None:
         """The tick takes the new table once the robot is at rest."""
@@ -233,14 +227,11 @@ class Manager:
             records = with_record(records, record)
         return without_old_skills(records, setup.slots.outcomes)
 
-    def _keep_copies(self, setup: Setup) -> None:
+    def _keep_copies(self) -> None:
         """An export may overwrite a running file. Trials, undo and stand-ins then use its copy."""
-        for record in setup.records.values():
-            path = Path(record.path or "")
-            if record.digest and not find_copy(path, record.digest, self.state_dir):
-                with contextlib.suppress(Fault, OSError):  # it drives without a copy too
-                    if record.digest not in (copy := add_copy(path, self.state_dir)).path.parts:
-                        copy.discard()
+        for record in filter(None, map(self.history.running, self.history.records)):
+            if record.path and record.digest:
+                keep_copy(Path(record.path), record.digest, self.state_dir)
 
     def _save_config(self) -> None:
         try:
@@ -284,6 +275,7 @@ class Manager:
         self.probation.count()
         self.history.save()
         self._save_config()
+        self._keep_copies()
 
     def show_errors(self, errors: Mapping[str, Fault]) -> None:
         """What runs goes on, and these slots say why they did not change."""
@@ -311,6 +303,19 @@ def _refused(record: SlotRecord) -> SlotRecord:
     return structs.replace(
         record, state="refused", loaded_at=time.time(), driven_s=0, falls=0, probation=False
     )
+
+
+def _unchanged(old: Slots, plan: Plan, proposal: Proposal) -> dict[str, Outcome[Network]]:
+    """The networks that stay as they are, whatever their files hold by now."""
+    kept = {}
+    for slot, outcome in old.outcomes.items():
+        before, now = old.plan.choices[slot], plan.choices.get(slot, ())
+        if slot in proposal.reopen or (now != before if outcome.error else now[:1] != before[:1]):
+            continue
+        kept[slot] = outcome
+        if proposal.policy and outcome.opened:  # its warnings depend on the mode and the tuning
+            kept[slot] = outcome_of(plan, slot, outcome.choice, outcome.opened, outcome.error)
+    return kept
 
 
 def _with_survivors(new: Slots, old: Slots) -> Slots:
