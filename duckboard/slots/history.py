@@ -82,9 +82,9 @@ class History:
     def running(self, slot: str) -> SlotRecord | None:
         return _running(self.of(slot))
 
-    def of_file(self, file: SlotRecord) -> SlotRecord | None:
+    def of_file(self, file: SlotRecord, *, default: bool) -> SlotRecord | None:
         """The record that gives this file its tuning in its slot."""
-        return _of_file(self.of(file.slot), file.path, file.digest, default=file.is_default)
+        return _of_file(self.of(file.slot), file.path, file.digest, default=default)
 
     def failure(self, record: SlotRecord) -> SlotRecord | None:
         """The refusal or withdrawal of these bytes with this tuning, unless they have run since."""
@@ -190,10 +190,12 @@ def with_record(records: Records, record: SlotRecord) -> Records:
     else:
         kept = [*(each for each in kept if each not in old), record]
     replaced = [each for each in kept if each.state == "replaced"]
-    failed = [each for each in kept if each.state in ("undone", "withdrawn", "refused")]
-    defaults = [each for each in replaced if each.is_default]
+    withdrawn = [each for each in kept if each.state == "withdrawn"]
+    failed = [each for each in kept if each.state in ("undone", "refused")]
+    default = [each for each in replaced if each.is_default][-1:]
     # What an undo can reach outlasts all but the latest failures. The latest default always stays.
-    spare = [*failed[:-_KEPT_FAILURES], *(each for each in replaced if each not in defaults[-1:])]
+    spare = [*failed[:-_KEPT_FAILURES], *withdrawn[:-_KEPT_FAILURES]]
+    spare += [each for each in replaced if each not in default]
     dropped = spare[: max(0, len(kept) - MOST_RECORDS)]
     return {**records, record.slot: tuple(each for each in kept if each not in dropped)}
 

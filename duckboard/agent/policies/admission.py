@@ -1,27 +1,25 @@
 """Which policy may drive without further proof, and what stands in for one that may not."""
 
-import hashlib
-import json
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 from msgspec import structs
 
 from duckboard.agent.policies.opener import SLOW
 from duckboard.agent.policies.proposal import ConfigEdit, Proposal, configured_skill
 from duckboard.agent.policies.trials import failed_trial
-from duckboard.config.settings import PolicySettings, Skill
+from duckboard.config.settings import PolicySettings
 from duckboard.errors import Fault
 from duckboard.model.errors import PolicyFault
 from duckboard.policy.network import Network
+from duckboard.slots.fingerprint import fingerprint
 from duckboard.slots.history import History
 from duckboard.slots.history_file import SlotRecord
 from duckboard.slots.plan import Choice, Plan, plan_slots
 from duckboard.slots.store import digests_in_store, find_bytes
-from duckboard.slots.tuning import UNTUNED, SlotTuning, config_tuning
+from duckboard.slots.tuning import UNTUNED, SlotTuning
 from duckboard.slots.validation import Outcome, outcome_of
 
 
@@ -61,7 +59,8 @@ class Admission:
             skill=configured_skill(plan.policy, slot) if choice.overridden else None,
             loaded_at=time.time(),
         )
-        running, known, returning = history.running(slot), history.of_file(new), proposal.returning
+        running, returning = history.running(slot), proposal.returning
+        known = history.of_file(new, default=not choice.overridden)
         tuning = known.tuning if known else UNTUNED
         if returning and returning.slot == slot and returning.same_file(new):
             known, tuning = returning, returning.tuning
@@ -104,7 +103,7 @@ class Admission:
         if record.is_default and not self._knows_a_default(record):
             return None  # a trial would have nothing to compare it with, so could not refuse it
         loaded = digests_in_store([path], self._state_dir)
-        if loaded and history.was_damaged and not history.of_file(record):
+        if loaded and history.was_damaged and not history.of_file(record, default=False):
             return TuningLost(
                 "may need a tuning of its own, which was lost with the history",
                 expected="its entry in slot-history.json, or in the backup",
@@ -203,31 +202,9 @@ class Admission:
         return structs.replace(new, trial=trial, inherited=inherited and not trial)
 
 
-def fingerprint(plan: Plan, slot: str, choice: Choice, digest: str, tuning: SlotTuning) -> str:
-    """Of the bytes and of all that says how they drive.
-
-    Stored fingerprints must hold in later releases, so a key at its default is left out.
-    """
-    skill = structs.replace(choice.skill, path=None) if choice.skill else None
-    parts = (
-        slot,
-        digest,
-        tuning.given,
-        _set_keys(config_tuning(plan.policy), PolicySettings()),
-        _set_keys(skill, Skill("")) if skill else None,
-        asdict(plan.timings) if slot in ("sitstand", "ground_pick") else None,
-    )
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
-
-
 def _same_mode(slot: str, default: Path, other: Path) -> bool:
     """Of two default files. Only these two slots have another one on rollers."""
     return slot not in ("walk", "ground_pick") or default.name == other.name
-
-
-def _set_keys(settings: object, defaults: object) -> dict[str, object]:
-    table, plain = msgspec.to_builtins(settings), msgspec.to_builtins(defaults)
-    return {key: value for key, value in table.items() if value != plain[key]}
 
 
 def too_slow(network: Network, path: Path) -> Fault | None:

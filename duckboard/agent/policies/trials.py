@@ -87,7 +87,8 @@ class Trials:
         if not walk:
             return None
         tuning = SlotTuning(walk.scale, walk.gain, *walk.lowpass)
-        return self._lineup("stand", old.slots, {"stand": tuning}, self._file(old.records["walk"]))
+        outcomes = {**old.slots.outcomes, "stand": old.slots.outcomes["walk"]}
+        return self._lineup("stand", replace(old.slots, outcomes=outcomes), {"stand": tuning})
 
     def _lineup(
         self,
