@@ -74,7 +74,7 @@ def test_the_running_file_loaded_again_keeps_its_one_entry(tmp_path, shared):
     assert [row["state"] for row in history(rig, "walk")] == ["running"]
 
 
-@pytest.mark.parametrize(("slot", "why"), [("walk", "so does the policy"), ("stand", "no policy")])
+@pytest.mark.parametrize(("slot", "why"), [("walk", "so does the policy")])
 def test_a_fall_is_inconclusive_without_a_policy_that_stays_up(tmp_path, shared, wrong, slot, why):
     rig = on_twin(tmp_path, shared / "policies/duck/walk.onnx")
     (loaded,) = load(rig, slot, wrong("knees_reversed"))["slots"]

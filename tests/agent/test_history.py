@@ -13,10 +13,14 @@ from duckboard.agent.policies.probation import PROBATION_S
 from duckboard.agent.policies.queue import Change
 from duckboard.bodies.twin.body import TwinBody
 from duckboard.config import editing
+from duckboard.config.settings import PolicySettings
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.recording.file import load_recording
 from duckboard.slots import store
+from duckboard.slots.fingerprint import fingerprint
 from duckboard.slots.history import MOST_RECORDS
+from duckboard.slots.plan import plan_slots
+from duckboard.slots.tuning import UNTUNED, SlotTuning
 from tests.support import models
 from tests.support.changes import change, history, load, upkeep
 from tests.support.rig import Rig
@@ -316,3 +320,31 @@ def test_of_two_entries_that_claim_a_slot_the_later_one_counts(tmp_path, a, stat
     rig = Rig(tmp_path, None)
     assert walk(rig) == ("a", {"gain": 150})
     assert states(rig).count(("a", "running")) == 1
+
+
+def test_the_second_store_of_an_earlier_release_joins_the_one_store(tmp_path, a, b):
+    rig, content = Rig(tmp_path), a.read_bytes()
+    load(rig, "walk", a)
+    load(rig, "walk", b)
+    a.unlink()
+    (tmp_path / "state/running").mkdir()
+    (tmp_path / "state/store").rename(tmp_path / "state/running/store")
+    rig = Rig(tmp_path, None)
+    change(rig, "duckboard.undo", slot="walk")
+    assert Path(rig.slots()["walk"]["path"]).read_bytes() == content
+    assert not (tmp_path / "state/running").exists()
+
+
+def test_a_fingerprint_holds_across_releases_and_has_only_what_its_slot_drives_by(tmp_path):
+    def of(slot, tuning=UNTUNED, **keys):
+        plan = plan_slots(PolicySettings(**keys), tmp_path)
+        return fingerprint(plan, slot, plan.choices[slot][0], "digest", tuning)
+
+    # If these change, every robot tries its policies again at the update.
+    assert (of("walk", gain=150), of("roulade")) == (
+        "66a3871f1a11ed28355cede9aff4bfdc",
+        "8dfe78f6c7ce133360825de6182b36e4",
+    )
+    assert of("walk") == of("walk", standing_action_scale=3.0) != of("walk", action_scale=3.0)
+    assert of("walk", SlotTuning(0.2)) == of("walk", SlotTuning(0.2), action_scale=3.0)
+    assert of("stand") != of("stand", standing_action_scale=3.0)

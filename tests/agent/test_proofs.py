@@ -267,6 +267,7 @@ def test_probation_blames_the_policy_that_had_the_robot_upright(tmp_path, cure):
     wait_until_parked(rig)
     assert driving(rig) == digest(expected)
     if cure != "none":
+        assert rig.controller.motions.walk.scale == 0.3
         change(rig, "duckboard.undo", slot="walk")
         assert driving(rig) == digest(default_walk(tmp_path)), "it returned to the one that failed"
 
@@ -327,3 +328,9 @@ def test_a_sets_new_file_is_on_probation_and_its_predecessor_comes_back(tmp_path
     write_synthetic(default, seed=5)
     assert robot.call("robot.reloadPolicies") == {"accepted": True}
     assert (driving(robot), robot.health()["healthy"]) == (digest(default), True)
+
+
+def test_what_ran_only_on_the_fake_body_is_tried_before_it_drives_a_robot(tmp_path):
+    write_practice(default_walk(tmp_path))
+    load(Rig(tmp_path, WALK_ONLY), "walk", falling(tmp_path / "bad.onnx"))
+    assert driving(on_twin(tmp_path, None)) == digest(default_walk(tmp_path))

@@ -242,7 +242,11 @@ def test_every_fault_of_the_gate_has_an_id():
         "policy.unfit_for_body",
         "policy.over_budget",
         "policy.failed_trial",
+        "policy.awaits_trial",
+        "policy.too_slow",
+        "policy.tuning_lost",
         "probation.no_way_back",
+        "probation.withdrawn",
     }
     of_the_gate = codes(PolicyFault) - codes(SourceFault) - {SourceFault.code}
     assert of_the_gate - set(CATALOG) <= agents_own

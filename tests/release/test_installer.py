@@ -14,6 +14,7 @@ from duckboard.release.errors import BadArchive, BadKey, FailedValidation, Wrong
 from duckboard.release.keys import trusted_keys
 from duckboard.release.machine import Machine
 from duckboard.release.units import AGENT, SETTLE
+from duckboard.slots.history import History
 from tests.support.commands import CHECKOUT
 from tests.support.releases import ARCH, STATE, check_report, tree
 
@@ -66,7 +67,9 @@ def test_handing_back_leaves_every_file_as_before_the_take_over(machine, root):
         "etc/systemd/system.control/robotd.service": "/dev/null",
         f"etc/systemd/system/multi-user.target.wants/{AGENT}": f"/etc/systemd/system/{AGENT}",
     }
+    assert History(root / STATE).inherits, "the agent must keep what robotd ran"
     assert service.hand_back(machine)
+    assert not History(root / STATE).inherits
     assert tree(root, without=STATE) == before
     assert not service.hand_back(machine)
 
