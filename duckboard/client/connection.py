@@ -65,6 +65,13 @@ class Connection:
         match answer:
             case {"result": dict(result)}:
                 return result
+            case {
+                "error": {
+                    "message": str(message),
+                    "data": {"expected": str(expected), "found": str(found), "fix": str(fix)},
+                }
+            }:
+                raise CallFailed(message, expected=expected, found=found, fix=fix)
             case {"error": {"code": code, "message": message}}:
                 kind = UnknownMethod if code == jsonrpc.UNKNOWN_METHOD else CallFailed
             case _:

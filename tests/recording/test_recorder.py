@@ -87,8 +87,8 @@ def test_a_stall_is_saved_even_if_the_agent_stops_at_once(rig):
 
     rig.loop.run(sleep)
     rig.agent.recorder.close()
-    (path,) = (rig.folder / "state/recordings").iterdir()
-    assert path.name == "000001-stall.npz"
+    outage, path = sorted((rig.folder / "state/recordings").iterdir())
+    assert (outage.name, path.name) == ("000001-outage.npz", "000002-stall.npz")
     assert np.diff(load_recording(path).ticks["time_s"]).max() == pytest.approx(2)
 
 

@@ -7,7 +7,6 @@ import time
 import pytest
 
 from duckboard.bodies.body import Vitals
-from duckboard.protocol.requests import RpcError
 from duckboard.recording import vetbook
 from duckboard.recording.file import load_recording, parse_recording
 from tests.support.agent import running_agent
@@ -79,10 +78,11 @@ def test_a_newer_book_is_named_and_neither_overwritten_nor_shown_as_blank(tmp_pa
     path = tmp_path / "state/vetbook.json"
     path.parent.mkdir()
     path.write_text(newer := '{"schema": 2, "life": {"falls": 7}}')
-    rig = Rig(tmp_path)
-    keep_the_book(rig)
-    with pytest.raises(RpcError, match="has version 2"):
-        rig.call("robot.vetbook")
+    with running_agent(tmp_path) as agent:
+        done = agent.cli("vetbook")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith(f"error: {path}: has version 2")
+    assert "fix:      install the newer release" in done.stderr
     assert "has version 2" in vetbook.record_event(path.parent, False, "swap", "ids exchanged")
     assert path.read_text() == newer
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from duckboard.agent.rpc.routes import Connection, Route
 from duckboard.agent.rpc.states import StateFeed
+from duckboard.errors import Fault
 from duckboard.protocol import jsonrpc
 from duckboard.protocol.message import Message
 from duckboard.protocol.params import Enable, Hello, Subscribe
@@ -171,6 +172,9 @@ class _Conversation:
             result = route.call(params, self._connection)
             answer = result if isinstance(result, Message) else await result
             line = jsonrpc.encode(id=request_id, result=answer)
+        except Fault as fault:
+            problem = {"code": jsonrpc.INTERNAL_ERROR, "message": str(fault)}
+            line = jsonrpc.encode(id=request_id, error={**problem, "data": fault.to_json()})
         except Exception as error:
             log.exception("a request failed")
             line = RpcError(jsonrpc.INTERNAL_ERROR, repr(error)).encode(request_id)

@@ -17,9 +17,8 @@ from duckboard.agent.rpc.routes import method
 from duckboard.agent.vetbook.wear import WearCounter
 from duckboard.bodies.body import Body
 from duckboard.errors import Fault, Notice
-from duckboard.protocol import jsonrpc, params
+from duckboard.protocol import params
 from duckboard.protocol.answers import ACCEPTED, Intent, accepted, refused
-from duckboard.protocol.requests import RpcError
 from duckboard.protocol.vetbook import Vetbook
 from duckboard.recording import vetbook
 from duckboard.recording.vetbook import Book
@@ -105,11 +104,8 @@ class VetbookKeeper:
     def _current(self) -> Book:
         self._count()
         path = kept_at(self._state_dir, self._body)
-        try:
-            saved = vetbook.book_file(path).read() if path else None
-        except Fault as fault:  # a blank book would pass for the robot's history
-            message = f"the vet book cannot be read: {fault}; {fault.fix}"
-            raise RpcError(jsonrpc.INTERNAL_ERROR, message) from None
+        # A book that cannot be read raises: a blank one would pass for the robot's history.
+        saved = vetbook.book_file(path).read() if path else None
         book = saved or deepcopy(self._in_memory)
         self._add_unsaved(book)
         return book
