@@ -3,11 +3,12 @@
 import os
 import platform
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
+
 from duckboard import thermal
-from duckboard.client.motion_check import require_still
+from duckboard.client.motion import require_still
 from duckboard.client.robot import Robot
 from duckboard.client.watch import sample_states
 from duckboard.config.layers import read_config
@@ -22,8 +23,7 @@ from duckboard.slots.validation import validate_slots
 _FRAMES_TIMEOUT_S = 2
 
 
-@dataclass(frozen=True)
-class BenchOptions:
+class BenchOptions(Struct, frozen=True):
     socket_path: Path
     config_file: Path | None
     policy_dir: Path | None
