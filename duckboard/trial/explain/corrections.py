@@ -1,11 +1,11 @@
 """A correction sits between the robot and a network, on the twin alone, and undoes one mistake."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Self
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 
 from duckboard import robot
@@ -24,8 +24,7 @@ class Rarity(IntEnum):
     FAR_FETCHED = 3
 
 
-@dataclass(frozen=True, eq=False)
-class Rewiring:
+class Rewiring(Struct, frozen=True, eq=False):
     """`values[order] * gain + shift`: every mistake of order, sign, unit or zero has this form."""
 
     order: NDArray[np.intp]
@@ -67,8 +66,7 @@ SAME_INPUTS = Rewiring.of(range(robot.OBSERVATION_WIDTH))
 SAME_ACTIONS = Rewiring.of(range(robot.ACTION_WIDTH))
 
 
-@dataclass(frozen=True, eq=False)
-class Correction:
+class Correction(Struct, frozen=True, eq=False):
     code: str
     change: str
     """Completes "it passes if", as in "the gyro is divided by 57.3"."""
