@@ -71,13 +71,11 @@ def own_values(value: Any, keys: Keys | None, withheld: Withheld, name: str = ""
 
 def own_config(text: str, withheld: Withheld) -> str:
     """Written anew, so no comment comes along."""
-    import tomlkit
-
     try:
-        return tomlkit.dumps(own_values(parse_shallow(text), CONFIG_KEYS, withheld))
+        return _toml(own_values(parse_shallow(text), CONFIG_KEYS, withheld))
     except (ValueError, RecursionError):
         withheld += _QUOTED.findall(text)
-        ours = (tomlkit.dumps(table) for table in _our_sections(text))
+        ours = map(_toml, _our_sections(text))
         return "\n".join(["# No valid TOML. These are our sections that could be read.", *ours])
 
 
@@ -86,6 +84,31 @@ def _our_sections(text: str) -> Iterator[dict[str, Any]]:
         with contextlib.suppress(ValueError, RecursionError):
             if (table := parse_shallow(section)) and table.keys() <= CONFIG_KEYS.keys():
                 yield own_values(table, CONFIG_KEYS, [])
+
+
+def _toml(table: dict[str, Any]) -> str:
+    """tomlkit's time grows with the square of the keys, and takes minutes for a large config."""
+    sections = {name: value for name, value in table.items() if isinstance(value, dict)}
+    lines = _pairs({name: value for name, value in table.items() if name not in sections})
+    for name, section in sections.items():
+        lines += ["", f"[{_key(name)}]", *_pairs(section)]
+    return "\n".join(lines).lstrip() + "\n"
+
+
+def _pairs(table: dict[str, Any]) -> list[str]:
+    return [f"{_key(name)} = {_inline(value)}" for name, value in table.items()]
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _inline(name)
+
+
+def _inline(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_pairs(value))} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool) else str(value)
 
 
 def own_variables(text: str, withheld: Withheld) -> str:

@@ -26,6 +26,7 @@ _URL_SECRETS = re.compile(r"""(?<=://)[^\s"']{1,500}(?=@)|(?<=[\w/]\?)[\w.-]++=[
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")  # a logger puts them between a name and its value
 # Such a value is also an ordinary word of a log: a skill's name, a number, a path.
 _ORDINARY = re.compile(r"[a-z_]*|[\d.+-]*|/.*|.{0,5}")
+_NO_SECRETS = {"True", "False", "true", "false", "none", "null"}
 _MOST_REPEATS = 1000
 
 
@@ -42,7 +43,7 @@ class Redactor:
             for name, value in withheld
             if not _ORDINARY.fullmatch(value) or (len(value) >= 4 and _SECRET_NAME.search(name))
         }
-        self._repeats = sorted(values - {"True", "False"}, key=len, reverse=True)[:_MOST_REPEATS]
+        self._repeats = sorted(values - _NO_SECRETS, key=len, reverse=True)[:_MOST_REPEATS]
 
     def redact(self, text: str) -> str:
         text = without_logins(_COLOURS.sub("", text))
