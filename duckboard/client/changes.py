@@ -2,15 +2,23 @@
 
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from msgspec import structs
 
 from duckboard.client.errors import Refused, UnknownMethod
 from duckboard.client.robot import Robot
 from duckboard.client.swaps import Swap, await_swap
-from duckboard.config.settings import SLOTS
+from duckboard.config.settings import SLOTS, PolicySettings
 from duckboard.errors import Blame, Fault, RobotFault
+from duckboard.model.declarations import contradictions, read_declared, refusal
+from duckboard.model.errors import PolicyFault
+from duckboard.model.file import read_model
+from duckboard.model.manifest import read_manifest
 from duckboard.protocol.answers import ACCEPTED, FaultReport, Intent
 from duckboard.protocol.changes import ChangeReport, Replaced, SlotHistory, Ticket
 from duckboard.protocol.policies import Slot
+from duckboard.slots.plan import Choice, plan_slots
 from duckboard.slots.tuning import UNTUNED, SlotTuning
 
 # With no sign of progress. A trial on the board, or a skill that must end first, takes a while.
@@ -62,15 +70,35 @@ def ask_to_load(
     tuning: SlotTuning = UNTUNED,
     *,
     trial: bool = True,
+    allow_mismatch: bool = False,
 ) -> Intent:
     """A Ticket; from robotd, which cannot tune, a plain Intent."""
     try:
-        terms = {"source": source, "trial": trial, **tuning.given}
-        return robot.call(Ticket, "duckboard.load", slot=slot, path=path, **terms)
+        terms = {"source": source, "trial": trial, "allow_mismatch": allow_mismatch or None}
+        return robot.call(Ticket, "duckboard.load", slot=slot, path=path, **terms, **tuning.given)
     except UnknownMethod:
         if tuning.given:
             raise needs_agent("tuning for one slot") from None
         return robot.ask("robot.loadPolicy", slot=slot, path=path)
+
+
+def refuse_contradictions(
+    robot: Robot, role: str, file: Path, action_scale: float | None = None
+) -> None:
+    """For robotd, which would run the file unread. Its config is taken to be the default."""
+    if robot.hello().daemon == "duckboard":
+        return
+    try:
+        declared = read_declared(read_model(file), read_manifest(file.parent, only=file.name))
+    except PolicyFault:
+        return  # the file is only on the robot, or robotd refuses it too
+    plan = plan_slots(
+        PolicySettings(mode="roller" if robot.policies().mode == "roller" else "walk")
+    )
+    use = plan.use(role, Choice(file))
+    use = structs.replace(use, action_scale=action_scale or use.action_scale)
+    if fault := refusal(contradictions(declared, use), file):
+        raise fault
 
 
 def await_load(

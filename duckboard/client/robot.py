@@ -169,9 +169,10 @@ class Robot:
     def do(self, skill: str) -> Intent:
         return self.ask("robot.do", skill=skill)
 
-    def load_policy(self, slot: str, path: StrPath) -> Intent:
+    def load_policy(self, slot: str, path: StrPath, *, allow_mismatch: bool = False) -> Intent:
         """`path` is a file on the robot, or "none". The swap follows the answer."""
-        return self.ask("robot.loadPolicy", slot=slot, path=os.fspath(path))
+        allowed = allow_mismatch or None  # robotd does not know it
+        return self.ask("robot.loadPolicy", slot=slot, path=os.fspath(path), allow_mismatch=allowed)
 
     def reset_policy(self, slot: str | None = None) -> Intent:
         """Back to the default. Without a slot, all of them."""

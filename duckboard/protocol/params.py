@@ -71,6 +71,7 @@ class Do(Struct, frozen=True):
 class LoadPolicy(Struct, frozen=True):
     slot: str | None = None
     path: str | None = None
+    allow_mismatch: bool = False
 
 
 class Load(LoadPolicy, frozen=True):
@@ -109,6 +110,7 @@ class SetSkill(SkillName, frozen=True):
     action_scale: Factor | None = None
     gain_ratio: Factor | None = None
     overridden: bool | None = None  # ignored: it lets a client send back what `robot.skills` gave
+    allow_mismatch: bool = False
 
 
 class AddSkill(SetSkill, frozen=True):

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from duckboard import paths
 from duckboard.config.settings import SLOTS, PolicySettings, Skill, SkillTuning, is_off
 from duckboard.errors import ConfigFault, Notice
-from duckboard.model.declarations import DEFAULT_SCALES
+from duckboard.model.declarations import DEFAULT_SCALES, Use
 from duckboard.model.manifest import Entry, ManifestFault, read_manifest
 from duckboard.paths import LIVE, Root
+from duckboard.robot import CONTROL_HZ
 
 RESERVED_SKILLS = ("ground_pick", "sit_toggle")
 _DEFAULT_FILES = {
@@ -63,6 +64,18 @@ class Plan:
     action_scale: float
     timings: Timings
     warnings: tuple[Notice, ...]
+    hz: int = CONTROL_HZ
+
+    def use(self, role: str, choice: Choice) -> Use:
+        """How a file would be run there, before any tuning of its own."""
+        scale = choice.skill.params.action_scale if choice.skill else None
+        if scale is None:
+            scale = {
+                "stand": self.policy.standing_action_scale,
+                "sitstand": 1.0,
+                "ground_pick": self.timings.ground_pick_action_scale,
+            }.get(role, self.action_scale)
+        return Use(self.policy.mode, scale, choice.skill.name if choice.skill else None, self.hz)
 
     def origin(self, path: Path) -> str:
         path = Path(os.path.normpath(path))

@@ -10,15 +10,22 @@ from msgspec import structs
 
 from duckboard.config.settings import SLOTS
 from duckboard.errors import Fault, Notice
-from duckboard.model.declarations import DEFAULT_USE, NOTHING_DECLARED, Declared, Use, rejudged
+from duckboard.model.declarations import (
+    DEFAULT_USE,
+    NOTHING_DECLARED,
+    Declared,
+    Use,
+    entry_in_use,
+    rejudged,
+)
 from duckboard.model.errors import MissingPolicy, PolicyFault
 from duckboard.model.folders import models_in
+from duckboard.model.manifest import ManifestFault, read_manifest
 from duckboard.paths import LIVE, Root
 from duckboard.policy.errors import RuntimeFault
 from duckboard.protocol.policies import SkillSlot, Slot
 from duckboard.slots.plan import Choice, Plan
 from duckboard.slots.tuning import SlotTuning
-from duckboard.slots.warnings import declared_for, slot_warnings, use_in
 
 
 class Opened(Protocol):
@@ -168,9 +175,26 @@ def outcome_of(
 ) -> Outcome[T]:
     if not opened:
         return Outcome(choice, None, error)
-    declared, use = declared_for(choice, opened.declared, root), use_in(plan, role, choice)
-    warnings = slot_warnings(role, opened.warnings, declared, use)
-    return Outcome(choice, opened, error, None, warnings, declared, use)
+    declared, use = _declared_at(choice.path, opened.declared, root), plan.use(role, choice)
+    warnings, entry = list(opened.warnings), entry_in_use(declared.entries, use)
+    if entry and entry.kind == "episodic" and role in ("walk", "stand"):
+        text = (
+            f"its manifest calls it episodic, but {role} needs a perpetual policy: "
+            "add it with `duckboard skill add` instead"
+        )
+        warnings.append(Notice("policy.episodic", text))
+    return Outcome(choice, opened, error, None, rejudged(warnings, declared, use), declared, use)
+
+
+def _declared_at(path: Path | None, declared: Declared, root: Root) -> Declared:
+    """Slots share one network for equal bytes, but each path has its own manifest."""
+    if not path:
+        return declared
+    try:
+        manifest = read_manifest(path.parent, root, only=path.name)
+    except ManifestFault:
+        return declared  # it has changed since the gate read it
+    return structs.replace(declared, entries=manifest.entries_for(path.name) if manifest else ())
 
 
 def _how_to_only_walk(plan: Plan, missing: list[str], root: Root) -> str | None:

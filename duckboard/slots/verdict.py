@@ -5,7 +5,7 @@ pass the gate and, on the bus, `require_fit_for_bus`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from duckboard.config.agent_env import AgentEnv, read_agent_env
@@ -91,7 +91,7 @@ def judge_config(
 ) -> ConfigVerdict:
     """`examine` is the gate, or `examine_header` where no onnxruntime can run."""
     env = env or read_agent_env(root)
-    slots = validate_slots(plan, examine, root=root)
+    slots = validate_slots(replace(plan, hz=config.settings.control.hz), examine, root=root)
     unfit: dict[str, Fault] = {}
     if env.on_bus and not slots.runtime_fault:
         for role, outcome in slots.outcomes.items():

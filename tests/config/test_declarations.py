@@ -1,6 +1,7 @@
 """What a file declares, held to the robot and to the slot that it is in."""
 
 import json
+import tomllib
 
 import numpy as np
 import pytest
@@ -14,9 +15,11 @@ from duckboard.model.metadata import HOME, JOINT_ORDER
 from duckboard.slots.plan import plan_slots
 from duckboard.slots.skill_defaults import skill_fields
 from tests.support import models
+from tests.support.changes import change, load
 from tests.support.commands import duckboard
 from tests.support.policy_sets import write_set
 from tests.support.rig import Rig, shared_gate
+from tests.support.robotd import stock_robotd
 
 BLOCKS = "base_ang_vel,projected_gravity,joint_pos,joint_vel,actions,command"
 SOUND = {
@@ -212,11 +215,69 @@ def test_a_scale_of_0_in_a_config_is_named(tmp_path, text, key):
 def test_a_slot_judges_the_kind_and_the_scale_that_it_uses(tmp_path):
     path = write(tmp_path, {"kind": "episodic"}, action_scale="0.35")
     rig = Rig(tmp_path)
-    assert rig.call("robot.loadPolicy", slot="walk", path=str(path))["accepted"]
+    assert rig.call("robot.loadPolicy", slot="walk", path=str(path), allow_mismatch=True)[
+        "accepted"
+    ]
     rig.tick()
     assert rig.slots()["walk"]["warning_codes"] == ["policy.episodic", "policy.action_scale"]
     rig = Rig(tmp_path, f'[policy]\nroulade = "{path}"\naction_scale = 0.35')
     assert rig.slots()["roulade"]["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("method", "request_"),
+    [
+        ("robot.loadPolicy", {"slot": "walk"}),
+        ("duckboard.load", {"slot": "stand", "trial": False}),
+        ("robot.setSkill", {"name": "bow", "duration": 1}),
+        ("duckboard.addSkill", {"name": "roulade", "duration": 1}),
+    ],
+)
+def test_every_way_in_refuses_a_contradiction_unless_it_is_allowed(tmp_path, method, request_):
+    request_ = {**request_, "path": str(write(tmp_path, {"robot": {"servos": "sts3215"}}))}
+    rig = Rig(tmp_path)
+    before = rig.config.read_text()
+    fault = rig.call(method, **request_)["fault"]
+    assert (fault["code"], rig.config.read_text()) == ("policy.contradiction", before)
+    assert rig.call(method, **request_, allow_mismatch=True)["accepted"]
+    rig.tick()
+    assert request_["path"] in rig.config.read_text()
+    assert (
+        "allow_mismatch"
+        not in tomllib.loads(rig.config.read_text())["policy"].get("skill", [{}])[0]
+    )
+
+
+def test_a_load_is_held_to_the_scale_mode_and_rate_that_it_will_run_with(tmp_path):
+    manifest = {"mode": "roller", "robot": {"control_hz": 100}}
+    path = write(tmp_path, manifest, action_scale="0.8")
+    rig = Rig(tmp_path, '[policy]\nmode = "roller"\n[control]\nhz = 100')
+    answer = rig.call("duckboard.load", slot="walk", path=str(path), action_scale=0.3)
+    assert "run it with --action-scale 0.8" in answer["fault"]["fix"]
+    assert not load(rig, "walk", path).keys() & {"fault", "warnings"}
+
+
+def test_what_already_runs_keeps_running_with_a_warning(tmp_path):
+    path = write(tmp_path, action_scale="0.35")
+    rig = Rig(tmp_path, f'[policy]\nwalk = "{path}"')
+    assert "fault" not in change(rig, "duckboard.reload")
+    assert "fault" not in load(rig, "walk", path)
+    assert (rig.health()["healthy"], rig.slots()["walk"]["warning_codes"]) == (
+        True,
+        ["policy.action_scale"],
+    )
+    assert not load(rig, "walk", path, action_scale=0.35).keys() & {"fault", "warnings"}
+    assert not rig.call("duckboard.load", slot="walk", path=str(path))["accepted"]
+    assert rig.call("robot.loadPolicy", slot="walk", path=str(path))["accepted"], "its scale stays"
+
+
+def test_beside_robotd_the_command_itself_refuses(tmp_path, socket_path):
+    path = write(tmp_path, action_scale="0.35")
+    with stock_robotd(socket_path) as robotd:
+        for words in (["load", "walk"], ["skill", "add", "--duration=1", "bow"]):
+            done = CliRunner().invoke(main, [*words, str(path), f"--socket={socket_path}"])
+            assert (done.exit_code, "action_scale 0.35, but" in done.output) == (1, True)
+        assert not {"robot.loadPolicy", "robot.setSkill"} & set(robotd.calls)
 
 
 def test_rehearse_warns_of_wild_actions(tmp_path):

@@ -212,7 +212,7 @@ def test_all_hold_a_declared_scale_to_the_slots_stored_tuning(folder, tmp_path, 
     (tmp_path / "set").symlink_to(folder / "set")
     rig, small = Rig(tmp_path), tmp_path / "small.onnx"
     models.linear(small, metadata={"action_scale": "0.35"})
-    report = load(rig, "walk", small, action_scale=tuned)
+    report = load(rig, "walk", small, action_scale=tuned, allow_mismatch=True)
     text, state = rig.config.read_text(), ("--state-dir", tmp_path / "state")
     doctor = run("doctor", folder, text, *state, "--socket", tmp_path / "none.sock", "--json")
     for told in str(report), run("check", folder, text, *state).output, doctor.output:

@@ -63,6 +63,7 @@ class Changes:
         tuning: SlotTuning | None = None,
         *,
         trial: bool = True,
+        allow_mismatch: bool = False,
     ) -> None:
         """None resets a slot."""
         manager = self._require_enabled()
@@ -76,7 +77,13 @@ class Changes:
         manager.apply(
             change,
             Proposal(
-                edit=edit, reopen=named, named=named, source=source, tuning=tuning, trial=trial
+                edit=edit,
+                reopen=named,
+                named=named,
+                source=source,
+                tuning=tuning,
+                trial=trial,
+                allow_mismatch=allow_mismatch,
             ),
         )
         if change.needless:
@@ -93,6 +100,7 @@ class Changes:
         source: str | None = None,
         *,
         trial: bool = True,
+        allow_mismatch: bool = False,
     ) -> None:
         """A skill that comes with its `source` is a whole one. Otherwise other fields stay."""
         manager, slot = self._require_enabled(), skill_role(name)
@@ -108,7 +116,14 @@ class Changes:
         edit = ConfigEdit(
             skills={name: {**old, **fields, **({"params": params} if params else {})}}
         )
-        proposal = Proposal(edit=edit, reopen=[slot], named=[slot], source=source, trial=trial)
+        proposal = Proposal(
+            edit=edit,
+            reopen=[slot],
+            named=[slot],
+            source=source,
+            trial=trial,
+            allow_mismatch=allow_mismatch,
+        )
         manager.apply(change, proposal)
 
     def remove_skill(self, change: Change, name: str) -> None:

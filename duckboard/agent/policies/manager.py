@@ -23,10 +23,12 @@ from duckboard.config.settings import SLOTS
 from duckboard.control.controller import Controller
 from duckboard.control.motions import MotionTable
 from duckboard.errors import Fault, Notice
+from duckboard.model.declarations import JOINT_ORDER_CODE, refusal
+from duckboard.policy.gate import Verdict
 from duckboard.policy.network import Network
 from duckboard.slots.history import History, Records, with_record, without_old_skills
 from duckboard.slots.history_file import SlotRecord
-from duckboard.slots.plan import Plan, plan_slots
+from duckboard.slots.plan import Plan, plan_slots, skill_role
 from duckboard.slots.store import keep_copy, merge_old_store
 from duckboard.slots.tuning import UNTUNED, config_tuning
 from duckboard.slots.validation import Outcome, Validation, outcome_of, validate_slots
@@ -78,20 +80,41 @@ class Manager:
         base = (proposal.config or self.config).beneath.policy
         policy = proposal.policy or self.slots.plan.policy
         policy = self._unsaved.then(proposal.edit).applied_to(policy, base)
-        return plan_slots(policy, self._policy_dir if proposal.config else self.slots.plan.folder)
+        plan = plan_slots(policy, self._policy_dir if proposal.config else self.slots.plan.folder)
+        return replace(plan, hz=self._hz)
 
     def _validate(self, change: Change, proposal: Proposal, plan: Plan) -> None:
         """Refuse a load at once, for what is known of its file without running it."""
         outcomes = self.slots.outcomes
         loads = [slot for slot in proposal.named if slot in proposal.edit.slots]
-        for slot in loads:
+        skills = [skill_role(name) for name, table in proposal.edit.skills.items() if table]
+        for slot in (*loads, *(each for each in skills if each in proposal.named)):
             choice = plan.choices[slot][0]
             if choice.fault:
                 raise choice.fault
             if choice.path:
                 others = networks_in({name: o for name, o in outcomes.items() if name != slot})
-                self.opener.require_room(choice.path, networks_in(outcomes), others)
+                verdict = self.opener.require_room(choice.path, networks_in(outcomes), others)
+                # A reset is not refused: it is the way back.
+                if not proposal.allow_mismatch and (slot in skills or proposal.edit.slots[slot]):
+                    self._refuse_contradictions(proposal, plan, slot, verdict)
         change.validated = bool(loads)
+
+    def _refuse_contradictions(
+        self, proposal: Proposal, plan: Plan, slot: str, verdict: Verdict
+    ) -> None:
+        """But for those that the same bytes already run with, in that slot."""
+        tuning, known = proposal.tuning, set[Notice]()
+        running = self.history.running(slot)
+        if running and running.digest == verdict.digest and slot in self.slots.outcomes:
+            known.update(self.slots.outcomes[slot].tuned(running.tuning).warnings)
+            tuning = tuning or (running.tuning if running.path == str(verdict.path) else None)
+        outcome = outcome_of(plan, slot, plan.choices[slot][0], verdict, None)
+        new = [each for each in outcome.tuned(tuning or UNTUNED).warnings if each not in known]
+        if self.opener.allow_joint_order:
+            new = [each for each in new if each.code != JOINT_ORDER_CODE]
+        if fault := refusal(new, verdict.path):
+            raise fault
 
     def _open(self, change: Change, proposal: Proposal, plan: Plan) -> Slots:
         """Warm each new file up in the gate's child, and then open the same bytes here."""

@@ -31,7 +31,7 @@ class Opener:
     def __init__(self, gate: Gate, hz: int, *, real_body: bool, allow_joint_order: bool) -> None:
         self.gate, self._hz = gate, hz
         self.runtime: str | None = None
-        self._real_body, self._allow_joint_order = real_body, allow_joint_order
+        self._real_body, self.allow_joint_order = real_body, allow_joint_order
         self.networks: dict[str, Network] = {}
         self._sizes: dict[str, int] = {}
         self._ahead: dict[Path, Future[Verdict]] = {}
@@ -58,7 +58,7 @@ class Opener:
         self.runtime = self.gate.runtime()
         verdict = self.gate.validate(path, run=run)
         if self._real_body:
-            require_fit_for_bus(verdict, self._allow_joint_order)
+            require_fit_for_bus(verdict, self.allow_joint_order)
         return verdict
 
     def open_file(self, path: Path) -> Network:
@@ -83,10 +83,11 @@ class Opener:
 
     def require_room(
         self, path: Path, present: Iterable[Network], staying: Iterable[Network]
-    ) -> None:
+    ) -> Verdict:
         """Validate the file, and see that it fits beside the networks that are `staying`."""
         digests = {network.digest for network in staying}
-        self._require_room(self.validate(path), digests, self._budget(present))
+        self._require_room(verdict := self.validate(path), digests, self._budget(present))
+        return verdict
 
     def _budget(self, present: Iterable[Network]) -> int:
         """A robot that started with more than the budget may still trade like for like."""

@@ -79,6 +79,8 @@ class Proposal(Struct, frozen=True, kw_only=True):
     tuning: SlotTuning | None = None
     """None keeps the tuning of a file that already runs there."""
     trial: bool = True
+    allow_mismatch: bool = False
+    """Take a file although it declares that it is for another robot."""
 
     returning: SlotRecord | None = None
     """An earlier policy that comes back, with its own tuning."""

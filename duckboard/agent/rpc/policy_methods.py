@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -56,7 +57,8 @@ class PolicyMethods:
     async def load_policy(self, request: params.LoadPolicy) -> Intent:
         if isinstance(wanted := _slots_wanted(request), Notice):
             return refused(wanted)
-        return await self._intent(Change(wanted), lambda change: self._changes.load(change, wanted))
+        work = partial(self._changes.load, wanted=wanted, allow_mismatch=request.allow_mismatch)
+        return await self._intent(Change(wanted), work)
 
     @method("robot.reloadPolicies")
     async def reload_policies(self, _: params.NoParams, client: Connection) -> Intent:
@@ -81,9 +83,8 @@ class PolicyMethods:
             return refused(reason)
         change, fields = Change([skill_role(request.name)]), _skill_fields(request)
         client.skill_change = change.ended
-        return await self._intent(
-            change, lambda c: self._changes.set_skill(c, request.name, fields)
-        )
+        work = partial(self._changes.set_skill, name=request.name, fields=fields)
+        return await self._intent(change, partial(work, allow_mismatch=request.allow_mismatch))
 
     @method("robot.removeSkill")
     async def remove_skill(self, request: params.SkillName, client: Connection) -> Intent:
@@ -99,8 +100,9 @@ class PolicyMethods:
         if tuning.given and wanted.get(request.slot or "") in (None, "none"):
             return refused(Notice("tuning.no_policy", "tuning belongs to a policy: give its path"))
         source = request.source and request.source[:_LONGEST_SOURCE]
+        waivers = {"trial": request.trial, "allow_mismatch": request.allow_mismatch}
         return await self._ticket(
-            wanted, lambda c: self._changes.load(c, wanted, source, tuning, trial=request.trial)
+            wanted, lambda c: self._changes.load(c, wanted, source, tuning, **waivers)
         )
 
     @method("duckboard.addSkill")
@@ -111,9 +113,10 @@ class PolicyMethods:
             return refused(Notice("path.missing", "a new skill needs the path of its policy"))
         name, fields = request.name, _skill_fields(request)
         source = (request.source or request.path)[:_LONGEST_SOURCE]
+        waivers = {"trial": request.trial, "allow_mismatch": request.allow_mismatch}
         return await self._ticket(
             [skill_role(name)],
-            lambda c: self._changes.set_skill(c, name, fields, source, trial=request.trial),
+            lambda c: self._changes.set_skill(c, name, fields, source, **waivers),
         )
 
     @method("duckboard.undo")
@@ -225,7 +228,8 @@ def _skill_fields(request: params.SetSkill) -> Table:
     given = {
         name: list(value) if isinstance(value, tuple) else value
         for name in params.SetSkill.__struct_fields__
-        if (value := getattr(request, name)) is not None and name != "overridden"
+        if (value := getattr(request, name)) is not None
+        and name not in ("overridden", "allow_mismatch")
     }
     if tuning := {key: given.pop(key) for key in ("action_scale", "gain_ratio") if key in given}:
         given["params"] = tuning

@@ -3,7 +3,7 @@ import click
 from duckboard.cli.options import Connect, json_option, robot_option
 from duckboard.cli.output import echo, echo_json
 from duckboard.cli.sources import open_source, sha256_option
-from duckboard.cli.tuning import FiniteRange
+from duckboard.cli.tuning import FiniteRange, allow_mismatch_option
 
 
 @click.group()
@@ -20,7 +20,14 @@ def command() -> None:
     metavar="S",
     help="How long it drives.  [default: its manifest's]",
 )
+@click.option(
+    "--action-scale",
+    type=FiniteRange(0, 10, min_open=True),
+    metavar="N",
+    help="Radians for an action of 1.  [default: its manifest's, else the config's]",
+)
 @click.option("--no-trial", is_flag=True, help="Do not try it on the twin first.")
+@allow_mismatch_option
 @sha256_option
 @robot_option
 @json_option
@@ -28,25 +35,35 @@ def add(
     name: str,
     source: str,
     duration: float | None,
+    action_scale: float | None,
     no_trial: bool,
+    allow_mismatch: bool,
     sha256: str | None,
     connect: Connect,
     as_json: bool,
 ) -> None:
     """Make the policy at SOURCE a skill. SOURCE is a file, a folder, a URL or a Hub name."""
     from duckboard.cli.swaps import naming, progress_teller
-    from duckboard.client.changes import follow
+    from duckboard.client.changes import follow, refuse_contradictions
     from duckboard.client.errors import UnknownMethod
     from duckboard.client.swaps import TIMEOUT_S
     from duckboard.client.upload import delivered
     from duckboard.protocol.changes import Ticket
+    from duckboard.slots.plan import skill_role
     from duckboard.slots.skill_defaults import skill_fields
 
     ticket = None
     with open_source(source, sha256) as policy, connect(TIMEOUT_S) as robot:
         fields = skill_fields(name, policy.path, duration)
+        fields["action_scale"] = action_scale or fields.get("action_scale")
+        if not allow_mismatch:
+            refuse_contradictions(robot, skill_role(name), policy.path, fields["action_scale"])
         with delivered(robot, policy.path) as there:
-            terms = {"source": policy.origin, "trial": not no_trial}
+            terms = {
+                "source": policy.origin,
+                "trial": not no_trial,
+                "allow_mismatch": allow_mismatch or None,
+            }
             try:
                 ticket = robot.call(Ticket, "duckboard.addSkill", path=there, **fields, **terms)
             except UnknownMethod:
