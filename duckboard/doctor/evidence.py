@@ -20,8 +20,8 @@ from duckboard.doctor.answers import Answers, ask_daemon
 from duckboard.errors import ConfigFault
 from duckboard.interpreter import bundle_root
 from duckboard.paths import LIVE, Root
-from duckboard.policy.errors import RuntimeFault
 from duckboard.policy.gate import Gate, Verdict
+from duckboard.policy.versions import RuntimeFault
 from duckboard.release.units import AGENT, Units
 from duckboard.slots.history import as_tuned
 from duckboard.slots.plan import plan_slots

@@ -12,14 +12,13 @@ from duckboard.errors import Fault, InstallationFault
 from duckboard.files import MIB
 from duckboard.model.errors import HarmfulPolicy, OpenFault
 from duckboard.paths import LIVE, Root
-from duckboard.policy.errors import BrokenRuntime, RuntimeFault
 from duckboard.policy.examination import Examination
 from duckboard.policy.helper import MEMORY_LIMIT, Finished, Job
 from duckboard.policy.runtime import packaged_version
 from duckboard.policy.supervisor import Death, Helper, can_fork
 from duckboard.policy.task import Progress, Report, Task
 from duckboard.policy.verdict import Verdict
-from duckboard.policy.versions import INSTALL, require_floor
+from duckboard.policy.versions import INSTALL, BrokenRuntime, RuntimeFault, require_floor
 
 __all__ = ["DEFAULT_TIMEOUT_S", "Gate", "TaskDied", "Verdict"]
 

@@ -23,11 +23,11 @@ from msgspec import Struct
 from duckboard.errors import Fault
 from duckboard.files import MIB
 from duckboard.model.errors import OpenFault
-from duckboard.policy.errors import RuntimeFault
 from duckboard.policy.examination import Examination, examine
 from duckboard.policy.runtime import import_runtime, one_line, release_memory
 from duckboard.policy.task import Task
 from duckboard.policy.verdict import Verdict
+from duckboard.policy.versions import RuntimeFault
 
 IMPORT_TIMEOUT_S = 180  # an emulated CPU on a busy machine can take a minute
 MEMORY_LIMIT = 384 * MIB  # beyond the runtime's own; the board has 1 GB

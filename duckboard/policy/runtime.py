@@ -10,8 +10,14 @@ from msgspec import Struct
 
 from duckboard.model.errors import HarmfulPolicy, OpenFault
 from duckboard.model.file import Model
-from duckboard.policy.errors import BrokenRuntime, MissingRuntime
-from duckboard.policy.versions import FLOOR, INSTALL, require_floor, spell
+from duckboard.policy.versions import (
+    FLOOR,
+    INSTALL,
+    BrokenRuntime,
+    MissingRuntime,
+    require_floor,
+    spell,
+)
 
 INTRA_THREADS = 1  # on four A55 cores a pool costs a network this small more than it gains
 LEVELS = {

@@ -1,12 +1,12 @@
-"""Which onnxruntime opens which model, so that the answer is known before opening."""
+"""Which onnxruntime opens which model, and what can be wrong with the one that is installed."""
 
 import re
 from typing import NamedTuple
 
+from duckboard.errors import Blame, Fault
 from duckboard.model.errors import StampFault
 from duckboard.model.file import Model
 from duckboard.model.header import DEFAULT_DOMAIN, Header
-from duckboard.policy.errors import BrokenRuntime, OldRuntime
 
 Release = tuple[int, int]
 
@@ -14,6 +14,25 @@ FLOOR = (1, 23)  # the first with optimisation Level3
 STOCK = (1, 28)  # what the robot ships with
 INSTALL = "install duckboard's bundle, or run `pip install --upgrade onnxruntime`"
 _ML_DOMAIN = "ai.onnx.ml"
+
+
+class RuntimeFault(Fault):
+    """onnxruntime is at fault: no file is to blame, and none would work."""
+
+    code = "runtime"
+    blame = Blame.INSTALLATION
+
+
+class MissingRuntime(RuntimeFault):
+    code = "runtime.missing"
+
+
+class OldRuntime(RuntimeFault):
+    code = "runtime.too_old"
+
+
+class BrokenRuntime(RuntimeFault):
+    code = "runtime.broken"
 
 
 class Stamps(NamedTuple):

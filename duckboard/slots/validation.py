@@ -22,7 +22,7 @@ from duckboard.model.errors import MissingPolicy, PolicyFault
 from duckboard.model.folders import models_in
 from duckboard.model.manifest import ManifestFault, read_manifest
 from duckboard.paths import LIVE, Root
-from duckboard.policy.errors import RuntimeFault
+from duckboard.policy.versions import RuntimeFault
 from duckboard.protocol.policies import SkillSlot, Slot
 from duckboard.slots.plan import Choice, Plan
 from duckboard.slots.tuning import SlotTuning

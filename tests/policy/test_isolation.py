@@ -9,9 +9,9 @@ import pytest
 
 from duckboard.model.errors import HarmfulPolicy, ShapeFault
 from duckboard.model.file import read_model
-from duckboard.policy.errors import RuntimeFault
 from duckboard.policy.gate import Gate
 from duckboard.policy.synthetic import write_synthetic
+from duckboard.policy.versions import RuntimeFault
 from tests.support import models
 from tests.support.waiting import wait_for
 

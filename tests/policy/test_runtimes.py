@@ -8,10 +8,10 @@ import pytest
 from duckboard.model.errors import OpenFault, StampFault
 from duckboard.model.file import read_model
 from duckboard.policy import versions
-from duckboard.policy.errors import BrokenRuntime, MissingRuntime, OldRuntime
 from duckboard.policy.gate import Gate
 from duckboard.policy.runtime import open_session
 from duckboard.policy.synthetic import write_synthetic
+from duckboard.policy.versions import BrokenRuntime, MissingRuntime, OldRuntime
 from tests.support import models
 from tests.support.commands import duckboard
 from tools.host.wheels import install_pinned

@@ -8,8 +8,7 @@ from pathlib import Path
 from duckboard.doctor.catalog import NONE, WARNING
 from duckboard.doctor.evidence import Evidence
 from duckboard.doctor.findings import Finding, Result, finding, from_fault
-from duckboard.policy.errors import RuntimeFault
-from duckboard.policy.versions import FLOOR, STOCK, parse_release, spell
+from duckboard.policy.versions import FLOOR, STOCK, RuntimeFault, parse_release, spell
 
 _VERSION_FILE = Path("/usr/lib/libonnxruntime.version")
 _FOLDERS = ("/usr/local/lib", "/usr/lib", "/usr/lib/aarch64-linux-gnu")
