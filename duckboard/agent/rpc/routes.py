@@ -43,16 +43,15 @@ class Route:
     def parse(self, params: object) -> object:
         if self.params is Ignored and isinstance(params, dict):
             return Ignored()
-        try:
-            if not isinstance(params, dict | None):
-                raise schema.Mismatch("params", "an object", f"a {type(params).__name__}")
-            parsed = schema.parse(self.params, params or {})
-        except schema.Mismatch as wrong:
-            raise RpcError(jsonrpc.INVALID_PARAMS, str(wrong)) from None
         for name, known in schema.unknown_keys(self.params, params):
             message = f"unknown param {name!r:.80}; expected: {', '.join(known) or 'none'}"
             raise RpcError(jsonrpc.INVALID_PARAMS, message)
-        return parsed
+        try:
+            if not isinstance(params, dict | None):
+                raise schema.Mismatch("params", "an object", f"a {type(params).__name__}")
+            return schema.parse(self.params, params or {})
+        except schema.Mismatch as wrong:
+            raise RpcError(jsonrpc.INVALID_PARAMS, str(wrong)) from None
 
 
 def method(name: str, *, on_arrival: bool = False) -> Callable[[Handler], Handler]:
