@@ -15,7 +15,7 @@ from duckboard.model.errors import PolicyFault
 from duckboard.policy.gate import Gate, TaskDied
 from duckboard.policy.task import Progress, Task
 from duckboard.slots.tuning import UNTUNED
-from duckboard.slots.warnings import slot_warnings, use_in
+from duckboard.slots.validation import outcome_of
 from duckboard.trial import judging
 from duckboard.trial.explain import explanation
 from duckboard.trial.lineup import Lineup
@@ -101,12 +101,9 @@ class Batch:
 
 def _file_warnings(lineup: Lineup) -> tuple[Notice, ...]:
     """What the file declares is held to the slot and the tuning that it was tried with."""
-    role, file = lineup.role, lineup.policy
-    use = use_in(lineup.slots.plan, role, lineup.slots.outcomes[role].choice)
-    own_scale = lineup.tunings.get(role, UNTUNED).action_scale
-    scale = use.action_scale if own_scale is None else own_scale
-    use = replace(use, action_scale=scale, hz=lineup.settings.control.hz)
-    return slot_warnings(role, file.warnings, file.declared, use)
+    role, slots = lineup.role, lineup.slots
+    outcome = outcome_of(slots.plan, role, slots.outcomes[role].choice, lineup.policy, None)
+    return outcome.tuned(lineup.tunings.get(role, UNTUNED)).warnings
 
 
 def _workers() -> int:
