@@ -9,7 +9,8 @@ from duckboard.control.motions import ticks_in
 from duckboard.control.phases import PhaseEvent
 
 # A gait that steps on the spot is never still, and a change between two steps is safe enough.
-LONGEST_STOP_S = 1.5
+# A trained walk goes on stepping for up to 2 s after its twist is withdrawn.
+LONGEST_STOP_S = 2.5
 _STILL_S = 0.1
 _STILL_TRUNK_RAD_S = 0.5
 _STILL_JOINT_RAD_S = 1.0

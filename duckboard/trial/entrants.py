@@ -1,5 +1,6 @@
 """From the files that a person names, and the robot's config, to what is tried."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -44,7 +45,9 @@ class Entrants:
         manifest = read_manifest(path.parent, only=path.name)
         if manifest and any(e.file == path.name and e.mode == "roller" for e in manifest.entries):
             policy = replace(policy, mode="roller")
-        plan = plan_slots(policy, self._policy_dir)
+        plan = dataclasses.replace(
+            plan_slots(policy, self._policy_dir), hz=self._settings.control.hz
+        )
         outcomes = {
             **self.robot.outcomes,
             self._slot: Outcome(plan.choices[self._slot][0], verdict),

@@ -56,7 +56,7 @@ def test_a_config_that_cannot_be_written_refuses_the_load(tmp_path, new):
     assert "cannot be written" in load(rig, "walk", new)["reason"]
 
 
-@pytest.mark.parametrize(("joint_rad_s", "ticks"), [(0, 15), (3, 75)], ids=["stops", "steps on"])
+@pytest.mark.parametrize(("joint_rad_s", "ticks"), [(0, 15), (3, 125)], ids=["stops", "steps on"])
 def test_the_old_network_brings_the_robot_to_rest_and_the_new_one_takes_over(
     tmp_path, new, joint_rad_s, ticks
 ):
@@ -223,7 +223,7 @@ def test_a_skill_is_added_retuned_and_removed(tmp_path, new):
     rig.call("robot.do", skill="bow")
     assert rig.tick()[0]["safety"]["gain"] == 100
     assert rig.call("robot.removeSkill", name="bow")["accepted"]
-    assert rig.labels(76) == ["bow"] * 75 + ["walk"]
+    assert rig.labels(126) == ["bow"] * 125 + ["walk"]
     assert "bow" not in rig.call("robot.policies")["skills"]
 
 

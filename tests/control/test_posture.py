@@ -287,8 +287,8 @@ def test_an_exit_ends_the_stride_sits_where_it_can_and_leaves_torque_on(tmp_path
     labels = []
     while not rig.controller.may_exit:
         labels += rig.labels(1, vx=0.3)
-    assert (labels.count("walk"), labels.count("sit")) == (75, 100 * seated)
-    assert len(labels) - labels.count("sit") < 100
+    assert (labels.count("walk"), labels.count("sit")) == (125, 100 * seated)
+    assert len(labels) - labels.count("sit") < 150
     assert rig.body.torque
     assert not rig.call("robot.enable", on=True)["accepted"]
 
