@@ -39,6 +39,7 @@ from duckboard.config.layers import Config
 from duckboard.control.phases import PhaseEvent
 from duckboard.errors import InstallationFault
 from duckboard.policy.gate import Gate
+from duckboard.servos.findings import Places
 
 log = logging.getLogger(__name__)
 # The longest that the tick waits for the interpreter, each time it needs it. The default is 5 ms.
@@ -96,7 +97,7 @@ class Agent:
             self._status,
             uploads,
             PolicyMethods(manager, self.changes),
-            MotionMethods(loop),
+            MotionMethods(loop, Places(options.config_file, options.state_dir)),
             GeometryMethods(),
         )
         self._body, self._gate = body, gate

@@ -1,13 +1,22 @@
 """The one place that says why the robot may not be enabled. It refuses `init` too."""
 
 from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from duckboard import robot
 from duckboard.agent.housekeeping import poweroff_command
+from duckboard.agent.loop.servo_bus import bus_health
 from duckboard.agent.loop.tick import Loop
 from duckboard.control.stopping import LIES_DOWN
 from duckboard.control.vitals import overheating
 from duckboard.errors import Fault, Notice, RobotFault
+from duckboard.protocol.health import Health
+from duckboard.servos.findings import Places
+from duckboard.servos.judge import Condition, judge
+from duckboard.servos.record import how_to_clear, selftest_file
 
 
 class ImuFrozen(RobotFault):
@@ -18,10 +27,15 @@ class ImuNotReady(RobotFault):
     code = "imu.not_ready"
 
 
-def why_not_enable(loop: Loop) -> Fault | Notice | None:
+class FailedSelftest(RobotFault):
+    code = "selftest.failed"
+
+
+def why_not_enable(loop: Loop, places: Places) -> Fault | Notice | None:
     """The first reason. A cause comes before what follows from it, as an offset before an angle."""
-    checks = _power, _link, _servos, _sensors
-    return next((reason for check in checks for reason in check(loop)), None)
+    on_record = _selftest(places.state_dir) if loop.motors.real else ()
+    reason = next(chain(_power(loop), _link(loop), _servos(loop), on_record, _sensors(loop)), None)
+    return places.complete_fault(reason) if isinstance(reason, Fault) else reason
 
 
 def _power(loop: Loop) -> Iterator[Notice]:
@@ -49,23 +63,35 @@ def _servos(loop: Loop) -> Iterator[Fault | Notice]:
     motors = loop.motors
     if hot := overheating(motors.vitals, loop.settings.duckboard.guards.servo_rest_c):
         yield Notice("servo.hot", f"{hot}: let it cool")
-    for setting in motors.wrong_settings:
-        if setting.blocks_enable:
-            yield RobotFault(
-                str(setting),
-                expected=str(setting.expected),
-                found=str(setting.found),
-                fix="stop the agent, and run `duckboard servo fix`",
+    latched = motors.vitals.hardware_errors if motors.vitals else {}
+    errors = {servo: names for servo, names in latched.items() if names != (robot.LOST_TORQUE,)}
+    condition = Condition.reported(Health(healthy=True, bus=bus_health(motors)))
+    for found in judge(replace(condition, errors=errors, missing=()), loop.settings):
+        if found.unsafe or found.id == "hardware_error":
+            fix = f"with the agent stopped, {found.repair}"
+            if found.command[:1] == ("reboot",):
+                fix += "; or leave the agent running, and run `duckboard rest`"
+            told = (
+                found.message
+                if found.id == "hardware_error"
+                else f"{found.message} ({found.evidence})"
             )
-    for servo, errors in motors.vitals.hardware_errors.items() if motors.vitals else ():
-        if errors != (robot.LOST_TORQUE,):
-            yield RobotFault(
-                f"{robot.device_name(servo)} has latched: {', '.join(errors)}",
-                expected="no hardware error",
-                found=", ".join(errors),
-                fix="free the joint, and run `duckboard rest`; or stop the agent, and run "
-                "`duckboard servo reboot`",
-            )
+            yield RobotFault(told, expected=found.expected or "", found=found.evidence, fix=fix)
+
+
+def _selftest(state_dir: Path) -> Iterator[Fault]:
+    """A record that cannot be read refuses nothing, and `doctor` names it."""
+    try:
+        test = selftest_file(state_dir).read()
+    except Fault:
+        return
+    if test and (unsafe := [each for each in test.findings if each.step and each.unsafe]):
+        yield FailedSelftest(
+            f"the last self-test failed: {'; '.join(each.message for each in unsafe)}",
+            expected="a self-test with no fault that makes walking unsafe",
+            found=f"{len(unsafe)} at {test.finished_at}",
+            fix=how_to_clear(unsafe),
+        )
 
 
 def _sensors(loop: Loop) -> Iterator[Fault]:

@@ -10,8 +10,8 @@ from rich.live import Live
 from rich.text import Text
 
 from duckboard import robot
-from duckboard.bodies.bus.links import CHAINS, DEVICES, LinkCounts, bad_links
 from duckboard.bodies.bus.port import BusPort
+from duckboard.servos.links import CHAINS, DEVICES, LinkCounts, bad_links
 
 WINDOW = 50
 _SHOWN_EVERY_S = 0.25

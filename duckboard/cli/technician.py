@@ -7,7 +7,7 @@ import signal
 from collections.abc import Iterator, Sequence
 
 from duckboard.cli.output import echo
-from duckboard.servos.results import Finding
+from duckboard.servos.findings import ServoFinding
 
 _HARMLESS = {signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH}
 # Stopping the process, as Ctrl-Z does, would leave a servo powered, so that ends the work too.
@@ -66,8 +66,10 @@ def keyboard(on_stderr: bool) -> Iterator[Keyboard]:
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
-def finding_lines(findings: Sequence[Finding]) -> Iterator[str]:
+def finding_lines(findings: Sequence[ServoFinding]) -> Iterator[str]:
     for each in findings:
         yield f"{each.severity}: {each.message} [{each.id}]"
         yield f"  evidence: {each.evidence}"
+        if each.found_at:
+            yield f"  found:    {each.found_at}; it stands until its step is done again, and passes"
         yield f"  repair:   {each.repair}"

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from duckboard.bodies.bus.xl330 import ImpactGuard
 from duckboard.config.selftest import SelftestSettings
 from duckboard.quantities import Factor, Fraction, Gain, Seconds, Twist
 from duckboard.robot import CONTROL_HZ
@@ -36,6 +37,19 @@ class BusSettings(Struct, frozen=True):
     impact_guard_v_fast: Annotated[int, Meta(ge=1, le=255)] = 7  # rad/s
     impact_guard_pwm_fast: Annotated[int, Meta(ge=1, le=100)] = 40  # per cent
     battery_voltage_based_pwm_limit: bool = False
+
+    @property
+    def guard(self) -> ImpactGuard | None:
+        if not self.impact_guard:
+            return None
+        return ImpactGuard(
+            self.impact_guard_v_min,
+            self.impact_guard_brake_ms,
+            self.impact_guard_decel,
+            self.impact_guard_i_hold_ma,
+            self.impact_guard_v_fast,
+            self.impact_guard_pwm_fast,
+        )
 
 
 class ControlSettings(Struct, frozen=True):

@@ -23,6 +23,7 @@ from duckboard.paths import LIVE, Root
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.policy.versions import RuntimeFault
 from duckboard.release.units import AGENT, Units
+from duckboard.servos.findings import Places
 from duckboard.slots.history import as_tuned
 from duckboard.slots.plan import plan_slots
 from duckboard.slots.validation import Validation
@@ -111,6 +112,10 @@ class Evidence:
             self.request.state_dir or self._agents(self.daemon.agent.state_dir) or paths.STATE_DIR
         )
 
+    @property
+    def places(self) -> Places:
+        return Places(self.config_file, self.state_dir)
+
     def robots_path(self, path: str) -> Path:
         """A daemon that runs on a copy's files knows them by this machine's paths."""
         folder = self.root.folder
@@ -137,8 +142,7 @@ class Evidence:
         return f"sudo {_duckboard(*words, *(() if self.live else ('--root', self.root.folder)))}"
 
     def servo_command(self, *words: object) -> str:
-        config = ("--config", self.config_file) if self.config_file else ()
-        command = f"sudo {_duckboard('servo', *words, *config)}"
+        command = f"sudo {_duckboard('servo', *words, *self.places.options('servo'))}"
         if name := self.daemon.name:
             return f"sudo systemctl stop {name} && {command}; sudo systemctl start {name}"
         return command

@@ -46,10 +46,14 @@ LOST_TORQUE = "lost torque"
 BOARDS = ("zero3", "beta", "face-board-v1")
 
 
+def joint_name(servo_id: int) -> str:
+    return JOINT_NAMES[SERVO_IDS.index(servo_id)]
+
+
 def device_name(device_id: int) -> str:
     """Name a bus device as a technician looks for it, as in `servo 23 (left_knee)`."""
     if device_id == IMU_ID:
         return f"the IMU (id {IMU_ID})"
     if device_id in SERVO_IDS:
-        return f"servo {device_id} ({JOINT_NAMES[SERVO_IDS.index(device_id)]})"
+        return f"servo {device_id} ({joint_name(device_id)})"
     return f"servo {device_id}"

@@ -1,1 +1,1 @@
-"""`selftest` and `calibrate`: guided work on a robot whose daemon is stopped."""
+"""The one judge of a servo, and the work at the bench: self-test, calibration and repair."""

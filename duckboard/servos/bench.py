@@ -5,22 +5,20 @@ import math
 import struct
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from msgspec import Struct, field
 
 from duckboard import robot
 from duckboard.bodies.body import BodyFault, Floats
-from duckboard.bodies.bus import imu, xl330
+from duckboard.bodies.bus import xl330
 from duckboard.bodies.bus.calibration import Calibration
-from duckboard.bodies.bus.port import BusPort, PortFault, ReplyFault
+from duckboard.bodies.bus.port import TRIES, BusPort, PortFault, ReplyFault, insist
 from duckboard.config.selftest import SelftestSettings
 from duckboard.config.settings import Settings
 from duckboard.errors import RobotFault
-from duckboard.servos.results import Finding, finding
-
-T = TypeVar("T")
+from duckboard.servos.findings import ServoFinding, finding
 
 PERIOD_S = 0.02
 STILL_RAD = 0.012
@@ -28,8 +26,7 @@ STILL_RAD = 0.012
 SETTLED_RAD = 0.03
 _STILL_FOR_S = 0.4
 _MOST_WAIT_S = 6.0
-_TRIES = 10
-_PRESENT = struct.Struct("<2xh4xi8xH")  # current, position, voltage
+_PRESENT = struct.Struct("<hh4xi8xH")  # PWM, current, position, voltage
 
 
 class Stopped(RobotFault):
@@ -63,11 +60,12 @@ class Reading(NamedTuple):
     at: float
     angle: float
     current_ma: float
+    """The supply's, which is the motor's times the duty, and what the servo draws at rest."""
     volts: float
+    duty: float
 
 
-@dataclass
-class Bench:
+class Bench(Struct):
     """Angles are the calibrated ones, as the agent sees them."""
 
     wire: BusPort
@@ -80,8 +78,8 @@ class Bench:
     def limits(self) -> SelftestSettings:
         return self.settings.duckboard.selftest
 
-    def pause(self) -> None:
-        self.clock.sleep(PERIOD_S)
+    def pause(self, seconds: float = PERIOD_S) -> None:
+        self.clock.sleep(seconds)
         self.check_stop()
 
     def check_stop(self) -> None:
@@ -105,23 +103,17 @@ class Bench:
                 return
         raise Stopped("the answer was not yes")
 
-    def insist(self, exchange: Callable[[], T]) -> T:
-        for _ in range(_TRIES - 1):
-            with contextlib.suppress(ReplyFault):
-                return exchange()
-            self.check_stop()
-        return exchange()
-
     def read(self, servo_id: int) -> Reading:
-        data = self.wire.read(servo_id, xl330.PRESENT_PWM, _PRESENT.size)
-        current, count, voltage = _PRESENT.unpack(data)
+        data = self.wire.read_surely(servo_id, xl330.PRESENT_PWM, _PRESENT.size)
+        pwm, current, count, voltage = _PRESENT.unpack(data)
         angle = count * xl330.RAD_PER_COUNT - self._zero(servo_id)
-        return Reading(self.clock.monotonic(), angle, abs(current), voltage * xl330.VOLTS_PER_COUNT)
+        volts, duty = voltage * xl330.VOLTS_PER_COUNT, pwm / xl330.FULL_PWM
+        return Reading(self.clock.monotonic(), angle, abs(current), volts, duty)
 
     def angles(self, servo_ids: list[int]) -> Floats:
         if not servo_ids:
             return np.zeros(0)
-        data = self.insist(lambda: self.wire.sync_read(servo_ids, xl330.PRESENT_POSITION, 4))
+        data = insist(lambda: self.wire.sync_read(servo_ids, xl330.PRESENT_POSITION, 4))
         zeros = np.array([self._zero(servo_id) for servo_id in servo_ids])
         return np.asarray(np.frombuffer(data, "<i4") * xl330.RAD_PER_COUNT - zeros)
 
@@ -129,12 +121,9 @@ class Bench:
         count = round((angle + self._zero(servo_id)) / xl330.RAD_PER_COUNT)
         return min(max(count, 0), 4095).to_bytes(4, "little")
 
-    def imu_block(self) -> bytes:
-        return self.insist(lambda: self.wire.read(robot.IMU_ID, xl330.PRESENT_PWM, imu.BLOCK.size))
-
     def store(self, servo_id: int, address: int, data: bytes) -> None:
         """Write, and read it back."""
-        for _ in range(_TRIES):
+        for _ in range(TRIES):
             self.wire.write_each([servo_id], address, data)
             with contextlib.suppress(ReplyFault):
                 if self.wire.read(servo_id, address, len(data)) == data:
@@ -142,7 +131,7 @@ class Bench:
         raise BodyFault(
             f"{robot.device_name(servo_id)} did not take a write to register {address}",
             expected="the value read back",
-            found=f"another value, or no reply, {_TRIES} times",
+            found=f"another value, or no reply, {TRIES} times",
             fix="check its cable; if it has latched an error, run `duckboard servo reboot`",
         )
 
@@ -173,9 +162,9 @@ class Bench:
 
     def _cut_torque(self, unsure: list[int]) -> None:
         """Takes each servo that confirms it off the list."""
-        for _ in range(_TRIES):
+        for _ in range(TRIES):
             self.wire.write_all(xl330.TORQUE_ENABLE, b"\0\0")  # the LED is the next register
-        for attempt in range(_TRIES):
+        for attempt in range(TRIES):
             # Asking a dead bus again would only keep the person from the power switch.
             if attempt == 2 and len(unsure) == robot.JOINT_COUNT:
                 break
@@ -186,11 +175,10 @@ class Bench:
                         unsure.remove(servo_id)
 
     def _zero(self, servo_id: int) -> float:
-        joint = robot.JOINT_NAMES[robot.SERVO_IDS.index(servo_id)]
-        return math.pi + self.calibration.offsets_rad[joint]
+        return math.pi + self.calibration.offsets_rad[robot.joint_name(servo_id)]
 
 
-def maybe_powered(servo_ids: Sequence[int]) -> list[Finding]:
+def maybe_powered(servo_ids: Sequence[int]) -> list[ServoFinding]:
     if not servo_ids:
         return []
     names = ", ".join(map(robot.device_name, servo_ids))
@@ -198,7 +186,7 @@ def maybe_powered(servo_ids: Sequence[int]) -> list[Finding]:
         finding(
             "torque_unknown",
             servo_ids[0] if len(servo_ids) == 1 else None,
-            "may still have torque" if len(servo_ids) == 1 else "some servos may still have torque",
+            f"{names if len(servo_ids) == 1 else 'some servos'} may still have torque",
             f"torque off was not confirmed by {names}",
             "cut the power now",
         )

@@ -1,12 +1,12 @@
 """The technician moves each limp joint, which shows which servo is in it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from duckboard import robot
 from duckboard.servos.bench import PERIOD_S, SETTLED_RAD, Bench
-from duckboard.servos.results import Finding, finding
+from duckboard.servos.findings import ServoFinding, finding
 
 MOVED_RAD = 0.15
 SKIP = "s"
@@ -16,10 +16,6 @@ _LONGEST_RING = 5
 
 Movements = Mapping[int, Mapping[int, float]]
 """For each joint that was asked for, the servos that moved, and how far."""
-
-
-def joint_of(servo_id: int) -> str:
-    return robot.JOINT_NAMES[robot.SERVO_IDS.index(servo_id)]
 
 
 def ask_for_each_joint(bench: Bench, servo_ids: list[int]) -> Movements:
@@ -42,7 +38,7 @@ def _ask_for(bench: Bench, asked: int, servo_ids: list[int]) -> dict[int, float]
         np.maximum(high, angles, out=high)
 
     bench.light([asked], True)
-    answer = bench.ask(f"Move {joint_of(asked)} by hand, then press Enter.", look)
+    answer = bench.ask(f"Move {robot.joint_name(asked)} by hand, then press Enter.", look)
     for _ in range(0 if answer == SKIP else round(_GRACE_S / PERIOD_S)):
         look()
         if (high - low)[servo_ids.index(asked)] >= MOVED_RAD:
@@ -76,10 +72,11 @@ def wrong_ids(movements: Movements) -> dict[int, int]:
     return found
 
 
-def swap_findings(ids: Mapping[int, int]) -> Iterator[Finding]:
-    for own, other in ids.items():
-        evidence = f"when it was moved, servo {other} ({joint_of(other)}) saw it"
-        repair = f"run `duckboard servo swap {min(own, other)} {max(own, other)}`"
-        if ids[other] != own:
-            repair += ", and test again: more than two ids are mixed up"
-        yield finding("swapped", own, f"has the id of {joint_of(other)}", evidence, repair)
+def swap_finding(own: int, ids: Mapping[int, int]) -> ServoFinding:
+    other = ids[own]
+    message = f"{robot.joint_name(own)} has the id of {robot.joint_name(other)}"
+    repair = f"run `duckboard servo swap {min(own, other)} {max(own, other)}`"
+    if ids[other] != own:
+        repair += ", and test again: more than two ids are mixed up"
+    evidence = f"when it was moved, {robot.device_name(other)} saw it"
+    return finding("swapped", own, message, evidence, repair)

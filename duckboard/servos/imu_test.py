@@ -1,4 +1,4 @@
-"""Whether the IMU lives, and whether it is mounted as the config says."""
+"""Whether the IMU is mounted as the config says."""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +11,8 @@ from duckboard.bodies.bus import imu
 from duckboard.bodies.bus.calibration import LEVEL, Tilt
 from duckboard.servos.bench import Bench
 from duckboard.servos.by_hand import SKIP
-from duckboard.servos.results import WARNING, Finding, finding
+from duckboard.servos.findings import WARNING, ServoFinding, finding
+from duckboard.servos.inspection import read_imu
 
 _GRAVITY = slice(3, 6)
 _HAND_STILL = 0.03
@@ -25,20 +26,6 @@ _TIPS = {"forward, nose down": (1, 0, 0), "to its right, right side down": (0, -
 _REFIT = "refit the IMU board as it is drawn, and check `version` under [board]"
 
 
-def liveness_findings(bench: Bench) -> Iterator[Finding]:
-    sensor = imu.Imu(bench.settings.board.version)
-    for _ in range(2 * imu.READY_AFTER):
-        sensor.decode(bench.imu_block())
-        bench.pause()
-    repair = "switch the robot off and on; if this stays, replace the IMU board"
-    if sensor.frozen:
-        evidence = f"{sensor.consecutive_stale_blocks} equal readings in a row"
-        yield finding("imu_frozen", robot.IMU_ID, "is frozen", evidence, repair)
-    elif not sensor.ready:
-        evidence = f"under {imu.READY_AFTER} valid readings in a second"
-        yield finding("imu_frozen", robot.IMU_ID, "gives no orientation", evidence, repair)
-
-
 def gravity_now(bench: Bench) -> Floats:
     """Calibrated, in the trunk's frame."""
     return _gravity(bench, bench.settings.board.version, bench.calibration.imu_tilt_deg)
@@ -48,12 +35,15 @@ def steady_gravity(bench: Bench) -> Floats | None:
     return bench.when_still(lambda: gravity_now(bench), _HAND_STILL)
 
 
-def askew_findings(gravity: Floats) -> Iterator[Finding]:
+def askew_findings(gravity: Floats) -> Iterator[ServoFinding]:
     """With nobody to hold the trunk level, a tilt may be the trunk's as well as the IMU's."""
     if (degrees := tilt_of(gravity).degrees) > _MOST_ASKEW_DEGREES:
-        what, evidence = "is tilted, or the robot does not hang level", f"{degrees:.0f} degrees"
+        what, evidence = (
+            "the IMU is tilted, or the robot does not hang level",
+            f"{degrees:.0f} degrees",
+        )
         repair = "hang it level, feet off the ground, and run `duckboard selftest` without --yes"
-        yield finding("imu_tilted", robot.IMU_ID, what, evidence, repair, WARNING)
+        yield finding("imu_tilted", None, what, evidence, repair, WARNING)
 
 
 def require_still_hanging(bench: Bench, hung: Floats) -> None:
@@ -72,18 +62,18 @@ def tilt_of(gravity: Floats) -> Tilt:
     return Tilt(math.degrees(math.atan2(-y, -z)), math.degrees(math.atan2(x, math.hypot(y, z))))
 
 
-def mount_finding(bench: Bench, tilt: Tilt) -> Finding:
+def mount_finding(bench: Bench, tilt: Tilt) -> ServoFinding:
     """For a tilt, measured on a level trunk, that is too large for a trim."""
     evidence = f"on a level trunk it reads a tilt of {tilt.degrees:.0f} degrees"
     most = bench.limits.max_trim_deg
     if boards := [b for b in robot.BOARDS if tilt_of(_gravity(bench, b)).degrees <= most]:
-        what = f"is not mounted as on a {bench.settings.board.version} board"
+        what = f"the IMU is not mounted as on a {bench.settings.board.version} board"
         repair = f"set `version` under [board] to {' or '.join(boards)}, whichever this robot has"
-        return finding("wrong_board", robot.IMU_ID, what, evidence, repair)
-    return finding("imu_mount", robot.IMU_ID, "is badly mounted", evidence, _REFIT)
+        return finding("wrong_board", None, what, evidence, repair)
+    return finding("imu_mount", None, "the IMU is badly mounted", evidence, _REFIT)
 
 
-def tipping_findings(bench: Bench) -> Iterator[Finding]:
+def tipping_findings(bench: Bench) -> Iterator[ServoFinding]:
     limits = bench.limits
     level = _held(bench, "Hold the trunk level")
     if level is None:
@@ -95,7 +85,7 @@ def tipping_findings(bench: Bench) -> Iterator[Finding]:
     if tilt.degrees > limits.max_level_error_deg:
         evidence = f"on a level trunk it reads {tilt.degrees:.1f} degrees"
         yield finding(
-            "imu_tilted", robot.IMU_ID, "is tilted", evidence, "run `duckboard calibrate`"
+            "imu_tilted", None, "the IMU is tilted", evidence, "run `duckboard calibrate`"
         )
     for tip, way in _TIPS.items():
         tipped = _held(bench, f"Tip the robot {tip}, by about 30 degrees")
@@ -105,7 +95,7 @@ def tipping_findings(bench: Bench) -> Iterator[Finding]:
         error = _degrees_between((tipped - level) * (1, 1, 0), np.array(way))
         if error > _MOST_HEADING_ERROR_DEGREES:
             evidence = f"it saw the tip {tip}, {error:.0f} degrees from that direction"
-            yield finding("imu_mount", robot.IMU_ID, "is turned in its mount", evidence, _REFIT)
+            yield finding("imu_mount", None, "the IMU is turned in its mount", evidence, _REFIT)
             return
 
 
@@ -113,14 +103,14 @@ def _held(bench: Bench, how: str) -> Floats | None:
     return None if bench.ask(f"{how}, then press Enter.") == SKIP else steady_gravity(bench)
 
 
-def _unchecked(why: str) -> Finding:
-    what = "was not checked for its mount"
-    return finding("unchecked", robot.IMU_ID, what, why, "run the test again", WARNING)
+def _unchecked(why: str) -> ServoFinding:
+    what = "the IMU was not checked for its mount"
+    return finding("unchecked", None, what, why, "run `duckboard selftest` again", WARNING)
 
 
 def _gravity(bench: Bench, board: str, tilt: Tilt = LEVEL) -> Floats:
     sensor = imu.Imu(board, tilt.roll, tilt.pitch)
-    readings = [sensor.decode(bench.imu_block()) for _ in range(3)]  # to fill its median filter
+    readings = [sensor.decode(read_imu(bench.wire)) for _ in range(3)]  # to fill its median filter
     return np.array(readings[-1][_GRAVITY])
 
 

@@ -1,90 +1,111 @@
-"""The steps that move nothing: lost replies, and each servo's settings."""
+"""Asks each device itself how it is. It writes no register, and moves nothing."""
 
-from collections.abc import Iterator
-from functools import partial
+import contextlib
+import math
+import struct
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
 
 from duckboard import robot
-from duckboard.bodies.bus import xl330
-from duckboard.bodies.bus.links import DEVICES, LinkCounts, bad_links
-from duckboard.bodies.bus.port import read_servo
-from duckboard.bodies.bus.servo import Need, Servo
-from duckboard.bodies.bus.survey import Survey, imu_fast_read_fault
-from duckboard.config.impact_guard import impact_guard
-from duckboard.servos.bench import Bench
-from duckboard.servos.results import FAILED, WARNING, Finding, finding
+from duckboard.bodies.body import WrongSetting
+from duckboard.bodies.bus import imu, xl330
+from duckboard.bodies.bus.calibration import Calibration
+from duckboard.bodies.bus.port import BusPort, ReplyFault, insist
+from duckboard.bodies.bus.servo import Need
+from duckboard.bodies.bus.survey import Survey, imu_fast_read_fault, search
+from duckboard.config.settings import Settings
+from duckboard.protocol.health import ImuHealth, ServoSetting
+from duckboard.servos.judge import Condition
+from duckboard.servos.links import LinkCounts
 
+# So many that a sound bus does not lose more than its share by chance.
 PINGS = 300
-_FIX = "run `duckboard servo fix`"
+# The board's own rate is not known, and a faster reader would take it for frozen.
+_IMU_PERIOD_S = 0.02
+_PRESENT = struct.Struct("<i8xHB")  # position, voltage, temperature
 
 
-def count_losses(bench: Bench) -> LinkCounts:
-    counts = LinkCounts(PINGS)
-    counts.count(bench.wire, DEVICES, PINGS, bench.check_stop)
-    return counts
+class Inspection(Struct, frozen=True):
+    survey: Survey
+    condition: Condition
+    gravity: Sequence[float]
+    """Calibrated. Empty unless the IMU gave an orientation."""
 
 
-def link_findings(counts: LinkCounts, most_percent: float) -> Iterator[Finding]:
-    if counts.lost == counts.asked:
-        repair = "check the battery, the power switch and the cable from the board"
-        yield finding("unpowered", None, "nothing answers on the bus", "no reply", repair)
-        return
-    for link in bad_links(counts.percent(), most_percent):
-        lost, asked = counts.lost[link.device_id], counts.asked[link.device_id]
-        evidence = f"{lost} of {asked} replies were lost"
-        if link.behind:
-            evidence += f", and some of {len(link.behind)} more behind it"
-        if lost == asked:
-            repair = f"check {link.part}; `duckboard servo scan` finds another id or baud rate"
-            yield finding("silent", link.device_id, "does not answer", evidence, repair)
-        else:
-            repair = f"reseat or replace {link.part}; wiggle it under `duckboard servo watch`"
-            yield finding("loses_replies", link.device_id, "loses replies", evidence, repair)
+def inspect(
+    wire: BusPort,
+    settings: Settings,
+    calibration: Calibration,
+    wait: Callable[[float], None],
+    pings: int | None = None,
+) -> Inspection:
+    """`wait` sleeps for so many seconds, and may raise to end the work."""
+    found = search(wire)
+    in_reach = [servo.id for servo in found.servos.values() if servo.baud == xl330.BAUD]
+    counts = LinkCounts(1)
+    devices = [*in_reach, robot.IMU_ID] if found.imu else in_reach
+    counts.count(wire, devices, pings or PINGS, lambda: wait(0))
+    angles, volts, temperatures = {}, [], {}
+    for servo_id in in_reach:
+        with contextlib.suppress(ReplyFault):  # its lost replies are counted already
+            data = wire.read_surely(servo_id, xl330.PRESENT_POSITION, _PRESENT.size)
+            joint = robot.joint_name(servo_id)
+            count, voltage, temperatures[joint] = _PRESENT.unpack(data)
+            angles[joint] = count * xl330.RAD_PER_COUNT - math.pi - calibration.offsets_rad[joint]
+            volts += [voltage * xl330.VOLTS_PER_COUNT] if voltage else []
+    old_firmware = []
+    if settings.bus.fast_sync_read:
+        old_firmware = [found.firmware_fault(), imu_fast_read_fault(wire) if found.imu else None]
+    imu_health, gravity = _sense(wire, settings, calibration, wait) if found.imu else (None, ())
+    guard, servos = settings.bus.guard, found.servos.values()
+    condition = Condition(
+        missing=found.missing,
+        garbled=found.garbled,
+        fresh_baud=found.fresh.baud if found.fresh else None,
+        searched=True,
+        losses={each: (counts.lost[each], counts.asked[each]) for each in devices},
+        wrong_settings=_told(found.differences(Need.BUS, guard)),
+        motion_settings=_told(found.differences(Need.MOTION, guard)),
+        protection_settings=_told(found.differences(Need.PROTECTION, guard)),
+        models={servo.id: servo.model for servo in servos},
+        errors={servo.id: servo.hardware_errors for servo in servos if servo.hardware_errors},
+        old_firmware=list(filter(None, old_firmware)),
+        knee_swap=found.swap_fault(),
+        suspects=frozenset(each for pair in found.swapped_with_knees for each in pair),
+        angles=angles,
+        imu=imu_health,
+        hottest=max(temperatures.items(), key=lambda each: each[1], default=None),
+        volts=sum(volts) / len(volts) if volts else None,
+    )
+    return Inspection(found, condition, gravity)
 
 
-def read_servos(bench: Bench, device_ids: list[int]) -> Survey:
-    servo_ids = [each for each in device_ids if each != robot.IMU_ID]
-    servos = {each: bench.insist(partial(read_servo, bench.wire, each)) for each in servo_ids}
-    return Survey(servos, robot.IMU_ID in device_ids)
+def read_imu(wire: BusPort) -> bytes:
+    """By a sync read, as robotd does: the board is not known to answer a plain one."""
+    return insist(lambda: wire.sync_read([robot.IMU_ID], xl330.PRESENT_PWM, imu.BLOCK.size))
 
 
-def fast_read_findings(bench: Bench, found: Survey) -> Iterator[Finding]:
-    if not bench.settings.bus.fast_sync_read:
-        return
-    if fault := found.firmware_fault():
-        yield finding("old_firmware", None, "a servo has no fast sync read", fault.found, fault.fix)
-    if found.imu and (fault := imu_fast_read_fault(bench.wire)):
-        yield finding("old_firmware", robot.IMU_ID, "has no fast sync read", fault.found, fault.fix)
+def _sense(
+    wire: BusPort, settings: Settings, calibration: Calibration, wait: Callable[[float], None]
+) -> tuple[ImuHealth | None, Sequence[float]]:
+    tilt = calibration.imu_tilt_deg
+    sensor = imu.Imu(settings.board.version, tilt.roll, tilt.pitch)
+    try:
+        for _ in range(2 * imu.READY_AFTER):
+            values = sensor.decode(read_imu(wire))
+            if sensor.ready and not sensor.consecutive_stale_blocks:
+                break
+            wait(_IMU_PERIOD_S)
+    except ReplyFault:
+        pass  # it then counts as giving no orientation
+    health = ImuHealth(
+        ready=sensor.ready,
+        stale_blocks=sensor.stale_blocks,
+        consecutive_stale_blocks=sensor.consecutive_stale_blocks,
+    )
+    return health, values[3:6] if sensor.ready else ()
 
 
-def setting_findings(bench: Bench, servo: Servo, swapped: bool) -> Iterator[Finding]:
-    """A swapped servo's homing offset is right for the joint that it is in."""
-    if errors := " and ".join(servo.hardware_errors):
-        repair = "let it cool, free the joint, and run `duckboard servo reboot`"
-        yield finding("hardware_error", servo.id, "has latched an error", errors, repair)
-    guard = impact_guard(bench.settings.bus)
-    for need in Need:
-        wrong = [
-            each
-            for each in servo.differences(need, guard)
-            if not (swapped and need is Need.BUS and each.blocks_enable)
-        ]
-        if not wrong:
-            continue
-        evidence = ", ".join(f"{e.register} is {e.found}, not {e.expected}" for e in wrong)
-        if need is Need.MOTION and servo.table[xl330.DRIVE_MODE] & xl330.REVERSE_BIT:
-            yield finding("reversed", servo.id, "is reversed", evidence, _FIX)
-        else:
-            what = f"has a wrong {wrong[0].register}: {wrong[0].consequence}"
-            severity = WARNING if need is Need.PROTECTION else FAILED
-            yield finding("wrong_setting", servo.id, what, evidence, _FIX, severity)
-
-
-def safe_to_power(found: Survey) -> list[int]:
-    """Those that will go where they are told, and take no other servo with them."""
-    shadowed = {servo.table[xl330.SECONDARY_ID] for servo in found.servos.values()}
-    return [
-        servo.id
-        for servo in found.servos.values()
-        if not (servo.id in shadowed or servo.hardware_errors or servo.differences(Need.MOTION))
-        and not any(each.blocks_enable for each in servo.wrong_settings)
-    ]
+def _told(settings: Sequence[WrongSetting]) -> list[ServoSetting]:
+    return [ServoSetting(**vars(each)) for each in settings]

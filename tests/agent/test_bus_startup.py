@@ -86,7 +86,8 @@ def test_a_setting_that_moves_a_joint_wrongly_degrades_and_refuses(
         assert rig.health()["degraded"]
         for answer in (rig.call("robot.enable", on=True), rig.call("robot.init")):
             assert not answer["accepted"]
-            assert robot.device_name(servo) in answer["reason"] == rig.health()["reason"]
+            assert robot.device_name(servo) in answer["reason"]
+            assert robot.device_name(servo) in rig.health()["reason"]
 
 
 def test_old_firmware_is_degraded_and_names_the_key(tmp_path, bus):

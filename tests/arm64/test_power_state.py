@@ -11,11 +11,11 @@ import re
 import shutil
 import time
 import tomllib
-from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from msgspec import to_builtins
 
 from duckboard.paths import CURRENT_RELEASE, UPPER_CONFIG
 from duckboard.recording.vetbook import MAX_EVENTS
@@ -146,7 +146,7 @@ def kept_copies(robot):
 def kept_calibration(robot):
     stored = json.loads(read(robot, STATE / "calibration.json"))
     number = int(stored["measured_at"])
-    assert stored == {"schema_version": 1, **asdict(calibration(number))}
+    assert stored == {"schema_version": 1, **to_builtins(calibration(number))}
     return number
 
 

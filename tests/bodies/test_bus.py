@@ -147,7 +147,7 @@ def test_a_servo_that_restarted_is_reported_and_gets_its_gain_back_with_its_torq
     assert set(registers(bus, "p_gain")) == {200}
 
 
-def test_each_wrong_setting_is_reported_and_only_an_offset_blocks(bus, body):
+def test_each_wrong_setting_is_reported_and_only_what_moves_a_joint_wrongly_blocks(bus, body):
     for name, value in {"return_delay": 250, "pwm_slope": 140, "shutdown": 53}.items():
         bus.set_register(31, name, value)
     bus.set_register(23, "homing_offset", 0)
@@ -155,7 +155,7 @@ def test_each_wrong_setting_is_reported_and_only_an_offset_blocks(bus, body):
     assert [(w.servo_id, w.register, w.found, w.expected, w.blocks_enable) for w in wrong] == [
         (23, "homing offset", 0, -512, True),
         (31, "return delay", 250, 0, False),
-        (31, "PWM slope", 140, 255, False),
+        (31, "PWM slope", 140, 255, True),
         (31, "shutdown", 53, 52, False),
     ]
     assert "45.0 degrees" in str(wrong[0])

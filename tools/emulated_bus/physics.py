@@ -21,6 +21,9 @@ _DRIVEN = list(robot.POLICY_JOINTS)
 _HOME = np.array(robot.HOME_POSE)
 _HAND_RAD_S = 2.0
 _WIGGLE_RAD = 0.4
+# Training gives the backlash an inertia and a damping, which a body's weight overcomes. They would
+# glue a hanging limb to its gears, so on the bench only this share of them is left.
+_FREE_PLAY = 0.02
 # Wider than the twin's own, since a calibration leaves the goals a little off.
 _AT_HOME_RAD, _LEFT_HOME_RAD = 0.03, 0.06
 
@@ -118,12 +121,14 @@ class TwinMechanics:
     def lift(self) -> None:
         self._tip[:] = self._tip_wanted[:] = 0
         self.twin.lift()
+        self._scale_play(_FREE_PLAY)
 
     def put_down(self) -> None:
         """Upright on the floor, and steadied until a policy drives."""
         self._hands.clear()
         self._was_home = False
         self.twin.place("held")
+        self._scale_play(1)
         self._turn_links(_HOME)
 
     def tip(self, roll: float, pitch: float) -> None:
@@ -197,6 +202,13 @@ class TwinMechanics:
 
     def close(self) -> None:
         pass
+
+    def _scale_play(self, share: float) -> None:
+        flock = self.twin.flock
+        dofs = flock.model.play_dofs
+        for name in ("dof_armature", "dof_damping"):
+            flock.batch.expand(name)[0, dofs] = getattr(flock.model.compiled, name)[dofs] * share
+        self.twin.figures = self.twin.figures  # which computes the solver's constants again
 
     def _is_jammed(self, joint: int) -> bool:
         return self.joint(joint).friction_nm >= JAMMED_NM

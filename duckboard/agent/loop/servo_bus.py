@@ -8,23 +8,31 @@ from duckboard.bodies.body import WrongSetting
 from duckboard.bodies.bus.body import BusBody
 from duckboard.bodies.bus.calibration import usable_calibration
 from duckboard.bodies.bus.port import TIMEOUT_S
-from duckboard.config.impact_guard import impact_guard
 from duckboard.config.settings import Settings
+from duckboard.errors import Notice
 from duckboard.protocol.health import BusHealth, ServoIdentity, ServoSetting
+from duckboard.servos.findings import Places
 
 
-def bus_body(settings: Settings, state_dir: Path, timeout_s: float = TIMEOUT_S) -> BusBody:
-    calibration, warning = usable_calibration(state_dir)
+def bus_body(
+    settings: Settings,
+    state_dir: Path,
+    timeout_s: float = TIMEOUT_S,
+    config_file: Path | None = None,
+) -> BusBody:
+    calibration, fault = usable_calibration(state_dir)
     body = BusBody(
         settings.bus.port,
         fast_sync_read=settings.bus.fast_sync_read,
         board=settings.board.version,
-        guard=impact_guard(settings.bus),
+        guard=settings.bus.guard,
         limit_pwm=settings.bus.battery_voltage_based_pwm_limit,
         calibration=calibration,
         timeout_s=timeout_s,
     )
-    body.bus_status.warning = warning
+    if fault:
+        fix = Places(config_file, state_dir).complete(fault.fix)
+        body.bus_status.warning = Notice("calibration", f"{fault}; no offsets are applied: {fix}")
     return body
 
 

@@ -12,6 +12,7 @@ from duckboard.errors import Notice
 from duckboard.protocol import jsonrpc, params
 from duckboard.protocol.answers import ACCEPTED, Gaze, HeadAngles, Intent, accepted, refused
 from duckboard.protocol.requests import RpcError
+from duckboard.servos.findings import Places
 
 HEAD_JOINT_NAMES = [robot.JOINT_NAMES[joint] for joint in robot.HEAD_JOINTS]
 _NOT_DRIVING = {STOPPING: "it is being replaced", PICKED_UP: "the robot has been picked up"}
@@ -26,8 +27,8 @@ def is_home(controller: Controller) -> bool:
 
 
 class MotionMethods:
-    def __init__(self, loop: Loop) -> None:
-        self._loop = loop
+    def __init__(self, loop: Loop, places: Places) -> None:
+        self._loop, self._places = loop, places
         self._controller = loop.controller
         self._commands = loop.controller.commands
 
@@ -74,7 +75,7 @@ class MotionMethods:
         if not (not self._commands.enabled if request.toggle else request.on):
             self._commands.order(PhaseEvent.DISABLE)
             return accepted(Notice("enable.off", "disabled: holding the pose"))
-        if fault := why_not_enable(self._loop):
+        if fault := why_not_enable(self._loop, self._places):
             return refused(fault)
         self._commands.resume()
         if self._loop.enable_by_hand():
@@ -89,7 +90,7 @@ class MotionMethods:
 
     @method("robot.init", on_arrival=True)
     def init(self, _: params.NoParams) -> Intent:
-        if fault := why_not_enable(self._loop):
+        if fault := why_not_enable(self._loop, self._places):
             return refused(fault)
         if self._commands.enabled:  # a ramp would leave it with no balance
             self._commands.halt()

@@ -1,1 +1,1 @@
-"""The real robot's servo bus: its port, registers, IMU and repairs."""
+"""The real robot's servo bus: its port, registers, IMU and calibration."""

@@ -19,7 +19,6 @@ from duckboard.bodies.body import (
 )
 from duckboard.bodies.bus import xl330
 from duckboard.bodies.bus.calibration import Calibration
-from duckboard.bodies.bus.guard import FIRMWARE_WITH_SWITCH, ImpactGuard
 from duckboard.bodies.bus.imu import BLOCK, Imu
 from duckboard.bodies.bus.port import (
     CHECK_CABLES,
@@ -29,9 +28,9 @@ from duckboard.bodies.bus.port import (
     ReplyFault,
     reboot_servos,
 )
-from duckboard.bodies.bus.pwm_limit import PwmLimit
 from duckboard.bodies.bus.servo import Need
 from duckboard.bodies.bus.survey import Survey, imu_fast_read_fault, roll_call
+from duckboard.bodies.bus.xl330 import FIRMWARE_WITH_SWITCH, ImpactGuard
 
 _SERVOS = list(robot.SERVO_IDS)
 _DEVICES = [robot.IMU_ID, *_SERVOS]
@@ -46,6 +45,23 @@ _SCALES = np.repeat([xl330.RAD_PER_COUNT, xl330.RAD_S_PER_COUNT, 1.0], robot.JOI
 _NUDGE_RAD = 1e-9
 # Count 4095. A servo ignores a goal past it, and π itself is 4096.
 _HIGHEST_RAD = math.pi - xl330.RAD_PER_COUNT / 2
+_VOLTS_SMOOTHING = 0.1
+_SAMPLES_BETWEEN_PWM_WRITES = 10
+
+
+class PwmLimit:
+    """Keeps a charged battery from driving the motors past their rated voltage."""
+
+    def __init__(self) -> None:
+        self._volts = 0.0
+        self._samples = 0
+
+    def measure(self, volts: float) -> int | None:
+        """Takes one sample a second, and gives the Goal PWM when it is time to write one."""
+        self._volts += (volts - self._volts) * (_VOLTS_SMOOTHING if self._samples else 1)
+        due = self._samples % _SAMPLES_BETWEEN_PWM_WRITES == 0
+        self._samples += 1
+        return round(xl330.FULL_PWM * min(1, xl330.RATED_VOLTS / self._volts)) if due else None
 
 
 class BusBody:

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, make_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, Struct, defstruct, field
+from msgspec.structs import asdict, replace
 
 from duckboard import robot, schema
-from duckboard.errors import Notice
-from duckboard.state_file import StateFile
+from duckboard.errors import Fault
+from duckboard.state_file import DamagedState, StateFile
 
 # No setting can raise a trim past these, so that a damaged number cannot throw a joint far.
 MAX_OFFSET_RAD = 0.5
@@ -18,11 +18,11 @@ MAX_TILT_DEGREES = 30
 
 _Offset = Annotated[float, Meta(ge=-MAX_OFFSET_RAD, le=MAX_OFFSET_RAD)]
 _Tilt = Annotated[float, Meta(ge=-MAX_TILT_DEGREES, le=MAX_TILT_DEGREES)]
-_Offsets: Any = make_dataclass("Offsets", [(joint, _Offset) for joint in robot.JOINT_NAMES])
+_Offsets: Any = defstruct("Offsets", [(joint, _Offset) for joint in robot.JOINT_NAMES])
+_AGAIN = "stop the daemon, and run `duckboard calibrate`"
 
 
-@dataclass(frozen=True)
-class Tilt:
+class Tilt(Struct, frozen=True):
     """What the IMU reads while the trunk is level. Roll is right side down, and pitch nose down."""
 
     roll: _Tilt
@@ -37,18 +37,19 @@ class Tilt:
 LEVEL = Tilt(0.0, 0.0)
 
 
-@dataclass(frozen=True)
-class Calibration:
-    offsets_rad: Mapping[str, float] = field(
+class Calibration(Struct, frozen=True):
+    offsets_rad: dict[str, float] = field(
         default_factory=lambda: dict.fromkeys(robot.JOINT_NAMES, 0.0)
     )
     """What each joint's servo reads, less the joint's true angle."""
     imu_tilt_deg: Tilt = LEVEL
     measured_at: str | None = None
 
+    def with_offsets(self, offsets: Mapping[str, float]) -> "Calibration":
+        return replace(self, offsets_rad={**self.offsets_rad, **offsets})
 
-@dataclass(frozen=True)
-class _Stored:
+
+class _Stored(Struct, frozen=True):
     offsets_rad: _Offsets
     imu_tilt_deg: Tilt
     measured_at: str | None = None
@@ -56,24 +57,50 @@ class _Stored:
 
 def _parse(document: dict[str, Any]) -> Calibration:
     stored = schema.parse(_Stored, document)
-    return Calibration(vars(stored.offsets_rad), stored.imu_tilt_deg, stored.measured_at)
+    return Calibration(asdict(stored.offsets_rad), stored.imu_tilt_deg, stored.measured_at)
 
 
 def calibration_file(state_dir: Path) -> StateFile[Calibration]:
     return StateFile(state_dir / "calibration.json", _parse)
 
 
-def usable_calibration(state_dir: Path) -> tuple[Calibration, Notice | None]:
+def read_calibration(state_dir: Path) -> Calibration | None:
+    """None if there never was one. Raises a Fault for one that is unusable, or was kept aside."""
+    file = calibration_file(state_dir)
+    try:
+        calibration = file.read()
+    except DamagedState as damage:
+        damage.fix = f"mend the file; or {_AGAIN}"
+        raise
+    if calibration is None and (aside := file.kept_aside()):
+        raise DamagedState(
+            f"was damaged, and is kept as {aside[-1].name}",
+            expected=f"a sound {file.path.name}",
+            found="none",
+            fix=f"mend {aside[-1]} and move it back; or {_AGAIN}",
+            path=file.path,
+        )
+    return calibration
+
+
+def usable_calibration(state_dir: Path) -> tuple[Calibration, Fault | None]:
     """Never fails: without a sound file, every offset is zero. A damaged one is moved aside."""
-    found = calibration_file(state_dir).recover()
-    text = f"{found.fault}; no offsets are applied until `duckboard calibrate` has run"
-    return found.value or Calibration(), Notice("calibration", text) if found.fault else None
+    if fault := calibration_file(state_dir).recover().fault:
+        if isinstance(fault, DamagedState):
+            fault.fix = f"mend it and move it back; or {_AGAIN}"
+        return Calibration(), fault
+    try:
+        return read_calibration(state_dir) or Calibration(), None
+    except Fault as earlier:
+        return Calibration(), earlier
 
 
 def write_calibration(state_dir: Path, calibration: Calibration) -> Path:
+    """A damaged file is kept aside. One that is newer, or cannot be read, raises its Fault."""
     file = calibration_file(state_dir)
-    file.recover()  # keeps a damaged one aside
-    file.write(asdict(calibration))
+    if (old := file.recover()).fault and not old.writable:
+        raise old.fault
+    file.write(calibration)
     return file.path
 
 
@@ -82,6 +109,5 @@ def clear_offset(state_dir: Path, joint: str) -> float:
     calibration = calibration_file(state_dir).read()
     if calibration is None or not (offset := calibration.offsets_rad[joint]):
         return 0.0
-    offsets = {**calibration.offsets_rad, joint: 0.0}
-    write_calibration(state_dir, replace(calibration, offsets_rad=offsets))
+    write_calibration(state_dir, calibration.with_offsets({joint: 0.0}))
     return offset

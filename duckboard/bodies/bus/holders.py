@@ -3,15 +3,15 @@
 import contextlib
 import os
 import stat
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 _PTY_MASTER = os.makedev(5, 2)
 _PTY_MAJORS = range(136, 144)
 
 
-@dataclass(frozen=True)
-class Holder:
+class Holder(Struct, frozen=True):
     pid: int
     name: str
 

@@ -6,9 +6,9 @@ rustypot releases the GIL while it waits, so a thread that probes a silent bus s
 import contextlib
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from duckboard import robot
 from duckboard.bodies.body import BodyFault
@@ -17,10 +17,13 @@ from duckboard.bodies.bus.holders import is_pseudo_terminal, port_holders
 from duckboard.bodies.bus.servo import Servo
 from duckboard.errors import InstallationFault
 
+T = TypeVar("T")
+
 TIMEOUT_S = 0.03
 # A servo acknowledges a reboot before it has begun.
 REBOOT_SETTLE_S = 0.1
 REBOOT_TIMEOUT_S = 3
+TRIES = 10
 CHECK_CABLES = "check the battery, the power switch and the cables of that servo's chain"
 _SERVOS = list(robot.SERVO_IDS)
 # rustypot tells its errors apart only in words. Any other is the port's own.
@@ -48,6 +51,21 @@ class ReplyFault(BodyFault):
     @property
     def silent(self) -> bool:
         return bool(_TIMED_OUT.search(self.found))
+
+
+def insist(exchange: Callable[[], T], silences: int = TRIES) -> T:
+    """Asks again after a bad reply, since a healthy bus loses several a minute.
+
+    Each silence costs a timeout, so a search for what may be absent allows few of them.
+    """
+    for _ in range(TRIES - 1):
+        try:
+            return exchange()
+        except ReplyFault as fault:
+            silences -= fault.silent
+            if not silences:
+                raise
+    return exchange()
 
 
 def import_rustypot() -> ModuleType:
@@ -119,7 +137,11 @@ class BusPort:
         return dict(self._call(None, "broadcast_scan"))
 
     def ping(self, device_id: int) -> bool:
-        return bool(self._call(device_id, "ping", device_id))
+        """False for a garbled answer too."""
+        try:
+            return bool(self._call(device_id, "ping", device_id))
+        except ReplyFault:
+            return False
 
     def reboot(self, servo_id: int) -> None:
         with contextlib.suppress(ReplyFault):  # whether it comes back decides
@@ -131,13 +153,16 @@ class BusPort:
             raise self._reply_fault(servo_id, f"{len(data)} bytes instead of {size}")
         return data
 
+    def read_surely(self, servo_id: int, address: int, size: int, silences: int = TRIES) -> bytes:
+        return insist(lambda: self.read(servo_id, address, size), silences)
+
     def write(self, servo_id: int, address: int, data: bytes) -> None:
         self._call(servo_id, "write_raw_data", servo_id, address, list(data))
 
     def sync_read(self, ids: list[int], address: int, size: int) -> bytes:
         """The blocks of `ids`, end to end. Never the answer to an earlier request."""
         if not self._in_step:
-            self._fence()
+            self._fence(ids)
         data = b"".join(map(bytes, self._call(None, "sync_read_raw_data", ids, address, size)))
         if len(data) != size * len(ids):
             raise self._reply_fault(None, f"{len(data)} bytes instead of {size * len(ids)}")
@@ -154,11 +179,15 @@ class BusPort:
     def write_goals(self, angles: Sequence[float]) -> None:
         self._call(None, "sync_write_goal_position", _SERVOS, angles)
 
-    def _fence(self) -> None:
+    def _fence(self, ids: list[int]) -> None:
         # Replies carry no sequence number, so a late one would pass for the next. They do come in
         # order: once a read of a size not asked lately is answered, nothing older is on its way.
+        # It goes to a device that the next read needs anyway, so an absent one holds up no other.
         self._fences += 1
-        self.read(_SERVOS[0], 0, 8 + self._fences % 4)
+        if servo_id := next((each for each in ids if each != robot.IMU_ID), None):
+            self.read(servo_id, 0, 8 + self._fences % 4)
+        elif not self.ping(robot.IMU_ID):  # it is not known to answer a plain read
+            raise self._reply_fault(robot.IMU_ID, "a ping timed out")
         self._in_step = True
 
     def _call(self, device_id: int | None, method: str, *args: object) -> Any:
@@ -213,11 +242,8 @@ class BusPort:
         )
 
 
-def read_servo(wire: BusPort, servo_id: int, baud: int = xl330.BAUD) -> Servo:
-    """Asks twice, since a healthy bus loses several packets a minute."""
-    with contextlib.suppress(ReplyFault):
-        return Servo(servo_id, baud, wire.read(servo_id, 0, Servo.TABLE_SIZE))
-    return Servo(servo_id, baud, wire.read(servo_id, 0, Servo.TABLE_SIZE))
+def read_servo(wire: BusPort, servo_id: int, baud: int = xl330.BAUD, silences: int = 2) -> Servo:
+    return Servo(servo_id, baud, wire.read_surely(servo_id, 0, Servo.TABLE_SIZE, silences))
 
 
 def reboot_servos(wire: BusPort, servo_ids: Sequence[int]) -> None:

@@ -1,12 +1,19 @@
 """One servo's registers as they were read, and the settings that a Microduck needs in them."""
 
 import math
-from dataclasses import dataclass, replace
 from enum import Enum, auto
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from duckboard.bodies.body import WrongSetting
 from duckboard.bodies.bus import xl330
-from duckboard.bodies.bus.guard import FIRMWARE_WITH_SWITCH, FIRMWARES, NEVER_TRIPS, ImpactGuard
+from duckboard.bodies.bus.xl330 import (
+    FIRMWARE_WITH_SWITCH,
+    GUARD_FIRMWARES,
+    NEVER_TRIPS,
+    ImpactGuard,
+)
 
 KNEES = (13, 23)
 KNEE_OFFSET = -512
@@ -23,11 +30,10 @@ class Need(Enum):
     MOTION = auto()
     """The joint moves wrongly: the agent is degraded, and refuses an enable."""
     PROTECTION = auto()
-    """It walks as before, with less care for its gears."""
+    """It walks as before, and the agent stays healthy."""
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(Struct, frozen=True):
     name: str
     address: int
     size: int
@@ -45,15 +51,18 @@ class Setting:
 
 _LAGS = "the joint lags behind its target"
 _STOPS_SHORT = "goals past it are ignored"
+_STARTS = "it can turn its torque on at power-up, or restore old values"
 _OVERSHOOTS = "the joint overshoots"
-_OFFSET = Setting("homing offset", xl330.HOMING_OFFSET, 4, 0, "the joint's angle is off", Need.BUS)
+_OFFSET = Setting(
+    xl330.OFFSET_NAME, xl330.HOMING_OFFSET, 4, 0, "the joint's angle is off", Need.BUS
+)
 _BAUD_RATE = Setting(
-    "baud rate", xl330.BAUD_RATE, 1, 3, "it does not hear the bus at 1,000,000 baud", Need.BUS
+    xl330.BAUD_NAME, xl330.BAUD_RATE, 1, 3, "it does not hear the bus at 1,000,000 baud", Need.BUS
 )
 _SHUTDOWN_WRONG = "torque is cut on a charged battery, or not on overload"
 _SETTINGS = (
     Setting("return delay", 9, 1, 0, "every read waits for it", Need.BUS),
-    Setting("drive mode", xl330.DRIVE_MODE, 1, 0, "the joint is reversed, or starts by itself"),
+    Setting(xl330.DRIVE_NAME, xl330.DRIVE_MODE, 1, 0, "the joint is reversed, or starts by itself"),
     Setting("operating mode", xl330.OPERATING_MODE, 1, 3, "it is not in position control"),
     Setting("secondary id", xl330.SECONDARY_ID, 1, 255, "it may obey another servo's goals"),
     Setting("temperature limit", 31, 1, 70, "it cuts out early, or too late", Need.PROTECTION),
@@ -61,6 +70,7 @@ _SETTINGS = (
     Setting("current limit", 38, 2, 1000, "robotd sets 1000 mA for the gears", Need.PROTECTION),
     Setting("max position", 48, 4, 4095, _STOPS_SHORT),
     Setting("min position", 52, 4, 0, _STOPS_SHORT),
+    Setting(xl330.STARTUP_NAME, xl330.STARTUP_CONFIGURATION, 1, 0, _STARTS, Need.PROTECTION),
     Setting(
         "PWM slope",
         _PWM_SLOPE,
@@ -69,7 +79,7 @@ _SETTINGS = (
         "the joint answers more slowly than policies expect",
         Need.BUS,
     ),
-    Setting("shutdown", xl330.SHUTDOWN, 1, 52, _SHUTDOWN_WRONG, Need.BUS),
+    Setting(xl330.SHUTDOWN_NAME, xl330.SHUTDOWN, 1, 52, _SHUTDOWN_WRONG, Need.BUS),
     Setting("acceleration feedforward", 88, 2, 0, _OVERSHOOTS),
     Setting("velocity feedforward", 90, 2, 0, _OVERSHOOTS),
     Setting("bus watchdog", 98, 1, 0, "the joint stops obeying after a pause on the bus"),
@@ -84,7 +94,7 @@ def homing_offset_for(servo_id: int) -> int:
 
 def _guard_settings(firmware: int, guard: ImpactGuard | None) -> list[Setting]:
     """Other firmware does not use these addresses."""
-    if firmware not in FIRMWARES or (guard is None and firmware == FIRMWARE_WITH_SWITCH):
+    if firmware not in GUARD_FIRMWARES or (guard is None and firmware == FIRMWARE_WITH_SWITCH):
         return []
     guard = guard or NEVER_TRIPS
     rows = (
@@ -99,8 +109,7 @@ def _guard_settings(firmware: int, guard: ImpactGuard | None) -> list[Setting]:
     return [Setting(*row, why, Need.PROTECTION) for row in rows]
 
 
-@dataclass(frozen=True)
-class Servo:
+class Servo(Struct, frozen=True):
     """A servo's EEPROM and its settings in RAM, as read once at `baud`."""
 
     TABLE_SIZE = xl330.GOAL_POSITION

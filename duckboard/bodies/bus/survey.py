@@ -1,29 +1,33 @@
 """What is on the bus, found without writing a register."""
 
 import contextlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from duckboard import robot
 from duckboard.bodies.body import BodyFault, WrongSetting
-from duckboard.bodies.bus import guard, imu, xl330
-from duckboard.bodies.bus.guard import ImpactGuard
+from duckboard.bodies.bus import imu, xl330
 from duckboard.bodies.bus.port import CHECK_CABLES, BusPort, ReplyFault, read_servo
 from duckboard.bodies.bus.servo import KNEES, Need, Servo
+from duckboard.bodies.bus.xl330 import ImpactGuard
 
 # With no tick to keep, wait longer before calling a servo silent.
 SLOW_TIMEOUT_S = 0.1
 _FAST_READ_TRIES = 5
+_IMU_PINGS = 4
+# Each limb hangs from its first servo, so if these are silent, all are.
+_FIRST_OF_LIMBS = robot.SERVO_IDS[::5]
 
 
 class OldFirmware(BodyFault):
     code = "body.old_firmware"
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(Struct, frozen=True):
     servos: dict[int, Servo]
-    """The joints' servos that answered, by id. `survey` adds those at another baud rate."""
+    """The joints' servos that answered, by id. `search` adds those at another baud rate."""
     imu: bool
     garbled: tuple[int, ...] = ()
     """Missing ids from which something came, but nothing valid."""
@@ -70,9 +74,13 @@ class Survey:
         message, fix = f"no answer from {names}", CHECK_CABLES
         if self.garbled:
             message += f" (only garbled replies for id {', '.join(map(str, self.garbled))})"
-            fix += "; two servos with one id garble each other"
+            silent = [each for each in robot.SERVO_IDS if each in self.missing]
+            fix = xl330.shared_id_advice(
+                self.garbled[0], [i for i in silent if i not in self.garbled]
+            )
         elif not self.servos and not self.imu:
             message = f"nothing answers on the bus, so the servos may be unpowered: {names}"
+            fix += "; if they have power, `duckboard servo scan` tries other baud rates"
         elif self.missing != (robot.IMU_ID,):
             fix += "; a new servo needs `duckboard servo adopt JOINT`"
         return BodyFault(
@@ -89,7 +97,7 @@ class Survey:
         old = ", ".join(
             f"{robot.device_name(servo.id)} has firmware {servo.firmware}"
             for servo in self.servos.values()
-            if servo.firmware < needed and servo.firmware not in guard.FIRMWARES
+            if servo.firmware < needed and servo.firmware not in xl330.GUARD_FIRMWARES
         )
         if not old:
             return None
@@ -103,7 +111,7 @@ class Survey:
 
 def roll_call(wire: BusPort) -> Survey:
     """Hear from the robot's own ids, at the bus's own speed."""
-    has_imu = wire.ping(robot.IMU_ID) or wire.ping(robot.IMU_ID)
+    has_imu = any(wire.ping(robot.IMU_ID) for _ in range(_IMU_PINGS))
     servos, garbled = {}, []
     for servo_id in robot.SERVO_IDS:
         try:
@@ -146,27 +154,30 @@ def search(wire: BusPort) -> Survey:
     if not missing:
         return found
     servos = dict(found.servos)
-    if servos:  # on a dead bus the search would only take long
-        for servo_id in missing:
-            if stray := find(wire, servo_id, xl330.OTHER_BAUDS):
-                servos[servo_id] = stray
+    bauds = list(xl330.OTHER_BAUDS)
+    for servo_id in sorted(missing, key=lambda each: each not in _FIRST_OF_LIMBS):
+        if not servos and servo_id not in _FIRST_OF_LIMBS:
+            break  # on a dead bus the rest of the search would only take long
+        if servo_id not in found.garbled and (stray := find(wire, servo_id, bauds)):
+            servos[servo_id] = stray
+            bauds.sort(key=stray.baud.__ne__)  # the next is likely at the same rate
+    servos = {each: servos[each] for each in robot.SERVO_IDS if each in servos}
     fresh = find(wire, xl330.FACTORY_ID, (xl330.FACTORY_BAUD, xl330.BAUD) * 2)
     return replace(found, servos=servos, fresh=fresh)
 
 
-def find(wire: BusPort, servo_id: int, bauds: tuple[int, ...]) -> Servo | None:
+def find(wire: BusPort, servo_id: int, bauds: Sequence[int]) -> Servo | None:
     try:
         for baud in bauds:
             with contextlib.suppress(ReplyFault):
-                if wire.set_baud(baud) and wire.ping(servo_id):
-                    return read_servo(wire, servo_id, baud)
+                if wire.set_baud(baud):
+                    return read_servo(wire, servo_id, baud, silences=1)
         return None
     finally:
         wire.set_baud(xl330.BAUD)
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     id: int
     baud: int
     model: int
@@ -179,7 +190,8 @@ def scan(wire: BusPort) -> Iterator[Answer]:
         for device_id, model in sorted(wire.scan().items()):
             firmware = None
             with contextlib.suppress(ReplyFault):
-                firmware = wire.read(device_id, xl330.FIRMWARE, 1)[0]
+                if device_id != robot.IMU_ID:  # it is not known to answer a plain read
+                    firmware = wire.read_surely(device_id, xl330.FIRMWARE, 1, silences=2)[0]
             yield Answer(device_id, baud, model, firmware)
     wire.set_baud(xl330.BAUD)
 
@@ -190,8 +202,3 @@ def open_port(port: str) -> Iterator[BusPort]:
     with contextlib.closing(BusPort(port, timeout_s=SLOW_TIMEOUT_S)) as wire:
         wire.open()
         yield wire
-
-
-def survey(port: str) -> Survey:
-    with open_port(port) as wire:
-        return search(wire)

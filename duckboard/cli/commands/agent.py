@@ -75,7 +75,7 @@ def command(
     body: Body
     if on_bus:
         config.require_stock_bus()
-        body = bus_body(config.settings, state_dir)
+        body = bus_body(config.settings, state_dir.absolute(), config_file=config_file)
     else:
         try:
             body = make_body(body_spec, hz=config.settings.control.hz)

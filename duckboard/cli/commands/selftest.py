@@ -1,38 +1,49 @@
 import sys
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
 from duckboard.cli.options import json_option
 from duckboard.cli.output import echo, echo_json
-from duckboard.cli.servo_port import bus_settings, port_options, state_dir_option
+from duckboard.cli.servo_port import bench_options, note_in_vetbook
+from duckboard.servos.findings import Places
+
+if TYPE_CHECKING:
+    from duckboard.config.settings import Settings
 
 
 @click.command()
-@port_options
-@state_dir_option
-@click.option("--yes", "-y", is_flag=True, help="Do not ask, and leave out the steps by hand.")
+@bench_options
+@click.option(
+    "--yes",
+    "-y",
+    is_flag=True,
+    help="Do not ask, and leave out the steps by hand. What those found before still stands.",
+)
 @json_option
-def command(
-    config_file: Path | None, port: str | None, state_dir: Path, yes: bool, as_json: bool
-) -> None:
+def command(places: Places, settings: "Settings", yes: bool, as_json: bool) -> None:
     """Find a broken part: move each joint a little, and test cables, ids, IMU and battery.
 
     Stop the daemon, and hang the robot with its feet off the ground. It takes about two minutes,
-    changes no stored setting, and leaves torque off.
+    changes no stored setting, and leaves torque off. A fault that makes walking unsafe keeps the
+    robot from being enabled until a later test passes.
     """
     from duckboard.bodies.bus.survey import open_port
     from duckboard.cli.technician import finding_lines, keyboard
     from duckboard.servos.bench import Bench
-    from duckboard.servos.run import run_selftest
+    from duckboard.servos.selftest import run_selftest
 
-    settings = bus_settings(config_file, port)
     with keyboard(on_stderr=as_json) as person, open_port(settings.bus.port) as wire:
-        test = run_selftest(Bench(wire, settings, person), state_dir, guided=not yes)
+        test = run_selftest(Bench(wire, settings, person), places.state_dir, guided=not yes)
+        faults = "; ".join(each.message for each in test.findings if each.failed)
+        text = "the self-test passed" if test.ok else f"the self-test failed: {faults}"
+        note_in_vetbook(places, settings, "selftest", text)
+        findings = tuple(map(places.complete_finding, test.findings))
         if as_json:
-            echo_json(test.to_json())
+            echo_json(msgspec.to_builtins(msgspec.structs.replace(test, findings=findings)))
         else:
-            for line in finding_lines(test.findings):
+            for line in finding_lines(findings):
                 echo(line)
             if (battery := test.battery) and battery.ohms is not None:
                 echo(f"Battery: {battery.volts} V, and {battery.ohms} V less for each ampere.")

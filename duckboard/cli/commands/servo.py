@@ -1,36 +1,34 @@
 """`duckboard servo`: look at the bus, and mend what `doctor` or `selftest` has found."""
 
+import contextlib
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
 from duckboard import robot
+from duckboard.bodies.bus import xl330
 from duckboard.cli.options import json_option
 from duckboard.cli.output import echo, echo_json
-from duckboard.cli.servo_port import bus_settings, port_options, state_dir_option, yes_option
+from duckboard.cli.servo_port import (
+    Joint,
+    bench_options,
+    note_in_vetbook,
+    require_writable,
+    yes_option,
+)
 from duckboard.errors import Fault
+from duckboard.servos.findings import Places
 
 if TYPE_CHECKING:
     from duckboard.bodies.bus.port import BusPort
-    from duckboard.bodies.bus.repair import Repair
     from duckboard.bodies.bus.survey import Survey
-
-
-class Joint(click.ParamType[int]):
-    """A joint's name, or its servo's id."""
-
-    name = "joint"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        wanted = value.strip().lower().replace("-", "_")
-        for joint, servo_id in enumerate(robot.SERVO_IDS):
-            if wanted in (robot.JOINT_NAMES[joint], str(servo_id)):
-                return int(servo_id)
-        self.fail(f"{value!r} is none of {', '.join(robot.JOINT_NAMES)}, or their ids", param, ctx)
+    from duckboard.config.settings import Settings
+    from duckboard.servos.repair import Repair
 
 
 @click.group()
@@ -43,21 +41,20 @@ def command() -> None:
 
 
 @command.command()
-@port_options
+@bench_options
 @yes_option
 @click.option("--reset-trims", is_flag=True, help="Also erase small trims in homing offsets.")
-def fix(config_file: Path | None, port: str | None, yes: bool, reset_trims: bool) -> None:
+def fix(places: Places, settings: "Settings", yes: bool, reset_trims: bool) -> None:
     """Write the right settings to each servo that has a wrong one."""
-    from duckboard.bodies.bus.repair import plan_fix
-    from duckboard.config.impact_guard import impact_guard
+    from duckboard.servos.repair import plan_fix
 
-    bus = bus_settings(config_file, port).bus
+    bus = settings.bus
 
     def plan(_: "BusPort", found: "Survey") -> list["Repair"]:
         for servo in found.servos.values():
             if servo.trim and not reset_trims:
                 echo(f"{robot.device_name(servo.id)} keeps its trim of {servo.trim:+} counts.")
-        repairs = plan_fix(found, impact_guard(bus), keep_trims=not reset_trims)
+        repairs = plan_fix(found, bus.guard, keep_trims=not reset_trims)
         if not repairs and (fault := found.swap_fault()):
             raise fault
         return repairs
@@ -69,26 +66,49 @@ def fix(config_file: Path | None, port: str | None, yes: bool, reset_trims: bool
 
 @command.command()
 @click.argument("joint", type=Joint())
-@port_options
+@click.option(
+    "--from",
+    "old_id",
+    type=click.IntRange(0, 252),
+    default=xl330.FACTORY_ID,
+    metavar="ID",
+    help="The id that a used servo has now. If another has it too, unplug that other first.",
+)
+@bench_options
 @yes_option
-@state_dir_option
-def adopt(
-    joint: int, config_file: Path | None, port: str | None, yes: bool, state_dir: Path
-) -> None:
+def adopt(joint: int, old_id: int, places: Places, settings: "Settings", yes: bool) -> None:
     """Make the one factory-fresh servo on the bus JOINT, such as left_knee."""
     from duckboard.bodies.bus.calibration import clear_offset
-    from duckboard.bodies.bus.repair import plan_adoption
-    from duckboard.config.impact_guard import impact_guard
+    from duckboard.bodies.bus.survey import find
+    from duckboard.servos.record import forget_baseline
+    from duckboard.servos.repair import plan_adoption
 
-    bus = bus_settings(config_file, port).bus
-    _mend(bus.port, lambda _, found: plan_adoption(found, joint, impact_guard(bus)), yes, "is new")
-    name = robot.JOINT_NAMES[robot.SERVO_IDS.index(joint)]
+    if old_id == robot.IMU_ID:
+        raise click.BadParameter("that is the IMU's id", param_hint="--from")
+    bus, name = settings.bus, robot.joint_name(joint)
+
+    def plan(wire: "BusPort", found: "Survey") -> list["Repair"]:
+        new = found.fresh if old_id == xl330.FACTORY_ID else None
+        new = new or find(wire, old_id, (xl330.BAUD, *xl330.OTHER_BAUDS))
+        return plan_adoption(found, new, old_id, joint, bus.guard)
+
+    _mend(bus.port, plan, yes, "is new")
+    with _or_warn(f"the offset of {name} is not cleared"):
+        if offset := clear_offset(places.state_dir, name):
+            again = places.complete(f"run `duckboard calibrate {name}`")
+            echo(f"The old servo's offset of {offset:+.3f} rad is cleared: {again}.")
+    with _or_warn("the self-test still compares it with the old servo"):
+        forget_baseline(places.state_dir, [name])
+    _record_replacement(joint, places.state_dir, bus.port)
+
+
+@contextlib.contextmanager
+def _or_warn(consequence: str) -> Iterator[None]:
+    """The servo has been changed by now, so the command has not failed."""
     try:
-        if offset := clear_offset(state_dir, name):
-            echo(f"The old servo's offset of {offset:+.3f} rad is cleared: calibrate again.")
-    except (Fault, OSError) as error:
-        echo(f"warning: the offset of {name} is not cleared: {error}", err=True)
-    _record_replacement(joint, state_dir, bus.port)
+        yield
+    except (Fault, OSError, ValueError) as error:
+        echo(f"warning: {consequence}: {error}", err=True)
 
 
 def _record_replacement(joint: int, state_dir: Path, port: str) -> None:
@@ -97,107 +117,142 @@ def _record_replacement(joint: int, state_dir: Path, port: str) -> None:
 
     if not (path := book_to_keep(state_dir, not is_pseudo_terminal(port))):
         return
-    try:
+    with _or_warn("the replacement is not in the vet book"):
         if damage := update_book(path, lambda book: replace_servo(book, joint)):
             echo(f"warning: {damage}", err=True)
         echo("The vet book has the replacement, and counts this servo's wear from zero.")
-    except (Fault, OSError, ValueError) as error:
-        echo(f"warning: the replacement is not in the vet book: {error}", err=True)
 
 
 @command.command()
 @click.argument("first", type=Joint())
 @click.argument("second", type=Joint())
-@port_options
+@bench_options
 @yes_option
-def swap(first: int, second: int, config_file: Path | None, port: str | None, yes: bool) -> None:
-    """Exchange the ids of the servos that now answer as FIRST and SECOND."""
-    from duckboard.bodies.bus import xl330
-    from duckboard.bodies.bus.repair import SPARE_ID, plan_swap
+def swap(first: int, second: int, places: Places, settings: "Settings", yes: bool) -> None:
+    """Exchange the ids of the servos that now answer as FIRST and SECOND.
+
+    Each servo's calibration goes with it.
+    """
+    from duckboard.bodies.bus.calibration import calibration_file, write_calibration
     from duckboard.bodies.bus.survey import find
-    from duckboard.config.impact_guard import impact_guard
+    from duckboard.servos.record import forget_baseline
+    from duckboard.servos.repair import SPARE_ID, plan_swap
+    from duckboard.state_file import DamagedState, NewerState
 
     if first == second:
         raise click.UsageError("give two different joints")
-    bus = bus_settings(config_file, port).bus
+    one, other, state_dir = robot.joint_name(first), robot.joint_name(second), places.state_dir
+    calibration = None
+    try:
+        calibration = calibration_file(state_dir).read()
+    except (DamagedState, NewerState) as fault:
+        echo(f"warning: {fault}; its offsets will not follow the servos", err=True)
+    if calibration:  # or the agent would apply each offset to the wrong joint
+        require_writable(state_dir)
 
     def plan(wire: "BusPort", found: "Survey") -> list["Repair"]:
         spare = find(wire, SPARE_ID, (xl330.BAUD,) * 2)
-        return plan_swap(found, spare, (first, second), impact_guard(bus))
+        return plan_swap(found, spare, (first, second), settings.bus.guard)
 
-    _mend(bus.port, plan, yes, "")
-    echo("If the robot was calibrated while these ids were swapped, calibrate it again.")
+    _mend(settings.bus.port, plan, yes, "")
+    if calibration:
+        offsets = {one: calibration.offsets_rad[other], other: calibration.offsets_rad[one]}
+        with _or_warn(f"the offsets of {one} and {other} are not exchanged, so calibrate both"):
+            write_calibration(state_dir, calibration.with_offsets(offsets))
+            echo("Each servo has kept its calibration.")
+    with _or_warn("the self-test still compares each with the other servo"):
+        forget_baseline(state_dir, [one, other])
+    note_in_vetbook(places, settings, "swap", f"the ids of {one} and {other} were exchanged")
+    echo(places.complete("Now check the ids by hand, with `duckboard selftest`."))
 
 
 @command.command()
 @click.argument("joints", type=Joint(), nargs=-1)
-@port_options
+@bench_options
 @yes_option
-def reboot(joints: tuple[int, ...], config_file: Path | None, port: str | None, yes: bool) -> None:
+def reboot(joints: tuple[int, ...], places: Places, settings: "Settings", yes: bool) -> None:
     """Clear a latched error, such as an overload, in JOINTS or in each servo that has one."""
-    from duckboard.bodies.bus.repair import plan_reboot
+    from duckboard.servos.repair import plan_reboot
 
-    port = bus_settings(config_file, port).bus.port
+    port = settings.bus.port
     found = _mend(port, lambda _, found: plan_reboot(found, joints), yes, "has a latched error")
     if not joints and (fault := found.missing_fault()):
         raise fault
 
 
 @command.command()
-@port_options
+@bench_options
 @json_option
-def scan(config_file: Path | None, port: str | None, as_json: bool) -> None:
+def scan(places: Places, settings: "Settings", as_json: bool) -> None:
     """List all that answers, with any id and at any baud rate. It changes nothing."""
-    from duckboard.bodies.bus import survey, xl330
-    from duckboard.bodies.bus.links import DEVICES
+    from duckboard.bodies.bus import survey
+    from duckboard.servos.links import DEVICES
 
     answers = []
-    with survey.open_port(bus_settings(config_file, port).bus.port) as wire:
+    with survey.open_port(settings.bus.port) as wire:
         for each in survey.scan(wire):
             answers.append(each)
             if not as_json:
-                version = f"model {each.model}, firmware {each.firmware}"
+                firmware = "" if each.firmware is None else f", firmware {each.firmware}"
+                version = f"model {each.model}{firmware}"
                 echo(f"{robot.device_name(each.id):<27}{each.baud:>10,} baud  {version}")
+        shared = _shared_ids(wire, places) if len(answers) < len(DEVICES) else []
     in_place = {each.id for each in answers if each.baud == xl330.BAUD}
     missing = [device_id for device_id in DEVICES if device_id not in in_place]
     if as_json:
-        echo_json({"ok": not missing, "devices": list(map(vars, answers)), "missing": missing})
+        devices = msgspec.to_builtins(answers)
+        echo_json({"ok": not missing, "devices": devices, "missing": missing, "notes": shared})
     elif missing:
         echo(f"Not at {xl330.BAUD:,} baud: {', '.join(map(robot.device_name, missing))}")
+        for line in shared:
+            echo(line)
     sys.exit(bool(missing))
 
 
 @command.command()
-@port_options
+@bench_options
 @click.option("--seconds", type=click.FloatRange(0.1, 86_400), help="Stop after this long.")
 @json_option
-def watch(config_file: Path | None, port: str | None, seconds: float | None, as_json: bool) -> None:
+def watch(places: Places, settings: "Settings", seconds: float | None, as_json: bool) -> None:
     """Show each device's lost replies live, while you wiggle the cables. Ctrl-C ends it."""
-    from duckboard.bodies.bus.links import bad_links
     from duckboard.bodies.bus.survey import open_port
     from duckboard.cli.link_watch import watch_links
+    from duckboard.servos.links import bad_links
 
-    settings = bus_settings(config_file, port)
     most_percent = settings.duckboard.selftest.max_loss_percent
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open_port(settings.bus.port) as wire:
         counts = watch_links(wire, seconds, most_percent, show=not as_json)
-    links = bad_links(counts.percent(), most_percent)
+        links = bad_links(counts.percent(), most_percent)
+        shared = _shared_ids(wire, places) if 100 in counts.percent().values() else []
     if as_json:
         devices = [{"id": i, "asked": n, "lost": counts.lost[i]} for i, n in counts.asked.items()]
         bad = [{"id": link.device_id, "part": link.part} for link in links]
-        echo_json({"ok": not links, "devices": devices, "bad_links": bad})
+        echo_json({"ok": not links, "devices": devices, "bad_links": bad, "notes": shared})
     else:
         for line in [f"First bad link: {link.part}" for link in links] or ["No bad link."]:
             echo(line)
+        for line in shared:
+            echo(line)
     sys.exit(bool(links))
+
+
+def _shared_ids(wire: "BusPort", places: Places) -> list[str]:
+    """A ping cannot tell a garbled answer from none, and a read can."""
+    from duckboard.bodies.bus.survey import roll_call
+    from duckboard.servos.judge import shared_id
+
+    found = roll_call(wire)
+    silent = [i for i in robot.SERVO_IDS if i not in found.servos and i not in found.garbled]
+    findings = (places.complete_finding(shared_id(each, silent)) for each in found.garbled)
+    return [f"{each.message}: {each.repair}" for each in findings]
 
 
 def _mend(
     port: str, plan: Callable[["BusPort", "Survey"], list["Repair"]], yes: bool, trouble: str
 ) -> "Survey":
-    from duckboard.bodies.bus.repair import carry_out
     from duckboard.bodies.bus.survey import open_port, search
+    from duckboard.servos.repair import carry_out
 
     with open_port(port) as wire:
         found = search(wire)

@@ -75,8 +75,10 @@ def _falls(evidence: Evidence) -> Iterator[Finding]:
     agent = evidence.daemon.agent
     advice = {
         "expected": "a robot that stays up",
-        "fix": "the report names the joint that gave way; `duckboard trial` tests the policy, "
-        "and `duckboard selftest` the robot",
+        "fix": evidence.places.complete(
+            "the report names the joint that gave way; `duckboard trial` tests the policy, "
+            "and `duckboard selftest` the robot"
+        ),
         "command": evidence.client_command("report", "--out", "report.tar.gz"),
     }
     if agent.falls_in_run > 1:

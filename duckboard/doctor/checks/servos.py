@@ -1,208 +1,242 @@
 """Servos, IMU and battery, as the daemon's health reports them or as --bus finds them."""
 
-from collections.abc import Iterator, Sequence
+import contextlib
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
 
 from duckboard import robot
-from duckboard.bodies.bus.imu import FROZEN_AFTER
+from duckboard.bodies.bus.calibration import Calibration, read_calibration
 from duckboard.client.watch import tilt_degrees
-from duckboard.doctor.catalog import NONE, STOPS
-from duckboard.doctor.checks.registers import Readings, survey_bus
-from duckboard.doctor.checks.upkeep import Upkeep
+from duckboard.config.layers import Config
+from duckboard.doctor.catalog import CATALOG, NONE, STOPS, WARNING
 from duckboard.doctor.evidence import Evidence
-from duckboard.doctor.findings import Finding, Result, finding
+from duckboard.doctor.findings import Finding, Result, finding, from_fault
+from duckboard.errors import ConfigFault, Fault
 from duckboard.protocol.health import Health
+from duckboard.protocol.jsonrpc import Json
+from duckboard.servos.findings import ServoFinding
+from duckboard.servos.judge import Condition, judge
+from duckboard.servos.record import Selftest, how_to_clear, selftest_file
 
-BENCH_SUPPLY_VOLTS = 6.0  # the most that an XL330 is rated for; a pack cuts itself off near this
-LOW_BATTERY_VOLTS = 6.9
+if TYPE_CHECKING:
+    from duckboard.servos.inspection import Inspection
+
 MOST_TILT_DEGREES = 20  # as upright as a hand holds it
-_CABLES = "check the cable into the first silent device of that chain"
+_EVERYTHING = f"{robot.JOINT_COUNT} servos and the IMU"
+_MENDED_BY_FIX = "an error that a wrong setting causes"
 
 
 def check(evidence: Evidence) -> Result:
-    daemon = evidence.daemon
-    upkeep = Upkeep(evidence)
-    surveyed = survey_bus(evidence, upkeep) if evidence.request.bus else Readings()
-    fake = daemon.agent.body == "fake"
-    health = surveyed.health or (Health.read({}) if fake else daemon.health)
-    gravity = surveyed.gravity
-    if not surveyed.health and health.imu and health.imu.ready:
-        gravity = daemon.state.safety.gravity
-    findings = [
-        *surveyed.findings,
-        *_silence(evidence, health, surveyed.accounted_for),
-        *_troubles(evidence, health),
-        *_vitals(health, evidence.settings.duckboard.guards.servo_warn_c),
-        *upkeep.findings(health),
-    ]
+    daemon, findings = evidence.daemon, []
+    state_dir = evidence.root.locate(evidence.state_dir.absolute())
+    calibration = test = inspected = condition = None
+    try:
+        calibration = read_calibration(state_dir)
+    except Fault as fault:
+        findings.append(from_fault("calibration.unusable", fault))
+    try:
+        test = selftest_file(state_dir).read()
+    except Fault as fault:
+        findings.append(from_fault("selftest.unreadable", fault))
+    if evidence.request.bus and (refusal := _refusal(evidence)):
+        findings.append(refusal)
+    elif evidence.request.bus:
+        try:
+            inspected = _inspect(evidence, calibration or Calibration())
+        except Fault as fault:
+            findings.append(from_fault("servos.no_bus", fault))
+    gravity: Sequence[float] = ()
+    if inspected:
+        condition, gravity = inspected.condition, inspected.gravity
+    elif daemon.health and daemon.agent.body != "fake":
+        condition = Condition.reported(daemon.health)
+        if condition.imu and condition.imu.ready:
+            gravity = daemon.state.safety.gravity
+        outage = None if condition.missing else _outage(evidence, daemon.health)
+        findings += [outage] if outage else []
+        if outage or condition.missing:  # a daemon reads the IMU together with the servos
+            condition = replace(condition, imu=None)
+    if condition:
+        findings += _as_doctors(evidence, judge(condition, evidence.settings))
+    if test and not test.ok:
+        findings.append(_failed(test))
     if evidence.request.strict and evidence.socket:
         findings += _gravity(gravity)
-    if not health:
-        why = "a fake body has none" if fake else "no daemon reports on them"
-        why += "; --bus asks them" * (evidence.live and not (fake or evidence.request.bus))
-        return Result(why + upkeep.summary, findings, skipped=True, facts=upkeep.facts)
-    summary = _summary(health, surveyed, gravity) + upkeep.summary
-    return Result(summary, findings, facts={"servos": surveyed.servos, **upkeep.facts})
+    findings = [replace(each, fix=evidence.places.complete(each.fix)) for each in findings]
+    facts = {
+        "selftest": test and {"schema_version": 1, **msgspec.to_builtins(test)},
+        "calibration": msgspec.to_builtins(calibration),
+        "servos": _servo_rows(inspected) if inspected else [],
+    }
+    parts = [_summary(evidence, condition, inspected, gravity)]
+    parts += ["calibrated"] if calibration else []
+    if test:
+        parts.append(f"self-test {'passed' if test.ok else 'failed'} {test.finished_at[:10]}")
+    return Result("; ".join(parts), findings, skipped=not condition, facts=facts)
 
 
-def _summary(health: Health, surveyed: Readings, gravity: Sequence[float]) -> str:
-    silent = len(health.bus.missing)
-    parts = [f"{robot.JOINT_COUNT - silent} of {robot.JOINT_COUNT} answer"]
-    if health.bus.startup_failures and not (silent or (health.imu and health.imu.missing)):
+def _inspect(evidence: Evidence, calibration: Calibration) -> "Inspection":
+    # These need numpy, which the rest of doctor does without.
+    from duckboard.bodies.bus.survey import open_port
+    from duckboard.servos.inspection import inspect
+
+    with open_port(evidence.settings.bus.port) as wire:
+        return inspect(wire, evidence.settings, calibration, time.sleep)
+
+
+def _refusal(evidence: Evidence) -> Finding | None:
+    """A daemon lets go of the port between two attempts, so a free port proves nothing."""
+    daemon, config = evidence.daemon, evidence.config.result()
+    unreached = daemon.fault and not daemon.nobody_listens
+    command = None
+    if not evidence.live:
+        found, fix = "a card, which has no bus", "run doctor --bus on the robot"
+    elif unreached or (daemon.name and daemon.has_real_body):
+        found = f"a daemon runs on {evidence.socket}"
+        fix = "stop it, which leaves torque as it is, and run doctor --bus again"
+        command = f"sudo systemctl stop {evidence.driver or 'duckboard'}"
+    elif not _is_for_stock_servos(evidence, config):
+        found, fix = "a config that is unread, or marks other servos", "mend the config first"
+    else:
+        return None
+    return finding(
+        "servos.not_surveyed",
+        "--bus did not open the port",
+        expected="stock servos, on a port that no daemon uses",
+        found=found,
+        fix=fix,
+        command=command,
+    )
+
+
+def _is_for_stock_servos(evidence: Evidence, config: Config | ConfigFault) -> bool:
+    misnamed = evidence.config_file and not os.path.exists(evidence.config_file)
+    if misnamed or isinstance(config, ConfigFault) or config.upper_fault:
+        return False
+    with contextlib.suppress(ConfigFault):
+        config.require_stock_bus()
+        return True
+    return False
+
+
+def _as_doctors(evidence: Evidence, found: Iterable[ServoFinding]) -> Iterator[Finding]:
+    """What one command mends in several servos is one finding."""
+    groups: dict[tuple[str, tuple[str, ...]], list[ServoFinding]] = {}
+    for each in found:
+        groups.setdefault((each.code or each.id, each.command), []).append(each)
+    for (code, command), alike in groups.items():
+        first, *others = sorted(alike, key=lambda each: not each.unsafe)
+        message = first.message
+        if joints := [each.joint for each in others if each.joint]:
+            every = len(alike) == robot.JOINT_COUNT
+            message += f"; also in {'every other servo' if every else ', '.join(joints)}"
+        fields: dict[str, Any] = {"effect": STOPS if first.unsafe else NONE}
+        if not first.failed and code == "servos.wrong_model":
+            fields |= {"severity": WARNING, "explains": ()}
+        elif code == "servos.wrong_setting":
+            fields["explains"] = (*CATALOG[code].explains, _MENDED_BY_FIX)
+        elif code == "servos.hardware_error" and command == ("fix",):
+            fields["subject"] = _MENDED_BY_FIX
+        run = evidence.servo_command(*command) if command else None
+        if code == "servos.hardware_error" and not command:
+            run = evidence.client_command("enable")
+        yield finding(
+            code,
+            message,
+            expected=_joined(each.expected or "" for each in alike),
+            found=_joined(each.evidence for each in alike),
+            fix=_joined(each.repair for each in alike),
+            command=run,
+            **fields,
+        )
+
+
+def _joined(texts: Iterable[str]) -> str:
+    return "; ".join(dict.fromkeys(texts))
+
+
+def _failed(test: Selftest) -> Finding:
+    failed = [each for each in test.findings if each.failed]
+    return finding(
+        "selftest.failed",
+        f"the last self-test failed: {_joined(each.message for each in failed)}",
+        expected="a self-test with no fault",
+        found=f"{len(failed)} at {test.finished_at}",
+        fix=how_to_clear(failed),
+    )
+
+
+def _outage(evidence: Evidence, health: Health) -> Finding | None:
+    """Why a daemon has no readings, though it misses no device."""
+    bus = health.bus
+    if bus.startup_failures and (fault := evidence.daemon.agent.body_fault):
+        name = "servos.old_firmware" if fault.code == "body.old_firmware" else "servos.no_bus"
+        return finding(
+            name, fault.message, expected=fault.expected, found=fault.found, fix=fault.fix
+        )
+    if bus.startup_failures:
+        return finding(
+            "servos.no_bus",
+            "the daemon cannot bring the servo bus up",
+            expected=_EVERYTHING,
+            found=health.reason or f"{bus.startup_failures} failed attempts",
+            fix="stop the daemon, and run `sudo duckboard doctor --bus`",
+        )
+    if (errors := bus.consecutive_errors) >= evidence.settings.update_gate.max_consecutive_errors:
+        return finding(
+            "servos.read_errors",
+            f"the last {errors} reads of the servos failed",
+            expected="a few failed reads a minute, and none in a row",
+            found=f"{errors} in a row",
+            fix="check the power and the cables; with the daemon stopped, `duckboard doctor --bus` "
+            "names a silent servo or an old firmware",
+        )
+    return None
+
+
+def _summary(
+    evidence: Evidence,
+    condition: Condition | None,
+    inspected: "Inspection | None",
+    gravity: Sequence[float],
+) -> str:
+    if evidence.daemon.agent.body == "fake" and not condition:
+        return "a fake body has none"
+    if not condition:
+        may_ask = evidence.live and not evidence.request.bus
+        return "no daemon reports on them" + ("; --bus asks them" if may_ask else "")
+    answering = len(set(robot.SERVO_IDS) - set(condition.missing))
+    parts = [f"{answering} of {robot.JOINT_COUNT} answer"]
+    if not inspected and evidence.daemon.health.bus.startup_failures and not condition.missing:
         parts = ["the bus is not up"]
-    if firmware := sorted({servo["firmware"] for servo in surveyed.servos}):
-        parts.append(f"firmware {'/'.join(map(str, firmware))}")
-    if (motors := health.motors) and motors.hottest:
-        parts.append(f"{motors.max_c:.0f} C at most")
-    if battery := health.battery:
-        parts.append(f"battery {battery.volts:.1f} V")
+    if inspected and (versions := {each.firmware for each in inspected.survey.servos.values()}):
+        parts.append(f"firmware {'/'.join(map(str, sorted(versions)))}")
+    if condition.hottest:
+        parts.append(f"{condition.hottest[1]:.0f} C at most")
+    if condition.volts is not None:
+        parts.append(f"battery {condition.volts:.1f} V")
     if (tilt := tilt_degrees(gravity)) is not None:
         parts.append(f"tilt {tilt:.0f} deg")
     return ", ".join(parts)
 
 
-def _silence(evidence: Evidence, health: Health, accounted_for: Sequence[int]) -> Iterator[Finding]:
-    bus, imu = health.bus, health.imu
-    missing, errors = bus.missing, bus.consecutive_errors
-    everything = f"{robot.JOINT_COUNT} servos and the IMU"
-    if len(missing) == robot.JOINT_COUNT:
-        yield finding(
-            "servos.unpowered",
-            "no servo answers, so they probably have no power",
-            expected=everything,
-            found="no servo",
-            fix="check the battery, the power switch and the cable from the board to the servos",
-        )
-        return
-    if names := ", ".join(robot.device_name(i) for i in missing if i not in accounted_for):
-        new = "; if it is a new servo, stop the daemon and run doctor --bus" * bool(
-            evidence.daemon.name
-        )
-        yield finding(
-            "servos.missing",
-            f"no answer from {names}",
-            expected=everything,
-            found=f"{robot.JOINT_COUNT - len(missing)} servos",
-            fix=f"{_CABLES}{new}",
-        )
-    if imu and imu.missing:
-        message = f"no answer from {robot.device_name(robot.IMU_ID)}"
-        fix = "check the IMU board's cable"
-        yield finding("imu.missing", message, expected=everything, found="no IMU", fix=fix)
-    if missing or (imu and imu.missing):
-        return
-    if bus.startup_failures and (fault := evidence.daemon.agent.body_fault):
-        name = "servos.old_firmware" if fault.code == "body.old_firmware" else "servos.no_bus"
-        yield finding(
-            name, fault.message, expected=fault.expected, found=fault.found, fix=fault.fix
-        )
-    elif bus.startup_failures:
-        yield finding(
-            "servos.no_bus",
-            "the daemon cannot bring the servo bus up",
-            expected=everything,
-            found=health.reason or f"{bus.startup_failures} failed attempts",
-            fix="stop the daemon, and run `sudo duckboard doctor --bus`",
-        )
-    elif errors >= evidence.settings.update_gate.max_consecutive_errors:
-        yield finding(
-            "servos.read_errors",
-            f"the last {errors} reads of the servos failed",
-            expected="a few failed reads a minute, and none in a row",
-            found=f"{errors} in a row",
-            fix="check the power and the cables; with the daemon stopped, doctor --bus names "
-            "a silent servo or an old firmware",
-        )
-    elif imu and (stale := imu.consecutive_stale_blocks) >= FROZEN_AFTER:
-        yield finding(
-            "imu.frozen",
-            "the IMU is frozen",
-            expected="a new reading at nearly every tick",
-            found=f"{stale} equal readings in a row",
-            fix="switch the robot off and on; if it freezes again, replace the IMU board",
-        )
-    elif imu and not imu.ready:
-        yield finding(
-            "imu.not_ready",
-            "the IMU gives no orientation yet",
-            expected="an orientation within a second of the start",
-            found="none",
-            fix="run doctor again; if this stays, switch the robot off and on",
-        )
-
-
-def _troubles(evidence: Evidence, health: Health) -> Iterator[Finding]:
-    if wrong := health.bus.wrong_settings:
-        names = ", ".join(dict.fromkeys(robot.device_name(each.servo_id) for each in wrong))
-        worst = max(wrong, key=lambda each: each.blocks_enable)
-        fatal = worst.blocks_enable or any(each.register == "baud rate" for each in wrong)
-        shutdowns = (each.servo_id for each in wrong if each.register == "shutdown")
-        cut_by_a_full_battery = [f"{servo}: input voltage" for servo in shutdowns]
-
-        def listed(key: str) -> str:
-            return ", ".join(f"{e.register} {getattr(e, key)} in id {e.servo_id}" for e in wrong)
-
-        yield finding(
-            "servos.wrong_setting",
-            f"wrong {worst.register} in {names}: {worst.consequence}",
-            expected=listed("expected"),
-            found=listed("found"),
-            fix="support the robot, and write the right settings",
-            command=evidence.servo_command("fix"),
-            effect=STOPS if fatal else NONE,
-            explains=("daemon.degraded", *cut_by_a_full_battery),
-        )
-    latched = health.motors.hardware_errors if health.motors else None
-    for servo, errors in (latched or {}).items():
-        joint = robot.JOINT_NAMES[robot.SERVO_IDS.index(int(servo))]
-        if tuple(errors) == (robot.LOST_TORQUE,):
-            yield _lost_torque(evidence, int(servo))
-            continue
-        yield finding(
-            "servos.hardware_error",
-            f"{robot.device_name(int(servo))} has cut its torque: {', '.join(errors)}",
-            expected="no hardware error",
-            found=", ".join(errors),
-            fix="free the joint, check its cable and let it cool; support the robot, and reboot it",
-            command=evidence.servo_command("reboot", joint),
-            subject=f"{servo}: {', '.join(errors)}",
-            effect=NONE if joint == "mouth" else STOPS,
-        )
-
-
-def _lost_torque(evidence: Evidence, servo: int) -> Finding:
-    """It has latched nothing, so there is nothing for a reboot to clear."""
-    return finding(
-        "servos.hardware_error",
-        f"{robot.device_name(servo)} has lost torque, as after a break in its power",
-        expected="torque on, as the agent left it",
-        found=robot.LOST_TORQUE,
-        fix="check its cable and the battery's contacts; hold the robot upright, and enable it",
-        command=evidence.client_command("enable"),
-        effect=NONE if servo == robot.SERVO_IDS[robot.MOUTH] else STOPS,
-    )
-
-
-def _vitals(health: Health, hot_c: float) -> Iterator[Finding]:
-    motors, volts = health.motors, health.battery.volts if health.battery else None
-    if motors and motors.max_c >= hot_c:
-        yield finding(
-            "servos.hot",
-            f"the {motors.hottest} servo is at {motors.max_c:.0f} C",
-            expected=f"under {hot_c:g} C; it cuts its torque at 70",
-            found=f"{motors.max_c:.0f} C",
-            fix="let it rest, and check that the joint turns freely",
-        )
-    if volts is not None and volts < LOW_BATTERY_VOLTS:
-        word = "empty" if round(volts, 2) <= robot.BATTERY_EMPTY_VOLTS else "low"
-        bench = volts <= BENCH_SUPPLY_VOLTS
-        yield finding(
-            f"battery.{word}",
-            f"the battery is {word}" + f", or this is a bench supply of {volts:.1f} V" * bench,
-            expected=f"{LOW_BATTERY_VOLTS} to {robot.BATTERY_FULL_VOLTS} V",
-            found=f"{volts:.2f} V",
-            fix="charge the battery, or change it"
-            + "; on a bench supply, set battery_empty_shutdown = false under [safety]" * bench,
-        )
+def _servo_rows(inspected: "Inspection") -> list[Json]:
+    return [
+        {
+            "id": servo.id,
+            "joint": robot.joint_name(servo.id),
+            "model": servo.model,
+            "firmware": servo.firmware,
+            "wrong_settings": [setting.register for setting in servo.wrong_settings],
+            "hardware_errors": list(servo.hardware_errors),
+        }
+        for servo in inspected.survey.servos.values()
+    ]
 
 
 def _gravity(gravity: Sequence[float]) -> Iterator[Finding]:

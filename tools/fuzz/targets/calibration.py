@@ -2,7 +2,8 @@
 
 import json
 import math
-from dataclasses import asdict
+
+from msgspec import to_builtins
 
 from duckboard import robot
 from duckboard.bodies.bus import calibration
@@ -19,7 +20,7 @@ mutate = mutate_value
 def seeds() -> list[bytes]:
     offsets = {joint: (index - 7) / 50 for index, joint in enumerate(robot.JOINT_NAMES)}
     measured = Calibration(offsets, Tilt(-3.0, 8.0), "2026-10-01T12:00:00+00:00")
-    texts = [json.dumps({"schema_version": 1, **asdict(c)}) for c in (measured, Calibration())]
+    texts = [json.dumps({"schema_version": 1, **to_builtins(c)}) for c in (measured, Calibration())]
     return [text.encode() for text in texts] + [texts[0].encode("utf-8-sig")]
 
 
@@ -30,7 +31,7 @@ def check(data: bytes) -> None:
     assert [path.read_bytes() for path in folder.iterdir()] == [data], "the file was lost"
     if warning:
         assert used == Calibration(), "a file that was refused is applied"
-        assert "calibration.json" in printable(warning.text)
+        assert "calibration.json" in printable(str(warning))
         return
     assert tuple(used.offsets_rad) == robot.JOINT_NAMES
     assert all(abs(offset) <= calibration.MAX_OFFSET_RAD for offset in used.offsets_rad.values())

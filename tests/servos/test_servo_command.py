@@ -175,7 +175,8 @@ def test_a_survey_finds_every_trouble_and_writes_nothing(bus):
     bus.overload(20)
     bus.set_register(30, "firmware", 45)
     bus.set_register(31, "shutdown", 53)
-    found = survey.survey(str(bus.link))
+    with survey.open_port(str(bus.link)) as wire:
+        found = survey.search(wire)
     assert (found.missing, found.imu, found.fresh.baud) == ((13,), True, 57_600)
     assert found.servos[20].hardware_errors == ("overload",)
     assert "servo 30 (neck_pitch) has firmware 45" in str(found.firmware_fault())
@@ -239,3 +240,54 @@ def test_watch_names_the_first_bad_link_of_a_chain(bus):
     assert (
         done.output.splitlines()[-1] == "First bad link: the cable into servo 22 (left_hip_pitch)"
     )
+
+
+@pytest.mark.parametrize("rate", [1, 4])
+def test_fix_mends_a_bus_whose_servos_all_have_another_baud_rate(bus, monkeypatch, rate):
+    monkeypatch.setattr(survey, "SLOW_TIMEOUT_S", 0.1)
+    inject(bus, f"set all baud_rate {rate}")
+    inject(bus, "set 14 startup_configuration 3")
+    assert servo(bus, "fix", "--yes").exit_code == 0
+    assert (set(registers(bus, "baud_rate")), max(registers(bus, "startup_configuration"))) == (
+        {3},
+        0,
+    )
+
+
+def test_swap_moves_the_calibration_with_the_servos_through_garbled_replies(bus, tmp_path):
+    offsets = {joint: index / 100 for index, joint in enumerate(robot.JOINT_NAMES)}
+    write_calibration(tmp_path, Calibration(offsets))
+    for line in ("swap 21 13", "garble 21 30", "garble 13 30"):
+        inject(bus, line)
+    assert servo(bus, "swap", "21", "13", "--yes").exit_code == 0
+    assert registers(bus, "id") == list(robot.SERVO_IDS)
+    moved = {"left_hip_roll": 0.13, "right_knee": 0.01}
+    assert calibration_file(tmp_path).read().offsets_rad == offsets | moved
+    event = book_file(tmp_path / "vetbook.json").read()["events"][-1]
+    assert event["text"] == "the ids of left_hip_roll and right_knee were exchanged"
+
+
+def test_swap_does_not_begin_where_the_calibration_cannot_follow(bus, tmp_path, monkeypatch):
+    write_calibration(tmp_path, Calibration())
+    monkeypatch.setattr("os.access", lambda path, _: path != tmp_path)
+    done = servo(bus, "swap", "21", "11", "--yes")
+    assert (done.exit_code, "sudo" in done.output, written(bus)) == (1, True, [])
+
+
+def test_swap_leaves_a_newer_calibration_alone_and_says_so(bus, tmp_path):
+    (tmp_path / "calibration.json").write_text(newer := '{"schema_version": 2}')
+    assert "will not follow" in servo(bus, "swap", "21", "11", "--yes").output
+    assert (tmp_path / "calibration.json").read_text() == newer
+
+
+def test_the_advice_for_two_servos_on_one_id_leads_to_a_sound_bus(bus, monkeypatch, tmp_path):
+    monkeypatch.setattr(survey.xl330, "OTHER_BAUDS", ())
+    inject(bus, "set 23 id 22")
+    advice = f"adopt left_knee --from 22 --config {tmp_path}/bus.toml --state-dir {tmp_path}`"
+    for words in (["scan"], ["watch", "--seconds", "0.1"], ["fix"]):
+        done = servo(bus, *words)
+        assert (done.exit_code, advice in done.output) == (1, True), done.output
+    bus.unplug(22)
+    assert servo(bus, "adopt", "left_knee", "--from", "22", "--yes").exit_code == 0
+    bus.plug(22)
+    assert_sound(bus)

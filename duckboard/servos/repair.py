@@ -3,23 +3,24 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from duckboard import robot
 from duckboard.bodies.body import BodyFault
 from duckboard.bodies.bus import xl330
-from duckboard.bodies.bus.guard import ImpactGuard
-from duckboard.bodies.bus.port import BusPort, ReplyFault, read_servo, reboot_servos
+from duckboard.bodies.bus.port import TRIES, BusPort, ReplyFault, read_servo, reboot_servos
 from duckboard.bodies.bus.servo import Servo, Setting
 from duckboard.bodies.bus.survey import Survey
+from duckboard.bodies.bus.xl330 import ImpactGuard
 
 # A servo acknowledges a write before its EEPROM has it.
 EEPROM_SETTLE_S = 0.02
 SPARE_ID = 250
 
 
-@dataclass(frozen=True)
-class Repair:
+class Repair(Struct, frozen=True):
     """Give `servo` these settings and this id, then reboot it."""
 
     servo: Servo
@@ -85,48 +86,60 @@ def plan_reboot(found: Survey, servo_ids: tuple[int, ...]) -> list[Repair]:
     ]
 
 
-def plan_adoption(found: Survey, servo_id: int, guard: ImpactGuard | None) -> list[Repair]:
+def plan_adoption(
+    found: Survey, new: Servo | None, old_id: int, servo_id: int, guard: ImpactGuard | None
+) -> list[Repair]:
+    """`new` is the servo that answers as `old_id`, if one does."""
     name = robot.device_name(servo_id)
     if servo_id in found.servos or servo_id in found.garbled:
         raise BodyFault(
             f"{name} is already on the bus",
             expected=f"no servo with id {servo_id}, since two would garble each other",
             found=f"a reply from id {servo_id}",
-            fix="check the joint's name, or unplug the old servo; to mend it, use `servo fix`",
+            fix="check the joint's name, or unplug the old servo; `duckboard servo fix` mends it",
         )
-    if found.fresh is None:
+    if new is None:
+        kind = "factory-fresh servo" if old_id == xl330.FACTORY_ID else f"servo with id {old_id}"
         raise BodyFault(
-            f"there is no factory-fresh servo to make {name}",
-            expected=f"one servo with id {xl330.FACTORY_ID}, at {xl330.FACTORY_BAUD:,} baud",
+            f"there is no {kind} to make {name}",
+            expected=f"one servo with id {old_id}",
             found="no valid reply from that id",
             fix="check its cable and the power; connect new servos one at a time",
         )
-    return [
-        Repair(found.fresh, servo_id, found.fresh.changes_to_be(servo_id, guard, keep_trim=False))
-    ]
+    return [Repair(new, servo_id, new.changes_to_be(servo_id, guard, keep_trim=False))]
 
 
 def carry_out(wire: BusPort, repair: Repair) -> None:
     """The id goes last, so the same command can finish a repair that was cut short."""
-    servo, baud = repair.servo, repair.servo.baud
-    wire.set_baud(baud)
-    if repair.settings or repair.final_id != servo.id:
-        _store(wire, servo.id, xl330.TORQUE_ENABLE, b"\0")  # the EEPROM is locked under torque
+    servo, final_id = repair.servo, repair.final_id
+    baud = servo.baud
+    if repair.settings or final_id != servo.id:
+        # The EEPROM is locked under torque.
+        _store(wire, (servo.id, baud), xl330.TORQUE_ENABLE, b"\0", (servo.id, baud))
     for setting in repair.settings:
-        _store(wire, servo.id, setting.address, setting.encode())
-        if setting.address == xl330.BAUD_RATE:
-            wire.set_baud(baud := xl330.BAUD)
-    if repair.final_id != servo.id:
-        _store(wire, servo.id, xl330.ID, bytes([repair.final_id]))
-    reboot_servos(wire, [repair.final_id])
-    if repair.final_id != SPARE_ID:  # its settings come with its next id
-        _verify(repair, read_servo(wire, repair.final_id, baud))
+        before, baud = baud, xl330.BAUD if setting.address == xl330.BAUD_RATE else baud
+        _store(wire, (servo.id, before), setting.address, setting.encode(), (servo.id, baud))
+    if final_id != servo.id:
+        _store(wire, (servo.id, baud), xl330.ID, bytes([final_id]), (final_id, baud))
+    wire.set_baud(baud)
+    reboot_servos(wire, [final_id])
+    if final_id != SPARE_ID:  # its settings come with its next id
+        _verify(repair, read_servo(wire, final_id, baud, silences=TRIES))
 
 
-def _store(wire: BusPort, servo_id: int, address: int, data: bytes) -> None:
-    with contextlib.suppress(ReplyFault):  # reading it back decides, not the acknowledgement
-        wire.write(servo_id, address, data)
-    time.sleep(EEPROM_SETTLE_S)
+def _store(
+    wire: BusPort, at: tuple[int, int], address: int, data: bytes, then_at: tuple[int, int]
+) -> None:
+    """A servo is at an id and a baud rate, either of which the write may change."""
+    for _ in range(TRIES):
+        wire.set_baud(at[1])
+        with contextlib.suppress(ReplyFault):  # reading it back decides, not the acknowledgement
+            wire.write(at[0], address, data)
+        time.sleep(EEPROM_SETTLE_S)
+        wire.set_baud(then_at[1])
+        with contextlib.suppress(ReplyFault):
+            if wire.read(then_at[0], address, len(data)) == data:
+                return
 
 
 def _verify(repair: Repair, servo: Servo) -> None:
@@ -143,5 +156,5 @@ def _verify(repair: Repair, servo: Servo) -> None:
             f"{repair.name} still reports {errors} after its reboot",
             expected="no hardware error",
             found=errors,
-            fix="let it cool and free the joint; for input voltage, run `duckboard servo fix`",
+            fix="run `duckboard doctor --bus`, which says what causes it",
         )

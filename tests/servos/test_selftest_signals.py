@@ -7,9 +7,10 @@ step gets one signal, followed by all the others while it cleans up.
 import signal
 
 import pytest
+from msgspec.structs import replace
 
 from duckboard.cli.technician import keyboard
-from duckboard.servos import inspection, run
+from duckboard.servos import inspection, selftest
 from tests.support.bench import twin_on_bench
 from tests.support.bus import registers
 
@@ -31,9 +32,15 @@ STEPS = [
 @pytest.fixture(autouse=True)
 def _one_joint(monkeypatch):
     """Every joint takes the same steps."""
-    read_servos = inspection.read_servos
+    search = inspection.search
+
+    def only_one(wire):
+        found = search(wire)
+        return replace(found, servos={20: found.servos[20]})
+
     monkeypatch.setattr(inspection, "PINGS", 2)
-    monkeypatch.setattr(inspection, "read_servos", lambda bench, _: read_servos(bench, [200, 20]))
+    monkeypatch.setattr(inspection, "search", only_one)
+    monkeypatch.setattr(selftest, "judge", lambda *_: [])
 
 
 @pytest.mark.parametrize("number", SIGNALS)
@@ -73,7 +80,7 @@ def test_signals_at_a_step_and_in_its_clean_up_leave_torque_off(tmp_path, step, 
             write_each(*packet)
 
         technician.stop_reason, bench.wire.write_each = stop_reason, write_amid_signals
-        result = run.run_selftest(bench, tmp_path, guided=True)
+        result = selftest.run_selftest(bench, tmp_path, guided=True)
         assert packets_since
         assert technician.told[-1].startswith(step)
         assert [each.id for each in result.findings] == ["unfinished"]

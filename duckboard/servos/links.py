@@ -2,10 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from duckboard import robot
-from duckboard.bodies.bus.port import BusPort, ReplyFault
+
+if TYPE_CHECKING:  # it needs numpy, which the judge does without
+    from duckboard.bodies.bus.port import BusPort
 
 # Each limb's servos hang from one another, from the trunk outward.
 CHAINS = ((robot.IMU_ID,), robot.SERVO_IDS[:5], robot.SERVO_IDS[5:10], robot.SERVO_IDS[10:])
@@ -14,8 +18,7 @@ DEVICES = tuple(device_id for chain in CHAINS for device_id in chain)
 _ENOUGH_LOSSES = 8
 
 
-@dataclass(frozen=True)
-class BadLink:
+class BadLink(Struct, frozen=True):
     device_id: int
     """The first device of its chain that loses replies."""
     behind: tuple[int, ...]
@@ -38,18 +41,15 @@ class LinkCounts:
         self.asked = dict.fromkeys(DEVICES, 0)
         self.lost = dict.fromkeys(DEVICES, 0)
 
-    def ask(self, wire: BusPort, device_id: int) -> None:
-        try:
-            lost = not wire.ping(device_id)
-        except ReplyFault:
-            lost = True
+    def ask(self, wire: "BusPort", device_id: int) -> None:
+        lost = not wire.ping(device_id)
         self.recent[device_id].append(lost)
         self.asked[device_id] += 1
         self.lost[device_id] += lost
 
     def count(
         self,
-        wire: BusPort,
+        wire: "BusPort",
         device_ids: Sequence[int],
         rounds: int,
         between: Callable[[], None] = lambda: None,
@@ -69,5 +69,7 @@ class LinkCounts:
 
 def bad_links(loss_percent: Mapping[int, float], most_percent: float) -> list[BadLink]:
     """A bad cable spoils all that is behind it, so only the first device of a chain is blamed."""
-    chains = ([each for each in chain if loss_percent[each] > most_percent] for chain in CHAINS)
+    chains = (
+        [each for each in chain if loss_percent.get(each, 0) > most_percent] for chain in CHAINS
+    )
     return [BadLink(lossy[0], tuple(lossy[1:])) for lossy in chains if lossy]

@@ -6,6 +6,7 @@ import random
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from duckboard import robot
 from duckboard.bodies.body import Sample
@@ -16,13 +17,13 @@ from duckboard.bodies.bus.calibration import (
 )
 from duckboard.bodies.twin.figures import Figures
 from duckboard.robot.links import JOINT_RANGES
-from duckboard.servos import inspection
+from duckboard.servos import inspection, selftest
 from duckboard.servos.bench import Stopped
 from duckboard.servos.by_hand import wrong_ids
 from duckboard.servos.calibrate import measure
 from duckboard.servos.imu_test import tipping_findings
-from duckboard.servos.results import last_selftest
-from duckboard.servos.run import run_selftest
+from duckboard.servos.record import selftest_file
+from duckboard.servos.selftest import run_selftest
 from duckboard.servos.sweep import End, sweep_joint
 from tests.support.bench import twin_on_bench
 from tests.support.bus import registers, rig_on_twin, written
@@ -39,7 +40,7 @@ def named(result):
 
 
 def test_a_sound_twin_passes_and_no_joint_meets_a_stop_even_under_another_id(tmp_path):
-    figures = Figures.draw(random.Random(2))
+    figures = replace(Figures.draw(random.Random(2)), volts=7.9)
     swap = "swap mouth right_hip_yaw"  # only a hand can show this one
     with twin_on_bench(tmp_path, swap, figures=figures, noise_rad=0.0005) as (bench, bus):
         spans = {servo_id: [] for servo_id in robot.SERVO_IDS}
@@ -48,19 +49,22 @@ def test_a_sound_twin_passes_and_no_joint_meets_a_stop_even_under_another_id(tmp
             for servo_id, servo in bus.duck.servos.items():
                 if servo["torque"]:
                     assert servo["led"]
-                    spans[servo_id].append(servo.angle)
+                    spans[servo_id].append(
+                        bus.duck.mechanics.angle(robot.SERVO_IDS.index(servo_id))
+                    )
 
         bench.technician.stop_when = note_angles
         result = run_selftest(bench, tmp_path, guided=False)
-        assert (result.ok, result.findings, len(result.joints)) == (True, [], 15)
+        assert (result.ok, result.findings, len(result.joints)) == (True, (), 15)
         assert all(write.address >= RAM_START for write in written(bus))
         assert (registers(bus, "torque"), registers(bus, "p_gain")) == ([0] * 15, [400] * 15)
+        assert registers(bus, "goal_pwm") == [885] * 15
     for (low, high), angles in zip(JOINT_RANGES, spans.values(), strict=True):
         # A limp joint may begin on its stop.
         assert min(angles[0] - 0.005, low + 0.02) <= min(angles) < max(angles)
         assert max(angles) <= max(angles[0] + 0.005, high - 0.02)
     assert spans[30][-1] - min(spans[30]) > 0.2, "the head was let go at the top of its stroke"
-    assert last_selftest(tmp_path).joints == result.joints
+    assert selftest_file(tmp_path).read().joints == result.joints
 
 
 def test_each_fault_is_named_with_its_joint_and_no_other_joint_is(tmp_path):
@@ -72,6 +76,9 @@ def test_each_fault_is_named_with_its_joint_and_no_other_joint_is(tmp_path):
         "loss 33 60",
         "sag 1.2",
         "tilt 9",
+        "friction 11 0.05",
+        "backlash 22 6",
+        "idle all 17",
     )
     settings = ("set 10 drive_mode 1", "set 20 operating_mode 16", "set 24 current_limit 1750")
     with twin_on_bench(tmp_path, *faults, *settings) as (bench, bus):
@@ -82,6 +89,8 @@ def test_each_fault_is_named_with_its_joint_and_no_other_joint_is(tmp_path):
         ("weak", "right_hip_pitch"),
         ("swapped", "left_hip_roll"),
         ("swapped", "head_pitch"),
+        ("friction", "right_hip_roll"),
+        ("backlash", "left_hip_pitch"),
         ("loose", "right_ankle"),
         ("loses_replies", "head_roll"),
         ("battery_sags", None),
@@ -101,7 +110,7 @@ def test_a_motor_that_turns_the_wrong_way_is_given_up_before_its_stop(tmp_path):
         servo.drive = lambda: sound() and sound()._replace(goal=2 * servo.angle - sound().goal)
         sweep = sweep_joint(bench, 20)
     assert sweep.end is End.RAN_AWAY
-    assert sweep.readings[-1].angle > JOINT_RANGES[0][0] + 0.1
+    assert sweep.strokes[-1].angle > JOINT_RANGES[0][0] + 0.1
 
 
 def test_a_servo_that_falls_silent_under_torque_is_named_and_the_test_ends(tmp_path):
@@ -115,7 +124,7 @@ def test_a_servo_that_falls_silent_under_torque_is_named_and_the_test_ends(tmp_p
         "left_hip_yaw",
         "cut the power now",
     )
-    assert (result.ok, last_selftest(tmp_path)) == (False, None)
+    assert (result.ok, selftest_file(tmp_path).read()) == (False, None)
 
 
 def test_torque_is_cut_through_a_port_that_failed_and_came_back(tmp_path):
@@ -140,7 +149,7 @@ def test_a_robot_left_on_the_floor_is_told_so_and_no_joint_is_blamed(tmp_path):
 
 
 def test_with_nobody_to_hold_the_trunk_a_tilt_is_a_warning(tmp_path, monkeypatch):
-    monkeypatch.setattr(inspection, "safe_to_power", lambda _: [])
+    monkeypatch.setattr(selftest, "safe_to_power", lambda *_: [])
     with twin_on_bench(tmp_path, "tilt 12") as (bench, _):
         result = run_selftest(bench, tmp_path, guided=False)
     assert (result.ok, named(result)) == (True, {("imu_tilted", None)})
@@ -182,7 +191,7 @@ def test_the_agent_sees_and_drives_true_angles_after_a_calibration(tmp_path):
         assert math.degrees(math.acos(min(1, -sample.gravity[2]))) < 0.3
         rig.body.write(target)
         rig.body.set_torque(True)
-        assert bus.duck.servos[23].drive().goal == pytest.approx(target[3], abs=0.004)
+        assert bus.duck.servos[23].drive().goal == pytest.approx(target[3] + 0.12, abs=0.004)
 
 
 def test_an_offset_too_large_for_a_trim_is_a_horn_to_reseat(tmp_path):
@@ -201,5 +210,5 @@ def test_a_damaged_calibration_is_named_kept_aside_and_not_applied(tmp_path, dam
         del stored["offsets_rad"]["left_knee"]
     path.write_text(text := json.dumps(stored)[: 40 if damage == "cut" else None])
     calibration, warning = usable_calibration(tmp_path)
-    assert (calibration, str(path) in warning.text) == (Calibration(), True)
+    assert (calibration, str(path) in str(warning)) == (Calibration(), True)
     assert (tmp_path / "calibration.json.damaged-1").read_text() == text

@@ -1,0 +1,129 @@
+"""Names a worn part from the joints' figures. The servos are alike, so each gauges the others."""
+
+from collections.abc import Iterator, Mapping
+from statistics import median
+from typing import Literal
+
+from msgspec import Struct
+
+from duckboard import robot
+from duckboard.config.selftest import SelftestSettings
+from duckboard.servos.findings import FAILED, WARNING, ServoFinding, Severity, finding
+from duckboard.servos.record import Battery, Measures
+
+Wear = Literal["weak", "friction", "backlash", "offset", "jammed", "reversed", "loose"]
+
+_REPLACE = "replace the servo, and run `duckboard servo adopt {}`"
+_FREE = "with the power off, look for a pinched cable, a tight screw or a broken gear"
+_WORDS: dict[Wear, tuple[str, str]] = {
+    "weak": ("is weak", _REPLACE),
+    "friction": ("has too much friction", f"{_FREE}; if there is none, {_REPLACE}"),
+    "backlash": (
+        "has too much backlash",
+        f"tighten its horn's screw; if that is tight, {_REPLACE}",
+    ),
+    "offset": ("has an offset", "check its horn's screw, and run `duckboard calibrate {}`"),
+    "jammed": (
+        "is jammed",
+        f"{_FREE}; if it turns freely, its motor is weak or dead, or its id or its zero is wrong",
+    ),
+    "reversed": ("is reversed: it moves away from its goal", _REPLACE),
+    "loose": (
+        "is loose on its servo",
+        "tighten its horn's screw, or replace the horn; then run `duckboard calibrate {}`",
+    ),
+}
+_MAY_HAVE_METAL_GEARS = ("hip_pitch", "knee", "neck_pitch")
+# No figure is published, so this allows for twice a plastic gearbox's loss.
+_METAL_LOSS = 0.35
+# Less than this is the jitter of the measurement.
+_LEAST_LAG_STEP_S = 0.07
+
+
+def worn(kind: Wear, servo_id: int, evidence: str, severity: Severity = FAILED) -> ServoFinding:
+    """The one wording and repair of each kind, however it was measured."""
+    joint, (what, repair) = robot.joint_name(servo_id), _WORDS[kind]
+    return finding(kind, servo_id, f"{joint} {what}", evidence, repair.format(joint), severity)
+
+
+class Comparison(Struct, frozen=True):
+    limits: SelftestSettings
+    joints: Mapping[str, Measures]
+    baseline: Mapping[str, Measures]
+
+    def judge(self, servo_id: int) -> ServoFinding | None:
+        """Of a joint that made all its strokes."""
+        joint, limits = robot.joint_name(servo_id), self.limits
+        own = self.joints[joint]
+        # Backlash spoils the other figures, so it comes first.
+        if self._excess(joint, "backlash_deg") > limits.max_extra_backlash_deg:
+            evidence = self._beside(joint, "backlash_deg", "{:.1f} degrees of play each way")
+            return worn("backlash", servo_id, evidence)
+        share = 1.0 if own.strength is None else own.strength / self._usual(joint, "strength")
+        if own.friction_ma is not None:
+            most_ma = self._usual(joint, "friction_ma") + limits.max_extra_friction_ma
+            if joint.endswith(_MAY_HAVE_METAL_GEARS):
+                most_ma += _METAL_LOSS * (own.load_ma or 0) * min(share, 1)
+            # A weak motor needs more current for the same friction.
+            if own.friction_ma * min(share, 1) > most_ma:
+                evidence = self._beside(joint, "friction_ma", "{:.0f} mA in the motor to turn it")
+                return worn("friction", servo_id, evidence)
+        if share * limits.weak_ratio < 1:
+            return worn("weak", servo_id, self._beside(joint, "strength", "{:.2f} of full torque"))
+        if None in (own.friction_ma, own.strength, own.backlash_deg):
+            evidence = "it moved, but its readings were too few or too uneven"
+            repair = "stop other programs, let the robot hang still, and run `duckboard selftest`"
+            message = f"{joint} was not fully measured"
+            return finding("unchecked", servo_id, message, evidence, repair, WARNING)
+        if decline := self._decline(joint):
+            message, repair = f"{joint} is slower than it was", "test it again soon"
+            return finding("slower", servo_id, message, decline, repair, WARNING)
+        return None
+
+    def _decline(self, joint: str) -> str | None:
+        """Only the baseline shows what all joints share."""
+        now, was, ratio = self.joints[joint], self.baseline.get(joint), self.limits.weak_ratio
+        if was is None:
+            return None
+        if was.strength and now.strength and now.strength * ratio < was.strength:
+            return self._beside(joint, "strength", "{:.2f} of full torque")
+        if was.lag_s and (now.lag_s or 0) > max(was.lag_s * ratio, was.lag_s + _LEAST_LAG_STEP_S):
+            return self._beside(joint, "lag_s", "{:.2f} s of lag")
+        return None
+
+    def _excess(self, joint: str, figure: str) -> float:
+        own = getattr(self.joints[joint], figure)
+        return 0.0 if own is None else float(own - self._usual(joint, figure))
+
+    def _usual(self, joint: str, figure: str) -> float:
+        """The mirror joint bears the same load, so it counts for half, unless it is far off too."""
+        values = (getattr(each, figure) for each in self.joints.values())
+        usual = max(float(median(value for value in values if value is not None)), 1e-3)
+        mirror = getattr(self.joints.get(_mirror(joint)), figure, None)
+        ratio = self.limits.weak_ratio
+        return (usual + mirror) / 2 if mirror and 1 / ratio <= mirror / usual <= ratio else usual
+
+    def _beside(self, joint: str, figure: str, layout: str) -> str:
+        number = layout.partition(" ")[0]
+        others = {
+            "as usual here": self._usual(joint, figure),
+            "in its mirror joint": getattr(self.joints.get(_mirror(joint)), figure, None),
+            "in the last sound test": getattr(self.baseline.get(joint), figure, None),
+        }
+        told = (f"{number.format(v)} {where}" for where, v in others.items() if v is not None)
+        return f"{layout.format(getattr(self.joints[joint], figure))}, beside {', '.join(told)}"
+
+
+def _mirror(joint: str) -> str:
+    side, _, part = joint.partition("_")
+    return {"left": f"right_{part}", "right": f"left_{part}"}.get(side, "")
+
+
+def sag_findings(battery: Battery, limits: SelftestSettings) -> Iterator[ServoFinding]:
+    if battery.ohms is not None and battery.ohms > limits.max_battery_ohms:
+        evidence = (
+            f"it fell from {battery.volts} V to {battery.lowest_volts} V, by {battery.ohms} V for "
+            f"each ampere, where {limits.max_battery_ohms:g} is the most"
+        )
+        repair = "clean its contacts and check the power cable; else replace the battery"
+        yield finding("battery_sags", None, "the battery sags under load", evidence, repair)
