@@ -10,15 +10,17 @@ if TYPE_CHECKING:
     from duckboard.client.robot import Robot
     from duckboard.protocol.state import State
 
-KEYS = """\
+_KEYS = """\
 SPACE  disable: the policy stops, and the robot holds its pose
 e      enable; it also stands a fallen twin up
 w s    forward, back (or the arrows); hold the key down
 a d    turn left, right
 z c    step left, right
 + -    faster, slower
-q      quit, and leave the policy balancing; Ctrl-C also disables
+q      {quit}
 Any other key stops the walk."""
+KEYS = _KEYS.format(quit="quit, and leave the policy balancing; Ctrl-C also disables")
+TWIN_KEYS = _KEYS.format(quit="quit")
 
 # A terminal reports no release, and SSH can die in silence, so only a repeating key keeps the
 # robot going. This outlasts the pause before a keyboard's first repeat.

@@ -10,7 +10,7 @@ from click.core import ParameterSource
 from duckboard.cli.keyboard import Keyboard, raw_keyboard
 from duckboard.cli.options import Connect, robot_option
 from duckboard.cli.output import echo
-from duckboard.cli.steering import KEYS, Steering
+from duckboard.cli.steering import KEYS, TWIN_KEYS, Steering
 from duckboard.errors import Fault
 
 if TYPE_CHECKING:
@@ -71,8 +71,8 @@ def _drive_twin(policy: str | None) -> None:
 
     with enabled_twin(policy) as robot:
         signals = _note_signals()
-        for line in KEYS.splitlines():
-            echo("q      quit" if line.startswith("q ") else line)
+        for line in TWIN_KEYS.splitlines():
+            echo(line)
         with raw_keyboard() as keyboard:
             _steer(robot, Steering(robot), keyboard, signals, TwinView().draw)
 
