@@ -43,7 +43,7 @@ def tour(folder: Path, page: Path | None) -> None:
 
     _heading("5. Their author tries both on a laptop, and learns what is wrong.")
     files, config = ("new_walk.onnx", "wrong_walk.onnx"), f"--config={CONFIG_FILE}"
-    _run(folder, "trial", *files, "--explain", "--bodies=2", "--html=trial.html", config, exits=1)
+    _run(folder, "trial", *files, "--explain", "--bodies=6", "--html=trial.html", config, exits=1)
     page = page or Path(tempfile.mkdtemp(prefix="duckboard-demo-"), "trial.html")
     shutil.copyfile(folder / "trial.html", page)
     _heading(f"Open {page} to watch them.")

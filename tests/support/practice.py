@@ -10,22 +10,11 @@ from tests.support.rig import Rig
 WALK_ALONE = '[policy]\nstand = "none"\n'
 
 
-def _scaled(block, factor):
+def write_wrong_export(path):
+    """It takes the gyro to be in degrees, and so cannot stand."""
     factors = np.ones(OBSERVATION_WIDTH)
-    factors[OBSERVATION_BLOCKS[block]] = factor
-    return factors
-
-
-MISTAKES = {
-    "gyro_in_degrees": _scaled("gyro", 57.3),  # falls
-    "gravity_reversed": _scaled("gravity", -1),  # falls
-    "twist_reversed": _scaled("twist command", -1),
-    "ignores_commands": _scaled("twist command", 0),
-}
-
-
-def write_wrong_export(path, mistake="gyro_in_degrees"):
-    return write_practice(path, observation_factors=MISTAKES[mistake])
+    factors[OBSERVATION_BLOCKS["gyro"]] = 57.3
+    return write_practice(path, observation_factors=factors)
 
 
 def twin_rig(folder, walk=None, body=None):
