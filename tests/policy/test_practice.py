@@ -1,11 +1,13 @@
 """The practice gait on the twin, through the whole agent, and the command that trains it."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 from random import Random
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from msgspec.structs import replace
 
 from duckboard.bodies.fake import FakeBody
@@ -17,13 +19,13 @@ from duckboard.policy.network import Network
 from duckboard.policy.practice import LAYER_WIDTHS, LEGS, practice_model, stored_weights
 from duckboard.policy.runtime import PRODUCTION, open_session
 from duckboard.robot.kinematics import yaw_of
+from tests.support.commands import CHECKOUT
 from tests.support.practice import twin_rig
-from tools.commands.gait import command as train
 from tools.gait import network
 from tools.gait.environment import Environment
 
 VARIED = replace(Figures.draw(Random(1)), delay_ms=30, volts=6.8)
-LEAST_SPEEDS = {"vx": (0.4, 0.09), "vy": (0.3, 0.06), "vyaw": (1, 0.8)}
+LEAST_SPEEDS = {"vx": (0.4, 0.12), "vy": (0.3, 0.06), "vyaw": (1, 0.8)}
 
 
 def speeds(rig, ticks, **twist):
@@ -73,11 +75,11 @@ def test_it_never_drives_real_servos(tmp_path):
 
 
 def test_a_seed_trains_the_same_bytes_again_and_they_make_a_small_policy(tmp_path, gate):
-    runs = []
-    for seed in (0, 0, 1):
-        output = tmp_path / "weights.npy"
-        done = CliRunner().invoke(train, ["--rounds=1", f"--seed={seed}", f"--output={output}"])
-        assert done.exit_code == 0, done.output
+    runs, output = [], tmp_path / "weights.npy"
+    for seed, threads in ((0, "1"), (0, "2"), (1, "1")):
+        command = "-m", "tools", "gait", "--rounds=1", f"--seed={seed}", f"--output={output}"
+        env = os.environ | {"OPENBLAS_NUM_THREADS": threads}
+        subprocess.run([sys.executable, *command], cwd=CHECKOUT, env=env, check=True)
         runs.append(output.read_bytes())
     assert runs[0] == runs[1] != runs[2]
     assert (tmp_path / "new.onnx").write_bytes(practice_model(np.load(output))) < 100_000

@@ -1,37 +1,36 @@
+import os
 import time
 from pathlib import Path
 
 import click
-import numpy as np
 
 from duckboard.cli.output import echo
-from duckboard.policy import practice
 from duckboard.robot import CONTROL_HZ
-from tools.gait.ppo import ROUND_TICKS, Trainer
 
 _REPORT_ROUNDS = 25
 
 
 @click.command()
-@click.option(
-    "--rounds",
-    type=click.IntRange(1),
-    default=500,
-    show_default=True,
-    help=f"Each is {ROUND_TICKS} ticks of practice.",
-)
+@click.option("--rounds", type=click.IntRange(1), default=500, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option(
     "--output",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    default=Path(practice.__file__).with_name(practice.WEIGHTS_FILE),
     help="By default, the weights that the project ships.",
 )
-def command(rounds: int, seed: int, output: Path) -> None:
+def command(rounds: int, seed: int, output: Path | None) -> None:
     """Train the practice gait from nothing, on the twin. It takes about ten minutes.
 
     Until it ends, the latest weights are in OUTPUT.partial.
     """
+    # Threads would round differently for each number of cores. This must precede NumPy's import.
+    os.environ["OPENBLAS_NUM_THREADS"] = os.environ["VECLIB_MAXIMUM_THREADS"] = "1"
+    import numpy as np
+
+    from duckboard.policy import practice
+    from tools.gait.ppo import ROUND_TICKS, Trainer
+
+    output = output or Path(practice.__file__).with_name(practice.WEIGHTS_FILE)
     if not output.parent.is_dir():
         raise click.BadParameter(f"there is no folder {output.parent}", param_hint="--output")
     trainer, partial = Trainer(seed), output.with_name(f"{output.name}.partial")
