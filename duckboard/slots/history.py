@@ -192,10 +192,10 @@ def with_record(records: Records, record: SlotRecord) -> Records:
     replaced = [each for each in kept if each.state == "replaced"]
     withdrawn = [each for each in kept if each.state == "withdrawn"]
     failed = [each for each in kept if each.state in ("undone", "refused")]
-    default = [each for each in replaced if each.is_default][-1:]
+    default = [each for each in kept if each.is_default and each.state in ("replaced", "undone")]
     # What an undo can reach outlasts all but the latest failures. The latest default always stays.
-    spare = [*failed[:-_KEPT_FAILURES], *withdrawn[:-_KEPT_FAILURES]]
-    spare += [each for each in replaced if each not in default]
+    spare = [*failed[:-_KEPT_FAILURES], *withdrawn[:-_KEPT_FAILURES], *replaced]
+    spare = [each for each in spare if each not in default[-1:]]
     dropped = spare[: max(0, len(kept) - MOST_RECORDS)]
     return {**records, record.slot: tuple(each for each in kept if each not in dropped)}
 

@@ -94,11 +94,14 @@ class Validation(Generic[T]):
     def slot_rows(self) -> list[Slot]:
         return [self.row(slot) for slot in SLOTS]
 
-    def skill_rows(self) -> list[SkillSlot]:
+    def skill_rows(self, row_of: Callable[[str], Slot] | None = None) -> list[SkillSlot]:
         """The skills that are on, and those that an error turned off."""
         rows = []
         for slot in self.plan.skill_roles:
-            row, skill = structs.asdict(self.row(slot)), self.outcomes[slot].choice.skill
+            row, skill = (
+                structs.asdict((row_of or self.row)(slot)),
+                self.outcomes[slot].choice.skill,
+            )
             if row["path"] or row["error"]:
                 name, duration = row.pop("slot"), skill.duration if skill else None
                 rows.append(SkillSlot(**row, name=name, duration=duration))

@@ -307,7 +307,8 @@ def test_set_skill_is_tried_and_its_answer_does_not_wait(tmp_path, monkeypatch):
     before_its_end = driving(rig, "skill bow")
     threading.Timer(0.1, go_on.set).start()
     assert [skill["name"] for skill in rig.call("robot.skills")["skills"]] == ["bow"]
-    assert (before_its_end, history(rig, "skill bow")[0]["trial"]) == (None, "passed")
+    rig.tick()
+    assert (before_its_end, rig.call("duckboard.status")["skills"][0]["trial"]) == (None, "passed")
     rig.call("robot.setSkill", name="bow", path=str(wild(tmp_path / "wild.onnx")))
     assert driving(rig, "skill bow") == digest(bow)
     assert "failed its trial" in rig.call("robot.policies")["change_error"]

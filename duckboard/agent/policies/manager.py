@@ -167,7 +167,7 @@ class Manager:
             return setup  # only what needs no proof was let in
         admission, records = self._admission, dict(setup.records)
         config = proposal.config or self.config
-        tries = proposal.trial and self.body_has_trials and config.settings.duckboard.trial
+        tries = self.body_has_trials and config.settings.duckboard.trial
         unproved = [each for each in records.values() if admission.needs_proof(each, proposal)]
         for record in unproved:
             network = setup.slots.outcomes[record.slot].opened
@@ -177,7 +177,9 @@ class Manager:
                 fault = admission.past_failure(record, trials_on=tries)
             if fault:
                 raise fault
-        for record in unproved if tries else ():
+        for record in unproved:
+            if not tries or (record.slot in proposal.named and not proposal.trial):
+                continue
             change.accept()
             result = self._trials.judge(change, record.slot, setup, self._offered())
             records[record.slot] = record = structs.replace(record, trial=result, inherited=False)
@@ -215,7 +217,6 @@ class Manager:
 
     def _offer(self, change: Change, proposal: Proposal, setup: Setup) -> None:
         """The tick takes the new table once the robot is at rest."""
-        tunings = setup.tunings
         for slot, outcome in setup.slots.outcomes.items():
             if outcome is not self.slots.outcomes.get(slot):
                 _log_outcome(slot, outcome, setup.records.get(slot))
@@ -226,7 +227,7 @@ class Manager:
         self.withdrawal = (
             Notice("probation.returned", f"{skills[0]}: {proposal.why}") if skills else None
         )
-        self.controller.offered = MotionTable(setup.slots, self._hz, tunings)
+        self.controller.offered = MotionTable(setup.slots, self._hz, setup.tunings)
         if len(change.slots) == 1:
             change.installed = self.history.running(*change.slots)
 

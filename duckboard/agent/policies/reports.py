@@ -9,7 +9,7 @@ from duckboard.config.settings import SLOTS
 from duckboard.errors import Fault, Notice
 from duckboard.protocol.answers import FaultReport
 from duckboard.protocol.changes import ChangeReport, HistoryEntry, Replaced
-from duckboard.protocol.policies import Slot
+from duckboard.protocol.policies import SkillSlot, Slot
 from duckboard.slots.history_file import SlotRecord
 
 _INHERITED = Notice(
@@ -19,6 +19,10 @@ _INHERITED = Notice(
 
 def slot_rows(manager: Manager, slots: Slots) -> list[Slot]:
     return [_slot_row(manager, slots, slot) for slot in SLOTS]
+
+
+def skill_rows(manager: Manager, slots: Slots) -> list[SkillSlot]:
+    return slots.skill_rows(lambda slot: _slot_row(manager, slots, slot))
 
 
 def history_row(manager: Manager, record: SlotRecord) -> HistoryEntry:

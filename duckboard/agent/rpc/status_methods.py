@@ -11,6 +11,7 @@ from duckboard.agent.loop.pickup import PickupLoader
 from duckboard.agent.loop.recorder import Recorder
 from duckboard.agent.loop.tick import Loop
 from duckboard.agent.policies.manager import Manager
+from duckboard.agent.policies.reports import skill_rows
 from duckboard.agent.rpc.routes import method
 from duckboard.errors import Fault
 from duckboard.interpreter import bundle_revision, duckboard_command
@@ -121,7 +122,7 @@ class StatusMethods:
             policy_dir=str(slots.plan.folder),
             state_dir=str(self._state_dir),
             program=duckboard_command(),
-            skills=slots.skill_rows(),
+            skills=skill_rows(manager, slots),
             warnings=[str(each) for each in warnings],
             warning_codes=[each.code for each in warnings],
             recorder_error=self._recorder.error,
