@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from duckboard import files, state_file
+from duckboard import files, robot, state_file
 from duckboard.agent.policies.probation import PROBATION_S
 from duckboard.agent.policies.queue import Change
 from duckboard.bodies.twin.body import TwinBody
@@ -161,6 +161,10 @@ def test_a_policy_that_runs_away_on_probation_gives_way_to_the_one_before(tmp_pa
     assert "it no longer has that slot" in rig.health()["reason"]
     assert states(rig)[:2] == [("a", "running"), ("wild", "withdrawn")]
     assert walk(Rig(tmp_path, None)) == ("a", {"gain": 120})
+    rig.call("robot.relax")
+    rig.tick()
+    rig.body.sample.positions[:] = robot.HOME_POSE  # the runaway left the joints past their stops
+    rig.tick()
     rig.enable()
     assert rig.health()["healthy"]
 
@@ -203,8 +207,8 @@ def test_a_skill_that_runs_away_on_probation_gives_way_too(tmp_path, a, wild):
     upkeep(rig)
     rig.tick(5)
     assert "failed its probation" in rig.call("duckboard.status")["warnings"][-1]
-    for robot in rig, Rig(tmp_path, None):
-        bow = robot.call("robot.skills")["skills"][-1]
+    for each in rig, Rig(tmp_path, None):
+        bow = each.call("robot.skills")["skills"][-1]
         assert (bow["path"], bow["duration"], bow["action_scale"]) == (str(a), 2, 0.4)
 
 
