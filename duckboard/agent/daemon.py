@@ -11,8 +11,9 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from duckboard import __version__
 from duckboard.agent import housekeeping
@@ -47,8 +48,7 @@ _SWITCH_INTERVAL_S = 0.0002
 _LONGEST_EXIT_S = 10
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     config_file: Path | None
     policy_dir: Path | None
     state_dir: Path

@@ -5,10 +5,10 @@ import math
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 
 from duckboard import __version__, robot
 from duckboard.agent.loop.tick import Loop
@@ -25,8 +25,7 @@ _AFTERMATH_S = 1.0  # how the fall ended belongs in the recording too
 RUN_GAP_S = 30.0
 
 
-@dataclass
-class _Run:
+class _Run(Struct):
     digests: dict[str, str]
     """The networks that ran. With others, the next fault has a cause of its own."""
     save_at: float | None

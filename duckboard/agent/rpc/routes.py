@@ -2,8 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_type_hints
+
+from msgspec import Struct, field
 
 from duckboard import schema
 from duckboard.protocol import jsonrpc
@@ -15,8 +16,7 @@ Handler = TypeVar("Handler", bound=Callable[..., Any])
 Answer = Message | Awaitable[Message]
 
 
-@dataclass(eq=False)
-class Connection:
+class Connection(Struct, eq=False):
     """What the methods keep about one client, for as long as it stays connected."""
 
     reload: Future[None] | None = None
@@ -29,8 +29,7 @@ class Connection:
             callback(self)
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(Struct, frozen=True):
     handler: Callable[..., Answer]
     params: Any
     on_arrival: bool

@@ -12,9 +12,10 @@ import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO
+
+from msgspec import Struct, field
 
 from duckboard.agent.policies.manager import Manager
 from duckboard.agent.rpc.routes import Connection, method
@@ -45,8 +46,7 @@ class CannotStore(RobotFault):
     code = "upload.cannot_store"
 
 
-@dataclass(eq=False)
-class _Upload:
+class _Upload(Struct, eq=False):
     files: dict[str, IO[bytes]] = field(default_factory=dict)
     size: int = 0
     copy: StoredCopy | None = None
