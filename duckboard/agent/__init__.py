@@ -1,1 +1,1 @@
-"""The daemon: the tick, the loader, the socket, health and systemd notification."""
+"""The daemon: the tick, the manager of policies, the socket, health and systemd notification."""

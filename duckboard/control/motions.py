@@ -42,7 +42,7 @@ class SkillMotions:
 
 
 class MotionTable:
-    """Built by the loader, and taken by the tick whole. Without `walk`, nothing drives."""
+    """Built by the manager, and taken by the tick whole. Without `walk`, nothing drives."""
 
     def __init__(
         self, slots: Validation[Network], hz: int, tunings: Mapping[str, SlotTuning] | None = None
