@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from duckboard.errors import Fault
+
 if TYPE_CHECKING:
     from duckboard.model.sources import LocalPolicy
 
@@ -25,7 +27,7 @@ sha256_option = click.option(
 @contextlib.contextmanager
 def open_source(source: str, sha256: str | None = None) -> Iterator["LocalPolicy"]:
     """`local_policy`, with its progress on stderr."""
-    from duckboard.model.sources import local_policy
+    from duckboard.model.sources import is_remote, local_policy
 
     shown: dict[str, int] = {}
 
@@ -38,4 +40,10 @@ def open_source(source: str, sha256: str | None = None) -> Iterator["LocalPolicy
             click.echo(f"downloading {name!r}: {received:,}{total} bytes", err=True)
 
     with local_policy(source, sha256, show) as policy:
-        yield policy
+        try:
+            yield policy
+        except Fault as fault:
+            # A download's folder is gone by the time that the message is read.
+            if is_remote(source):
+                fault.message = fault.message.replace(f"{policy.path}: ", f"{policy.origin}: ")
+            raise

@@ -179,8 +179,9 @@ def test_a_folder_a_url_and_a_hub_name_each_load(server, run, tmp_path):
     (run / "manifest.json").write_text('{"kind": "episodic", "robot": {"control_hz": 100}}')
     url = server.publish("ann/duck", run) + "/policy.onnx"
     with running_agent(tmp_path) as agent:
+        assert f"{url}: its manifest gives control_hz 100" in agent.cli("load", "walk", url).stderr
         for slot, source in {"stand": "ann/duck", "roulade": url, "walk": "runs/best"}.items():
-            done = agent.cli("load", slot, source)
+            done = agent.cli("load", slot, source, "--allow-mismatch")
             assert done.returncode == 0, done.stderr
             assert agent.settle()[slot]["digest"] == read_model(run / "policy.onnx").digest
         assert agent.settle()["stand"]["source"] == f"ann/duck@{COMMIT}:policy.onnx"
