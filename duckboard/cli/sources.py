@@ -1,10 +1,13 @@
 """What the commands that take a policy's source share: `--sha256`, and a download's progress."""
 
+import contextlib
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
+
+from duckboard.errors import Fault
 
 if TYPE_CHECKING:
     from duckboard.model.download import Progress
@@ -37,8 +40,16 @@ def download_progress() -> "Progress":
     return show
 
 
-def open_source(source: str, sha256: str | None = None) -> "AbstractContextManager[LocalPolicy]":
+@contextlib.contextmanager
+def open_source(source: str, sha256: str | None = None) -> Iterator["LocalPolicy"]:
     """`local_policy`, with its progress on stderr."""
-    from duckboard.model.sources import local_policy
+    from duckboard.model.sources import is_remote, local_policy
 
-    return local_policy(source, sha256, download_progress())
+    with local_policy(source, sha256, download_progress()) as policy:
+        try:
+            yield policy
+        except Fault as fault:
+            # A download's folder is gone by the time that the message is read.
+            if is_remote(source):
+                fault.message = fault.message.replace(f"{policy.path}: ", f"{policy.origin}: ")
+            raise

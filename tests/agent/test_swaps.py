@@ -215,9 +215,9 @@ def test_a_skill_is_added_retuned_and_removed(tmp_path, new):
     rig = Rig(tmp_path)
     assert "no duration" in rig.call("robot.setSkill", name="bow", path=str(new))["reason"]
     assert saved(rig) == {}
-    assert rig.call("robot.setSkill", name="bow", path=str(new), duration=2)["accepted"]
+    assert rig.call("robot.setSkill", name="bow", path=str(new), duration=3)["accepted"]
     assert rig.call("robot.setSkill", name="bow", gain_ratio=0.5, command=[1, 0, 0])["accepted"]
-    entry = {"name": "bow", "path": str(new), "duration": 2, "command": [1, 0, 0]}
+    entry = {"name": "bow", "path": str(new), "duration": 3, "command": [1, 0, 0]}
     assert saved(rig) == {"skill": [{**entry, "params": {"gain_ratio": 0.5}}]}
     rig.enable()
     rig.call("robot.do", skill="bow")
