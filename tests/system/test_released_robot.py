@@ -12,7 +12,7 @@ from duckboard.paths import Root
 from duckboard.release.machine import Machine
 from duckboard.release.sitting import prepare_for_restart
 from tests.compatibility.promises import FIRST, LATEST, pinned_robot
-from tests.support.agent import running_agent
+from tests.support.agent import ANY_SPEED, running_agent
 from tests.support.released import released_bundle
 from tests.support.releases import ARCH, STATE, Signer, stock_root, tree
 from tools.bundle.build import cached_bundle
@@ -50,7 +50,7 @@ class Card:
             folder.mkdir()
             (folder / "state").symlink_to(self.state)
             (folder / "set").symlink_to(self.state / "policies/current")
-            return running_agent(folder, command=[self.command])
+            (folder / "robotd.toml").write_text(ANY_SPEED)
         return running_agent(folder, None, command=[self.command])
 
 
