@@ -155,7 +155,8 @@ class Environment:
         return phases
 
     def _stepping(self) -> Floats:
-        return np.minimum(np.abs(self._twists) @ (1 / practice.FULL_STEP_TWIST), 1)
+        stepping: Floats = np.minimum(np.abs(self._twists) @ (1 / practice.FULL_STEP_TWIST), 1)
+        return stepping
 
     def _speed_errors(self) -> Floats:
         """Where several axes are asked for at once, it aims at less of the two speeds."""

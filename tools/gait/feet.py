@@ -16,7 +16,8 @@ def rotations(quats: Floats) -> Floats:
         [x * y + w * z, 0.5 - x * x - z * z, y * z - w * x],
         [x * z - w * y, y * z + w * x, 0.5 - x * x - y * y],
     ]
-    return np.moveaxis(2 * np.array(halves), -1, 0)
+    matrices: Floats = 2 * np.moveaxis(np.array(halves), -1, 0)
+    return matrices
 
 
 # For each link from the hip down, and then the sole: the left one's and the right one's.
