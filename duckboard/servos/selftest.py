@@ -30,7 +30,7 @@ from duckboard.servos.wear import Comparison, sag_findings, worn
 
 PLAN = (
     "Hang the robot by its trunk, with its feet off the ground, and lower its head by hand.",
-    "Every joint will go limp at once. Later each will move alone, by 15 to 30 degrees, with its",
+    "Every joint will go limp at once. Later each will move alone, by 15 to 60 degrees, with its",
     "light on: slowly, then in a second's shake. Ctrl-C ends the test, and leaves torque off.",
 )
 
@@ -193,7 +193,9 @@ class _Run:
     def _sweep(self, servo_id: int, servo_ids: list[int]) -> Sweep:
         self.tell(f"Moving {robot.joint_name(servo_id)}...")
         self.bench.when_still(lambda: self.bench.angles(servo_ids), SETTLED_RAD)
-        sweep = sweep_joint(self.bench, servo_id)
+        angles = self.bench.angles(servo_ids).tolist()
+        hanging = dict(zip(map(robot.joint_name, servo_ids), angles, strict=True))
+        sweep = sweep_joint(self.bench, servo_id, hanging)
         if self._hung is not None:
             imu_test.require_still_hanging(self.bench, self._hung)
         self.joints[robot.joint_name(servo_id)] = measure_joint(sweep)

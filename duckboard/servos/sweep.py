@@ -3,6 +3,7 @@
 import contextlib
 import math
 import struct
+from collections.abc import Mapping
 from enum import Enum, auto
 
 from msgspec import Struct
@@ -31,7 +32,7 @@ _MOST_S = 20.0
 _MOST_GAIN = 800
 _SHARED_RANGE = max(low for low, _ in JOINT_RANGES), min(high for _, high in JOINT_RANGES)
 _CARRY_THE_HEAD = ("neck_pitch", "head_pitch")
-_HANG_FREELY = ("hip_pitch", "knee", "ankle")
+_TOES_DOWN_RAD = 0.42  # a left foot's centre of mass is then below its ankle
 _SHAKE_S, _SHAKE_PERIOD_S = 1.2, 0.005
 _SHAKE_GAIN, _SHAKE_GOAL_RAD = 3000, 0.12
 _GAINS = struct.Struct("<3H")  # D, I, P
@@ -56,8 +57,11 @@ class Sweep(Struct):
         return max(angles) - min(angles)
 
 
-def sweep_joint(bench: Bench, servo_id: int) -> Sweep:
-    """Only this servo has torque meanwhile. It gets its own gains and limit back."""
+def sweep_joint(bench: Bench, servo_id: int, hanging: Mapping[str, float] | None = None) -> Sweep:
+    """Only this servo has torque meanwhile. It gets its own gains and limit back.
+
+    `hanging` has the angles of the limp joints, as far as they are known.
+    """
     mover = _Mover(bench, servo_id)
     kept = {
         address: bench.wire.read_surely(servo_id, address, size)
@@ -69,13 +73,25 @@ def sweep_joint(bench: Bench, servo_id: int) -> Sweep:
             bench.store(servo_id, address, data)
 
     try:
-        mover.sweep.end = mover.move()
+        mover.sweep.end = mover.move(_balance(robot.joint_name(servo_id), hanging or {}))
     except BaseException:
         with contextlib.suppress(BodyFault):  # the first failure is the one to tell
             let_go()
         raise
     let_go()
     return mover.sweep
+
+
+def _balance(joint: str, hanging: Mapping[str, float]) -> float | None:
+    """Where its weight does not turn it. Elsewhere a light limb hides backlash from a shake."""
+    side, _, part = joint.partition("_")
+    if part in ("hip_pitch", "knee"):
+        return hanging.get(joint)
+    hip, knee = hanging.get(f"{side}_hip_pitch"), hanging.get(f"{side}_knee")
+    if part != "ankle" or hip is None or knee is None:
+        return None
+    # A foot is too light to turn its gears, so it does not find this angle itself.
+    return (_TOES_DOWN_RAD if side == "left" else -_TOES_DOWN_RAD) - hip + knee
 
 
 class _Mover:
@@ -91,7 +107,7 @@ class _Mover:
         self._most_ma = allowance * bench.limits.max_current_ma
         self._runaway_rad = allowance * _RUNAWAY_RAD
 
-    def move(self) -> End:
+    def move(self, balance: float | None) -> End:
         start, (low, high) = self._now.angle, self._room
         direction = math.copysign(1, (low + high) / 2 - start)
         clearance = min(_CLEARANCE_RAD, (high - low) / 2)
@@ -105,23 +121,20 @@ class _Mover:
             if end is not End.DONE:
                 return end
             direction = -direction
-        self._shake(start if self._has_room_at_rest(direction) else centre)
+        self._shake(balance if balance is not None and self._reaches(balance) else centre)
         # The last stroke leads back: a head that is let go on its way up may topple over backward.
-        self._stroke(centre, direction * _LAST_RATE_RAD_S, [], gently=True)
+        if robot.joint_name(self._id) in _CARRY_THE_HEAD:
+            self._stroke(centre, direction * _LAST_RATE_RAD_S, [], gently=True)
         return End.DONE
 
-    def _has_room_at_rest(self, direction: float) -> bool:
-        """Away from where it hangs, a light limb's weight hides the backlash from a shake.
-
-        Its id may be another joint's, whose stop is near, so a gentle stroke looks first.
-        """
-        start, (low, high) = self.sweep.strokes[0].angle, self._room
-        if not robot.joint_name(self._id).endswith(_HANG_FREELY):
+    def _reaches(self, angle: float) -> bool:
+        """Its id may be another joint's, whose stop is near, so a gentle stroke looks first."""
+        (low, high), stops = self._room, JOINT_RANGES[robot.SERVO_IDS.index(self._id)]
+        if not stops[0] + _CLEARANCE_RAD < angle < stops[1] - _CLEARANCE_RAD:
             return False
-        if abs(start) + _CLEARANCE_RAD > JOINT_RANGES[robot.SERVO_IDS.index(self._id)][1]:
-            return False
-        self._room = min(low, start - _CLEARANCE_RAD), max(high, start + _CLEARANCE_RAD)
-        beyond = start + direction * _SHAKE_GOAL_RAD
+        self._room = min(low, angle - _CLEARANCE_RAD), max(high, angle + _CLEARANCE_RAD)
+        direction = math.copysign(1, angle - self._now.angle)
+        beyond = angle + direction * _SHAKE_GOAL_RAD
         return self._stroke(beyond, direction * _PROBE_RATE_RAD_S, [], gently=True) is End.DONE
 
     def _stroke(

@@ -23,7 +23,7 @@ _HAND_RAD_S = 2.0
 _WIGGLE_RAD = 0.4
 # Training gives the backlash an inertia and a damping, which a body's weight overcomes. They would
 # glue a hanging limb to its gears, so on the bench only this share of them is left.
-_FREE_PLAY = 0.02
+_FREE_PLAY = 0.002
 # Wider than the twin's own, since a calibration leaves the goals a little off.
 _AT_HOME_RAD, _LEFT_HOME_RAD = 0.03, 0.06
 
