@@ -128,7 +128,7 @@ def _silence(condition: Condition) -> Iterator[ServoFinding]:
             else:
                 repair += "it may be new, or share another servo's id: stop the daemon, and run "
                 repair += "`duckboard doctor --bus`"
-            found = f"{robot.JOINT_COUNT - len(servos)} servos"
+            found = f"{robot.JOINT_COUNT - len(servos)} of {robot.JOINT_COUNT} servos answer"
             yield finding(
                 "silent", silent[0], message, found, repair, code="servos.missing", **stops
             )

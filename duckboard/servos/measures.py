@@ -21,16 +21,16 @@ from duckboard.servos.sweep import Sweep
 
 _VOLTS_PER_RAD = DUTY_PER_GAIN_RAD * 100 * NOMINAL_VOLTS
 _GEAR_LOSS = 0.3  # of the motor's torque, in a sound gearbox
-# The share of its acceleration that a rotor keeps with this joint's limb, on the hanging twin.
-_LEG = (0.88, 0.72, 0.77, 0.86, 0.89)
-_LIMB_SHARES = dict(zip(robot.SERVO_IDS, (*_LEG, 0.63, 0.69, 0.8, 0.86, 0.98, *_LEG), strict=True))
+# What the shake measures for each joint of the hanging twin, over what a bare rotor would do.
+_LEG = (0.99, 0.77, 0.83, 0.98, 1.0)
+_LIMB_SHARES = dict(zip(robot.SERVO_IDS, (*_LEG, 0.5, 0.7, 0.87, 0.95, 1.12, *_LEG), strict=True))
 _SPAN = 4
 _MOVING_RAD_S = 0.04
 _NEAR_RAD = 0.15
 _LEAST_ROWS = 10
 _LEAST_REVERSALS = 3
 # The gears' speed changes within 40 ms, so readings further apart than this cannot follow it.
-_LONGEST_GAP_S = 0.016
+_LONGEST_GAP_S = 0.03
 # Voltage comes in steps of 0.1 V, which a smaller change of load would not show through.
 _LEAST_LOAD_STEP_A = 0.2
 
@@ -94,19 +94,21 @@ def _from_shake(sweep: Sweep) -> dict[str, float]:
         return {}
     at, angle, current_ma, volts, duty = np.array(driven).T
     amps, drive = (current_ma - idle_ma) / 1000 / duty, duty * volts
-    prompt = np.diff(at) <= _LONGEST_GAP_S
-    # At a reversal the speed is still the same, so the current's step is the winding's alone.
-    reversals = np.flatnonzero(duty[1:] * duty[:-1] < 0)
+    prompt, reverses = np.diff(at) <= _LONGEST_GAP_S, duty[1:] * duty[:-1] < 0
+    reversals = np.flatnonzero(reverses)
     if len(seen := reversals[prompt[reversals]]) < _LEAST_REVERSALS:
         return {}
-    siemens = float(np.median(np.diff(amps)[seen] / np.diff(drive)[seen]))
+    # At a reversal the speed is still the same, so the current's step is the winding's alone. It
+    # has shrunk by the next reading, so the largest steps are the truest.
+    siemens = float(np.quantile(np.diff(amps)[seen] / np.diff(drive)[seen], 0.85))
     if siemens <= 0:
         return {}
     speed = (drive - amps / siemens) / NM_PER_AMP
     way = np.sign(speed)
     pushes = amps - _GEAR_LOSS * np.abs(amps) * way, way, np.ones_like(way)
-    whole = np.convolve(prompt, np.ones(_SPAN), "valid") == _SPAN
-    if whole.sum() < 2 * _LEAST_ROWS:
+    # The moment of a reversal is not known, so only the stretches between them count.
+    whole = np.convolve(prompt & ~reverses, np.ones(_SPAN), "valid") == _SPAN
+    if whole.sum() < _LEAST_ROWS:
         return {}
     per_amp, *_ = _solve([_change(_integral(each, at)) for each in pushes], _change(speed), whole)
     sound_per_amp = NM_PER_AMP / ROTOR_INERTIA * _LIMB_SHARES[sweep.servo_id]

@@ -60,7 +60,7 @@ def run_selftest(bench: Bench, state_dir: Path, guided: bool) -> Selftest:
     # What a test found before it was cut short must not be forgotten.
     if stored.writable and (finished or any(each.step and each.failed for each in test.findings)):
         try:
-            file.write(test.result())
+            file.write(test.result(for_the_record=True))
         except OSError as error:
             repair = "use sudo, or another --state-dir"
             test.warn("not_saved", "this test was not saved", str(error), repair)
@@ -93,10 +93,12 @@ class _Run:
         self._hung: Floats | None = None
         """Gravity as the joints began to move, where the IMU lives."""
 
-    def result(self) -> Selftest:
+    def result(self, for_the_record: bool = False) -> Selftest:
+        """The call to cut the power is for the person at the bench, and would mislead later."""
+        own = [e for e in self.findings if not (for_the_record and e.id == "torque_unknown")]
         new = {(each.id, each.joint, each.step) for each in self.findings}
         standing = self.last.standing(self._repeated)
-        findings = *self.findings, *(e for e in standing if (e.id, e.joint, e.step) not in new)
+        findings = *own, *(e for e in standing if (e.id, e.joint, e.step) not in new)
         return Selftest(
             ok=none_failed(findings),
             finished_at=datetime.now(UTC).isoformat(timespec="seconds"),

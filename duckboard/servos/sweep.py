@@ -31,7 +31,7 @@ _STALL_RAD = 0.01
 _MOST_S = 20.0
 _MOST_GAIN = 800
 _SHARED_RANGE = max(low for low, _ in JOINT_RANGES), min(high for _, high in JOINT_RANGES)
-_CARRY_THE_HEAD = ("neck_pitch", "head_pitch")
+CARRY_THE_HEAD = ("neck_pitch", "head_pitch")
 _TOES_DOWN_RAD = 0.42  # a left foot's centre of mass is then below its ankle
 _SHAKE_S, _SHAKE_PERIOD_S = 1.2, 0.005
 _SHAKE_GAIN, _SHAKE_GOAL_RAD = 3000, 0.12
@@ -103,7 +103,7 @@ class _Mover:
         # Free of stops in any joint that can be where this one began, since ids get swapped.
         self._room = min(start.angle, _SHARED_RANGE[0]), max(start.angle, _SHARED_RANGE[1])
         # The head is heavy, and it may topple through its joints' backlash against the motor.
-        allowance = 2 if robot.joint_name(servo_id) in _CARRY_THE_HEAD else 1
+        allowance = 2 if robot.joint_name(servo_id) in CARRY_THE_HEAD else 1
         self._most_ma = allowance * bench.limits.max_current_ma
         self._runaway_rad = allowance * _RUNAWAY_RAD
 
@@ -123,7 +123,7 @@ class _Mover:
             direction = -direction
         self._shake(balance if balance is not None and self._reaches(balance) else centre)
         # The last stroke leads back: a head that is let go on its way up may topple over backward.
-        if robot.joint_name(self._id) in _CARRY_THE_HEAD:
+        if robot.joint_name(self._id) in CARRY_THE_HEAD:
             self._stroke(centre, direction * _LAST_RATE_RAD_S, [], gently=True)
         return End.DONE
 

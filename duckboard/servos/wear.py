@@ -10,6 +10,7 @@ from duckboard import robot
 from duckboard.config.selftest import SelftestSettings
 from duckboard.servos.findings import FAILED, WARNING, ServoFinding, Severity, finding
 from duckboard.servos.record import Battery, Measures
+from duckboard.servos.sweep import CARRY_THE_HEAD
 
 Wear = Literal["weak", "friction", "backlash", "offset", "jammed", "reversed", "loose"]
 
@@ -36,6 +37,8 @@ _WORDS: dict[Wear, tuple[str, str]] = {
 _MAY_HAVE_METAL_GEARS = ("hip_pitch", "knee", "neck_pitch")
 # No figure is published, so this allows for twice a plastic gearbox's loss.
 _METAL_LOSS = 0.35
+# The limp head flops about, and strikes hard, so its joints' figures scatter more.
+_HEAD_SLACK = 1.5
 # Less than this is the jitter of the measurement.
 _LEAST_LAG_STEP_S = 0.07
 
@@ -56,7 +59,8 @@ class Comparison(Struct, frozen=True):
         joint, limits = robot.joint_name(servo_id), self.limits
         own = self.joints[joint]
         # Backlash spoils the other figures, so it comes first.
-        if self._excess(joint, "backlash_deg") > limits.max_extra_backlash_deg:
+        slack = _HEAD_SLACK if joint in CARRY_THE_HEAD else 1
+        if self._excess(joint, "backlash_deg") > slack * limits.max_extra_backlash_deg:
             evidence = self._beside(joint, "backlash_deg", "{:.1f} degrees of play each way")
             return worn("backlash", servo_id, evidence)
         share = 1.0 if own.strength is None else own.strength / self._usual(joint, "strength")
@@ -68,7 +72,7 @@ class Comparison(Struct, frozen=True):
             if own.friction_ma * min(share, 1) > most_ma:
                 evidence = self._beside(joint, "friction_ma", "{:.0f} mA in the motor to turn it")
                 return worn("friction", servo_id, evidence)
-        if share * limits.weak_ratio < 1:
+        if share * self._weak_ratio(joint) < 1:
             return worn("weak", servo_id, self._beside(joint, "strength", "{:.2f} of full torque"))
         if None in (own.friction_ma, own.strength, own.backlash_deg):
             evidence = "it moved, but its readings were too few or too uneven"
@@ -85,11 +89,15 @@ class Comparison(Struct, frozen=True):
         now, was, ratio = self.joints[joint], self.baseline.get(joint), self.limits.weak_ratio
         if was is None:
             return None
-        if was.strength and now.strength and now.strength * ratio < was.strength:
+        least = (was.strength or 0) / ratio  # the neck's depends on how the head lies
+        if joint != "neck_pitch" and now.strength is not None and now.strength < least:
             return self._beside(joint, "strength", "{:.2f} of full torque")
         if was.lag_s and (now.lag_s or 0) > max(was.lag_s * ratio, was.lag_s + _LEAST_LAG_STEP_S):
             return self._beside(joint, "lag_s", "{:.2f} s of lag")
         return None
+
+    def _weak_ratio(self, joint: str) -> float:
+        return float(self.limits.weak_ratio ** (_HEAD_SLACK if joint == "neck_pitch" else 1))
 
     def _excess(self, joint: str, figure: str) -> float:
         own = getattr(self.joints[joint], figure)
