@@ -12,12 +12,12 @@ from pathlib import Path
 import click
 import pytest
 
-from duckboard.cli.group import CommandPackage
 from duckboard.cli.main import main
 from tests.support import manual
 from tests.support.commands import CHECKOUT
+from tools.__main__ import main as tools_main
 
-PROGRAMS = {"duckboard": main, "tools": CommandPackage(package="tools.commands")}
+PROGRAMS = {"duckboard": main, "tools": tools_main}
 PLACEHOLDERS = {"SLOT": "walk", "JOINT": "left_knee", "A": "20", "B": "21", "N": "1"}
 each_page = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
 

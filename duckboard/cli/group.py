@@ -1,9 +1,9 @@
 """A command group that imports only the command that runs, and prints faults plainly."""
 
-import importlib
 import io
 import pkgutil
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,23 +17,20 @@ class SystemRefusal(Fault):
     code = "system"
 
 
-class CommandPackage(click.Group):
-    """Each module of `package` is a command. An import takes seconds on the board."""
+class LazyGroup(click.Group):
+    """`places` has each command's `module:function`. An import takes seconds on the board."""
 
-    def __init__(self, *args: Any, package: str, **options: Any) -> None:
+    def __init__(self, *args: Any, places: Mapping[str, str], **options: Any) -> None:
         options["context_settings"] = {"help_option_names": ["-h", "--help"]}
         super().__init__(*args, **options)
-        self.package = package
+        self._places = places
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        folders = importlib.import_module(self.package).__path__
-        return sorted(module.name for module in pkgutil.iter_modules(folders))
+        return sorted(self._places)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = importlib.import_module(f"{self.package}.{cmd_name}").command
-        return command
+        place = self._places.get(cmd_name)
+        return pkgutil.resolve_name(place) if place else None
 
     def invoke(self, ctx: click.Context) -> object:
         if isinstance(sys.stdout, io.TextIOWrapper):

@@ -10,8 +10,8 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
+from duckboard.cli.driving.steering import HOLD_S, Steering
 from duckboard.cli.main import main
-from duckboard.cli.steering import HOLD_S, Steering
 from duckboard.client.robot import Robot
 from duckboard.policy.synthetic import write_synthetic
 from tests.support.agent import running_agent

@@ -51,7 +51,7 @@ import sys, duckboard
 assert "typing" not in sys.modules
 from duckboard.cli.main import main
 main(["--help"], standalone_mode=False)
-work = "client protocol agent control bodies doctor recording trial config.layers".split()
+work = "client protocol agent control bodies doctor recording trial.run config.layers".split()
 early = {"numpy", "tomlkit", "asyncio", *(f"duckboard.{name}" for name in work)} & set(sys.modules)
 assert not early, early
 """

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from msgspec import structs
 
-from duckboard.cli.diagnosis import render
-from duckboard.cli.robot_status import echo_status
+from duckboard.cli.views.diagnosis import render
+from duckboard.cli.views.robot import echo_status
 from duckboard.client.snapshot import Snapshot
 from duckboard.doctor.answers import Answers
 from duckboard.doctor.checks import loop as loop_check

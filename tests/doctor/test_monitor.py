@@ -15,7 +15,7 @@ import pytest
 from rich.console import Console
 
 from duckboard import robot
-from duckboard.cli.monitor_screen import screen
+from duckboard.cli.views.monitor_screen import screen
 from duckboard.client.robot import Robot
 from duckboard.client.snapshot import Snapshot
 from duckboard.client.watch import Watch

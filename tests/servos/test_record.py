@@ -8,8 +8,8 @@ from click.testing import CliRunner
 from duckboard import robot
 from duckboard.bodies.bus import survey
 from duckboard.bodies.bus.calibration import Calibration, Tilt, calibration_file, write_calibration
-from duckboard.cli import technician
 from duckboard.cli.main import main
+from duckboard.cli.servos import technician
 from duckboard.recording.vetbook import book_file
 from duckboard.servos import inspection, selftest
 from duckboard.servos.record import selftest_file

@@ -9,7 +9,7 @@ import signal
 import pytest
 from msgspec.structs import replace
 
-from duckboard.cli.technician import keyboard
+from duckboard.cli.servos.technician import keyboard
 from duckboard.servos import inspection, selftest
 from tests.support.bench import twin_on_bench
 from tests.support.bus import registers

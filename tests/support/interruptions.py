@@ -13,7 +13,7 @@ import sys
 import traceback
 from pathlib import Path
 
-from duckboard.cli.commands import release, service  # noqa: F401  (imported once, not per child)
+from duckboard.cli import releases  # noqa: F401  (imported once, not per child)
 from duckboard.cli.main import main
 from duckboard.release import installer, update  # noqa: F401  (the commands import these late)
 

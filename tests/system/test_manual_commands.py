@@ -17,7 +17,6 @@ import pytest
 from click.testing import CliRunner
 
 from duckboard import DaemonUnreachable, Robot
-from duckboard.cli.group import CommandPackage
 from duckboard.cli.main import main
 from duckboard.policy.practice import write_practice
 from duckboard.policy.synthetic import write_synthetic
@@ -28,8 +27,9 @@ from tests.support.policy_sets import only_walk, write_set
 from tests.support.recordings import record, sway
 from tests.support.rig import Rig
 from tests.support.waiting import wait_for
+from tools.__main__ import main as tools_main
 
-PROGRAMS = {"duckboard": main, "tools": CommandPackage(package="tools.commands")}
+PROGRAMS = {"duckboard": main, "tools": tools_main}
 RUN_ELSEWHERE = {"author.md"}  # by test_author_page.py, as `demo` is by test_demo.py
 ON_FILES = ("check", "rehearse", "trial", "export")
 #: These reach the test's own agent, through DUCKBOARD_SOCKET.

@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from duckboard.bodies.twin.figures import NOMINAL
-from duckboard.cli.scorecards import echo_result
+from duckboard.cli.trial.scorecards import echo_result
 from duckboard.errors import Notice
 from duckboard.model.errors import SeveralPolicies
 from duckboard.model.folders import checkpoints

@@ -5,7 +5,7 @@ import click
 
 from duckboard.cli.options import PATH
 from duckboard.cli.output import echo
-from duckboard.cli.slots import echo_slots
+from duckboard.cli.views.robot import echo_slots
 from duckboard.protocol.policies import Slot
 from duckboard.robot import BOARDS
 from duckboard.text import printable

@@ -16,7 +16,7 @@ from duckboard.agent.policies.manager import Manager
 from duckboard.agent.policies.queue import Change
 from duckboard.agent.policies.reports import history_row, slot_rows
 from duckboard.agent.policies.upkeep import Upkeep
-from duckboard.cli.commands.history import entry_lines
+from duckboard.cli.policies import entry_lines
 from duckboard.config.layers import read_config
 from duckboard.config.settings import Skill
 from duckboard.errors import Fault, Notice

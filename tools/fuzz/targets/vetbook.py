@@ -2,7 +2,7 @@
 
 import json
 
-from duckboard.cli.service_record import render
+from duckboard.cli.views.service_record import render
 from duckboard.errors import Fault
 from duckboard.protocol.vetbook import Vetbook
 from duckboard.recording import vetbook
