@@ -195,9 +195,14 @@ def test_the_twin_runs_the_given_policy_and_ends_with_a_killed_drive(tmp_path, m
     wait_for(lambda: all(map(has_ended, children)))
 
 
-def test_a_bad_policy_is_refused_and_the_practice_gait_does_not_stand_in(tmp_path):
-    policy = write_synthetic(tmp_path / "old.onnx", observation_width=51)
-    with driving(None, "--twin", policy, until="width is 51, expected 61") as terminal:
+@pytest.mark.parametrize(
+    ("name", "width", "error"),
+    [("old.onnx", 51, "width is 51, expected 61"), ("caf\udce9.onnx", 61, "not UTF-8")],
+    ids=["width", "name"],
+)
+def test_a_bad_policy_is_refused_and_nothing_stands_in(tmp_path, name, width, error):
+    policy = write_synthetic(tmp_path / name, observation_width=width)
+    with driving(None, "--twin", policy, until=error) as terminal:
         assert terminal.ends() == 1
 
 

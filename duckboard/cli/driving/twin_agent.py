@@ -16,6 +16,7 @@ from duckboard.client.robot import Robot
 from duckboard.config.settings import SLOTS
 from duckboard.errors import InstallationFault
 from duckboard.interpreter import python_command
+from duckboard.model.errors import PolicyFault
 from duckboard.policy.practice import write_practice
 
 CONFIG_FILE = "robotd.toml"
@@ -36,7 +37,16 @@ def twin_agent(folder: Path, walk: Path | None, **sections: dict[str, object]) -
         "update_gate": {"min_achieved_hz": 0, "stall_periods": 5000},
         **sections,
     }
-    (folder / CONFIG_FILE).write_text(tomlkit.dumps(config), encoding="utf-8")
+    try:
+        (folder / CONFIG_FILE).write_text(tomlkit.dumps(config), encoding="utf-8")
+    except UnicodeEncodeError:
+        raise PolicyFault(
+            "its path is not UTF-8, so no config can name it",
+            expected="a path in UTF-8",
+            found="bytes of another encoding",
+            fix="rename the file, or its folder",
+            path=walk,
+        ) from None
     socket_path, log_path = folder / "robot.sock", folder / "agent.log"
     command = [*python_command(), "-m", __name__, "agent", "--body=twin"]
     command += [f"--config={folder / CONFIG_FILE}", f"--policy-dir={folder / 'set'}"]
