@@ -15,8 +15,7 @@ from duckboard.bodies.body import BodyFault, Floats
 from duckboard.bodies.bus import xl330
 from duckboard.bodies.bus.calibration import Calibration
 from duckboard.bodies.bus.port import TRIES, BusPort, PortFault, ReplyFault, insist
-from duckboard.config.selftest import SelftestSettings
-from duckboard.config.settings import Settings
+from duckboard.config.settings import SelftestSettings, Settings
 from duckboard.errors import RobotFault
 from duckboard.servos.findings import ServoFinding, finding
 

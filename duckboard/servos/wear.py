@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from duckboard import robot
-from duckboard.config.selftest import SelftestSettings
+from duckboard.config.settings import SelftestSettings
 from duckboard.servos.findings import FAILED, WARNING, ServoFinding, Severity, finding
 from duckboard.servos.record import Battery, Measures
 from duckboard.servos.sweep import CARRY_THE_HEAD

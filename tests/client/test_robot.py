@@ -51,7 +51,8 @@ import sys, duckboard
 assert "typing" not in sys.modules
 from duckboard.cli.main import main
 main(["--help"], standalone_mode=False)
-work = "client protocol agent control bodies doctor recording trial.run config.layers".split()
+work = "client protocol agent control doctor recording config.layers".split()
+work += ["bodies.body", "bodies.twin", "bodies.bus.port", "trial.run"]
 early = {"numpy", "tomlkit", "asyncio", *(f"duckboard.{name}" for name in work)} & set(sys.modules)
 assert not early, early
 """
