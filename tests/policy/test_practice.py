@@ -25,7 +25,7 @@ from tools.gait import network
 from tools.gait.environment import Environment
 
 VARIED = replace(Figures.draw(Random(1)), delay_ms=30, volts=6.8)
-LEAST_SPEEDS = {"vx": (0.4, 0.12), "vy": (0.3, 0.06), "vyaw": (1, 0.8)}
+LEAST_SPEEDS = {"vx": (0.4, 0.1), "vy": (0.3, 0.06), "vyaw": (1, 0.8)}
 
 
 def speeds(rig, ticks, **twist):

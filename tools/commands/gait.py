@@ -11,7 +11,7 @@ _REPORT_ROUNDS = 25
 
 
 @click.command()
-@click.option("--rounds", type=click.IntRange(1), default=500, show_default=True)
+@click.option("--rounds", type=click.IntRange(1), default=1000, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option(
     "--output",
@@ -19,7 +19,7 @@ _REPORT_ROUNDS = 25
     help="By default, the weights that the project ships.",
 )
 def command(rounds: int, seed: int, output: Path | None) -> None:
-    """Train the practice gait from nothing, on the twin. It takes about ten minutes.
+    """Train the practice gait from nothing, on the twin. It takes about 16 minutes.
 
     Until it ends, the latest weights are in OUTPUT.partial.
     """

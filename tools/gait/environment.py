@@ -33,11 +33,12 @@ _FALLEN_COSINE, _FALLEN_HEIGHT = 0.88, 0.085
 
 # Strides that reach the whole command are too long for these legs to be safe.
 _AIMED_SHARE = np.array([0.6, 0.5, 1.0])
+_BACKWARD_SHARE = 0.75  # of the speed forward, since the heels are shorter than the toes
 _SPEED_SMOOTHING = 0.12  # so that the sway within a stride counts for little
 _STEP_HEIGHT = 0.012
 _SERVO_LAG_RAD = 1.4  # of the stride, from an action to the foot's motion
 _FEET_APART = 0.065
-_FALL_COST = 30.0
+_FALL_COST = 60.0
 # What the critic is told beyond the network's inputs, as its signs in a mirror.
 _TRUTH_SIGNS = np.array([1, -1, 1, -1, 1, -1, 1, -1, -1, -1, 1, -1, -1, 1])
 CRITIC_WIDTH = practice.INPUT_WIDTH + len(_TRUTH_SIGNS)
@@ -161,6 +162,7 @@ class Environment:
     def _speed_errors(self) -> Floats:
         """Where several axes are asked for at once, it aims at less of the two speeds."""
         aimed = _AIMED_SHARE * self._twists
+        aimed[:, 0] *= np.where(aimed[:, 0] < 0, _BACKWARD_SHARE, 1)
         load = np.linalg.norm(self._twists / MOST_TWIST, axis=1, keepdims=True)
         aimed[:, :2] /= np.maximum(load, 1)
         errors: Floats = self._speeds - aimed
