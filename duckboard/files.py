@@ -82,8 +82,9 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 old = path.stat()
                 mode = stat.S_IMODE(old.st_mode)
-                os.fchown(descriptor, old.st_uid, old.st_gid)
-            os.fchmod(descriptor, mode)
+                if hasattr(os, "fchown"):  # Windows has no owners of this kind
+                    os.fchown(descriptor, old.st_uid, old.st_gid)
+            os.chmod(descriptor if os.chmod in os.supports_fd else draft, mode)
             file.write(content)
             file.flush()
             os.fsync(descriptor)
@@ -103,6 +104,8 @@ def make_folder(folder: Path) -> None:
 
 def sync_folder(folder: Path) -> None:
     """Make a rename or a new name in `folder` last."""
+    if os.name == "nt":  # where a folder cannot be opened
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import importlib.util
 import os
 import signal
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,16 +14,20 @@ import click
 from msgspec import structs
 
 from duckboard import paths
-from duckboard.cli.options import PATH, json_option, root_option, socket_option
+from duckboard.cli import asking, remote, signing
+from duckboard.cli.options import PATH, host_option, json_option, root_option, socket_option
 from duckboard.cli.output import echo, echo_json
+from duckboard.cli.servos.remote import lend_port_command
+from duckboard.client.errors import HostUnreachable
 from duckboard.errors import Fault
 from duckboard.paths import Root
 from duckboard.release.contents import Kind
 from duckboard.release.errors import NotInstalled, RolledBack
 from duckboard.release.history import read_history
-from duckboard.release.keys import trusted_keys
+from duckboard.release.keys import keys_to_trust, require_trusted, trusted_keys
 from duckboard.release.machine import Machine, Timeouts
 from duckboard.release.systemd import Systemd
+from duckboard.release.take_over_state import take_over_notice
 from duckboard.release.units import AGENT, ROBOTD
 from duckboard.release.version_store import VersionStore
 
@@ -32,6 +38,12 @@ _DEFAULT = Timeouts()
 _Command = Callable[..., None]
 downgrade_option = click.option(
     "--allow-downgrade", is_flag=True, help="Accept a version older than the one in use."
+)
+_trust_option = click.option(
+    "--trust",
+    type=PATH,
+    multiple=True,
+    help="A public key that may sign updates. Default, at a first install: your own.",
 )
 
 
@@ -45,61 +57,106 @@ def _seconds_option(name: str, default: float, meaning: str) -> Callable[[_Comma
     )
 
 
-def with_machine(function: _Command) -> _Command:
+def _with_machine(function: _Command) -> _Command:
     """Give a command its `machine`, and `as_json`."""
 
     @_seconds_option("--wait", _DEFAULT.safe_s, "How long to wait for a moving robot to stop.")
     @_seconds_option("--start-timeout", _DEFAULT.start_s, "How long the agent may take to be up.")
     @_seconds_option("--watch", _DEFAULT.watch_s, "How long an update must then stay healthy.")
+    @click.option(
+        "--yes",
+        "-y",
+        is_flag=True,
+        envvar=asking.YES,
+        help="Do not ask, even if the robot cannot sit and may topple.",
+    )
     @root_option
     @socket_option
     @json_option
     @functools.wraps(function)
     def command(
-        root: Root, socket_path: Path, wait: int, start_timeout: int, watch: int, **options: Any
+        root: Root,
+        socket_path: Path,
+        wait: int,
+        start_timeout: int,
+        watch: int,
+        yes: bool,
+        **options: Any,
     ) -> None:
+        if not importlib.util.find_spec("fcntl"):
+            raise click.UsageError("Windows cannot change a robot's card: give --host")
         # An update must reach its verdict even if the SSH connection drops.
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         os.umask(0o022)
         systemd = Systemd() if root.folder is None and Systemd.is_running() else None
         timeouts = Timeouts(safe_s=wait, start_s=start_timeout, watch_s=watch)
-        function(Machine(root, systemd, socket_path, timeouts, _progress), **options)
+        consent = asking.consent(yes)
+        function(Machine(root, systemd, socket_path, timeouts, remote.progress, consent), **options)
 
     return command
 
 
-def _progress(step: str) -> None:
-    with contextlib.suppress(OSError):
-        echo(f"... {step}", err=True)
+def _or_on_host(function: _Command) -> _Command:
+    """With --host, the robot's own release runs the command."""
+
+    @host_option
+    @functools.wraps(function)
+    def command(host: str | None, **options: Any) -> None:
+        if not (host := remote.chosen_host(host)):
+            return function(**options)
+        from duckboard.cli import remote_releases
+
+        if "archive" not in options:
+            reads_only = "yes" not in options
+            sys.exit(
+                remote_releases.run(host, yes=options.get("yes", False), as_root=not reads_only)
+            )
+        with _refusals_as_json(options["as_json"], dict):
+            wanted = (options[name] for name in ("archive", "trust", "yes", "as_json"))
+            sys.exit(remote_releases.install(host, *wanted))
+
+    return command
 
 
 @click.group()
 def release_command() -> None:
-    """Install signed releases and policy sets, and roll them back."""
+    """Sign releases and policy sets, install them, and roll them back."""
+
+
+for _each in signing.keygen, signing.sign, signing.pack:
+    release_command.add_command(_each)
 
 
 @release_command.command()
 @click.argument("archive", type=PATH)
+@_trust_option
 @downgrade_option
-@with_machine
-def install(machine: Machine, archive: Path, allow_downgrade: bool, as_json: bool) -> None:
+@_or_on_host
+@_with_machine
+def install(
+    machine: Machine, archive: Path, trust: tuple[Path, ...], allow_downgrade: bool, as_json: bool
+) -> None:
     """Install a bundle or a policy set, signed in ARCHIVE.minisig.
 
-    If the robot does worse for it, what ran before is put back, and the exit code is 1.
+    If the robot does worse for it, what ran before is put back, and the exit code is 1. With --host
+    or --root it also does the first install, which gives the robot your key to trust.
     """
-    from duckboard.release import update
+    from duckboard.release import installer, update
 
-    _carry_out(
-        machine,
-        lambda: update.install_archive(machine, archive, allow_downgrade=allow_downgrade),
-        "installed",
-        as_json,
-    )
+    def act() -> "Outcome":
+        if machine.root.folder and not machine.store(Kind.RELEASE).current:
+            return installer.install_first_archive(machine, archive, trust)
+        machine.current_release()
+        require_trusted(trust, trusted_keys(machine.root)[0])
+        return update.install_archive(machine, archive, allow_downgrade=allow_downgrade)
+
+    _carry_out(machine, act, "installed", as_json)
 
 
 @release_command.command()
 @click.option("--policies", is_flag=True, help="The policy set, instead of the release.")
-@with_machine
+@_or_on_host
+@_with_machine
 def rollback(machine: Machine, policies: bool, as_json: bool) -> None:
     """Go back to the previous release. It never goes forward: for that, install again."""
     from duckboard.release import update
@@ -109,7 +166,8 @@ def rollback(machine: Machine, policies: bool, as_json: bool) -> None:
 
 
 @release_command.command()
-@with_machine
+@_or_on_host
+@_with_machine
 def settle(machine: Machine, as_json: bool) -> None:
     """Undo an update that was cut off before its verdict. Each boot does this."""
     from duckboard.release import activation
@@ -123,13 +181,14 @@ def settle(machine: Machine, as_json: bool) -> None:
 
 
 @release_command.command("list")
+@_or_on_host
 @root_option
 @json_option
 def list_(root: Root, as_json: bool) -> None:
     """Show the releases, the policy sets, the trusted keys and the history."""
     stores = {kind: VersionStore.of(kind, root) for kind in Kind}
     keys, faults = trusted_keys(root)
-    entries = read_history(root)
+    entries, notice = read_history(root), take_over_notice(root)
     if as_json:
         echo_json(
             {
@@ -137,6 +196,7 @@ def list_(root: Root, as_json: bool) -> None:
                 **{kind.value: _state(store) for kind, store in stores.items()},
                 "keys": [{"id": key.id, "file": key.file.name} for key in keys],
                 "warnings": [str(fault) for fault in faults],
+                "take_over": notice and structs.asdict(notice),
                 "history": [structs.asdict(entry) for entry in entries],
             }
         )
@@ -146,8 +206,8 @@ def list_(root: Root, as_json: bool) -> None:
         previous = f" (previous: {store.previous})" if store.previous else ""
         echo(f"{kind:<9} {store.current or 'none installed'}{watched}{previous}")
     echo(f"keys      {', '.join(f'{key.id} ({key.file.name})' for key in keys) or 'none trusted'}")
-    for fault in faults:
-        echo(f"warning: {fault}")
+    for warning in filter(None, [*faults, notice]):
+        echo(f"warning: {warning}")
     if entries:
         echo()
     for entry in entries:
@@ -163,16 +223,23 @@ def _state(store: VersionStore) -> dict[str, object]:
     }
 
 
-def _carry_out(machine: Machine, action: Callable[[], "Outcome"], verb: str, as_json: bool) -> None:
+@contextlib.contextmanager
+def _refusals_as_json(as_json: bool, in_use: Callable[[], dict[str, object]]) -> Iterator[None]:
     try:
-        outcome = action()
+        yield
     except Fault as fault:
-        if not as_json:
+        # After a cut link the outcome is not known here.
+        if not as_json or isinstance(fault, HostUnreachable):
             raise
         ending = "rolled_back" if isinstance(fault, RolledBack) else "refused"
         failure = {"ok": False, "changed": False, "outcome": ending, "error": fault.to_json()}
-        echo_json(failure | _in_use(machine))
+        echo_json(failure | in_use())
         raise click.exceptions.Exit(fault.exit_code) from None
+
+
+def _carry_out(machine: Machine, action: Callable[[], "Outcome"], verb: str, as_json: bool) -> None:
+    with _refusals_as_json(as_json, lambda: _in_use(machine)):
+        outcome = action()
     ending = verb if outcome.changed else "unchanged"
     if as_json:
         echo_json({"ok": True, "outcome": ending, **structs.asdict(outcome), **_in_use(machine)})
@@ -191,12 +258,15 @@ def service_command() -> None:
     """Choose which daemon runs the robot, or uninstall."""
 
 
+service_command.add_command(lend_port_command)
+
+
 @service_command.command("install")
 @click.argument("bundle", type=PATH)
 @click.option("--take-over", is_flag=True, help="Also run the agent in robotd's place.")
-@click.option("--trust", type=PATH, multiple=True, help="A public key that may sign updates.")
+@_trust_option
 @downgrade_option
-@with_machine
+@_with_machine
 def install_bundle(
     machine: Machine,
     bundle: Path,
@@ -208,14 +278,18 @@ def install_bundle(
     """Install the unpacked BUNDLE. Its install.sh runs this."""
     from duckboard.release import installer
 
+    keys = keys_to_trust(trust) if trust or not trusted_keys(machine.root)[0] else []
+    for key in () if trust else keys:
+        machine.say(f"the robot will trust key {key.id}, from {key.file}")
     outcome = installer.install(
-        machine, bundle, key_files=trust, take_over=take_over, allow_downgrade=allow_downgrade
+        machine, bundle, keys=keys, take_over=take_over, allow_downgrade=allow_downgrade
     )
     _report(machine, outcome.changed, as_json)
 
 
 @service_command.command("take-over")
-@with_machine
+@_or_on_host
+@_with_machine
 def take_over(machine: Machine, as_json: bool) -> None:
     """Run the agent in robotd's place, now and at every boot. It first lists what is lost."""
     from duckboard.release import service
@@ -228,7 +302,8 @@ def take_over(machine: Machine, as_json: bool) -> None:
 
 
 @service_command.command("hand-back")
-@with_machine
+@_or_on_host
+@_with_machine
 def hand_back(machine: Machine, as_json: bool) -> None:
     """Stop the agent, and leave robotd as it was before the take-over."""
     from duckboard.release import service
@@ -249,7 +324,8 @@ def hand_back(machine: Machine, as_json: bool) -> None:
 
 
 @service_command.command()
-@with_machine
+@_or_on_host
+@_with_machine
 def uninstall(machine: Machine, as_json: bool) -> None:
     """Hand back, and remove the releases. Configs, policies, keys and recordings stay."""
     from duckboard.release import installer
@@ -277,13 +353,16 @@ def _report(machine: Machine, changed: bool, as_json: bool) -> None:
         echo("robotd runs the robot, and no release of duckboard is installed.")
         return
     echo(f"duckboard {version} is installed{'' if changed else '; nothing had to change'}.")
+    there = asking.host_words()
     if daemon != "duckboard":
-        echo(f"{daemon or 'No daemon'} runs the robot. For the agent: duckboard service take-over")
+        take_over = f"duckboard service take-over{there}"
+        echo(f"{daemon or 'No daemon'} runs the robot. For the agent: {take_over}")
         return
-    echo("Its agent runs the robot; see `duckboard status`.")
+    echo(f"Its agent runs the robot; see `duckboard status{there}`.")
     if units.has_robotd:
-        echo("To return to robotd: duckboard service hand-back")
+        echo(f"To return to robotd: duckboard service hand-back{there}")
     if not units.lasting:
         echo("The root is read-only, so the units are under /run and last until the next boot.")
-        echo(f"After each boot, run: sudo {installer.COMMAND} service take-over")
+        program = "duckboard" if there else f"sudo {installer.COMMAND}"
+        echo(f"After each boot, run: {program} service take-over{there}")
         echo(f"To make it last, enable {paths.CURRENT_RELEASE}/deploy/*.service in the OS image.")

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 import click
+from msgspec import structs
 
 from duckboard.cli.options import Connect, json_option, robot_option
 from duckboard.cli.output import JSON_VERSION, echo, echo_json
@@ -30,12 +31,18 @@ _SCREEN_INTERVAL_S, _LINE_INTERVAL_S = 0.25, 1.0
 @click.pass_context
 def status_command(ctx: click.Context, connect: Connect, as_json: bool) -> None:
     """Show the robot's health and what each slot runs. Exits 0 only when healthy."""
+    from duckboard.release.take_over_state import notice_for
+
     with connect() as robot:
-        snapshot = robot.snapshot()
+        snapshot, notice = robot.snapshot(), notice_for(robot)
     if as_json:
-        echo_json({"ok": snapshot.health.healthy, **snapshot.to_json()})
+        take_over = {"take_over": structs.asdict(notice)} if notice else {}
+        echo_json({"ok": snapshot.health.healthy, **snapshot.to_json(), **take_over})
     else:
         echo_status(snapshot)
+        if notice:
+            host = robot.host or "USER@HOST"
+            echo(f"warning: {notice}. To restore it: duckboard service take-over --host {host}")
     ctx.exit(0 if snapshot.health.healthy else 1)
 
 

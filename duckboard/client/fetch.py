@@ -69,7 +69,8 @@ def run_duckboard(
             f"duckboard is not installed on {host}, where this command has to run",
             expected=f"duckboard on the PATH, or in {paths.CURRENT_RELEASE}",
             found="neither",
-            fix="install the bundle there, which leaves robotd running; or see `duckboard status`",
+            fix=f"`duckboard release install BUNDLE --host {host}` leaves robotd running; "
+            "or see `duckboard status`",
         )
     if done.returncode > _LAST_EXIT_CODE:
         raise _failure(host, done.stderr)

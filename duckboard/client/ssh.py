@@ -9,7 +9,7 @@ import signal
 import subprocess
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,10 +27,9 @@ _HOLD_OPEN = (
     'if [ -S "$1" ] && [ -w "$1" ]; then s=OK; elif [ -S "$1" ]; then s=EACCES; else s=ENOENT; fi; '
     'echo; echo "duckboard-socket $s"; read -r _'
 )
-_SSH_FAILED = 255
+FAILED = 255
 _ENDING_S = 0.3  # ssh closes its connections a moment before it has ended
-# The terminal sends these to ssh too, which must live until our last stop has gone through it.
-_TERMINAL_SIGNALS = {signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP}
+ALONE = ("-oClearAllForwardings=yes", "-oControlMaster=no")
 
 
 class BadAddress(ConfigFault):
@@ -65,13 +64,10 @@ class Tunnel:
             if not self._sharing:  # the user's own connection outlives us, and so would the forward
                 held.callback(_ask_ssh, host, "-Ocancel", forward)
             options = [forward, *master, *self._sharing]
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, _TERMINAL_SIGNALS)
-            try:
+            with _shielded():
                 self._ssh = _start(host, words, options, stdout=subprocess.PIPE, stderr=self._log)
                 held.callback(_end, self._ssh)
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            self._await_socket(_header(words))
+            self._await_socket(header(words))
             self.close = weakref.finalize(self, held.pop_all().close)
 
     def run(
@@ -83,17 +79,17 @@ class Tunnel:
         """An error at our end of the tunnel never shows that the robot has no daemon."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._ssh.wait(_ENDING_S)
-            cut = _failure(self.host, _last_words(self._log) or "the link was cut")
+            cut = failure(self.host, _last_words(self._log) or "the link was cut")
             cut.fix += "; what the robot had accepted still applies, as `duckboard status` shows"
             return cut
         reason = _last_words(self._log) or getattr(error, "strerror", None) or str(error)
         return unreachable(ConnectionError(reason), self._path, self.host)
 
-    def _await_socket(self, header: bytes) -> None:
+    def _await_socket(self, opening: bytes) -> None:
         assert self._ssh.stdin
         assert self._ssh.stdout
         with contextlib.suppress(BrokenPipeError):
-            os.write(self._ssh.stdin.fileno(), header)
+            os.write(self._ssh.stdin.fileno(), opening)
         for line in self._ssh.stdout:  # a login script may print first
             match line.split():
                 case [b"duckboard-socket", b"OK"]:
@@ -102,7 +98,7 @@ class Tunnel:
                     number = getattr(errno, name.decode())
                     raise unreachable(OSError(number, os.strerror(number)), self._path, self.host)
         self._ssh.wait()
-        raise _failure(self.host, _last_words(self._log) or "it ended without a word")
+        raise failure(self.host, _last_words(self._log) or "it ended without a word")
 
 
 def run(
@@ -110,13 +106,33 @@ def run(
 ) -> subprocess.CompletedProcess[bytes]:
     """Run a command on the robot, with `given` as its standard input."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with _start(
-        host, words, ["-oClearAllForwardings=yes", "-oControlMaster=no", *options], **pipes
-    ) as ssh:
-        out, said = ssh.communicate(_header(words) + given)
-    if ssh.returncode == _SSH_FAILED or ssh.returncode < 0:
-        raise _failure(host, said.decode(errors="replace").strip() or "the link was cut")
+    with _start(host, words, [*ALONE, *options], **pipes) as ssh:
+        out, said = ssh.communicate(header(words) + given)
+    if ssh.returncode == FAILED or ssh.returncode < 0:
+        raise failure(host, said.decode(errors="replace").strip() or "the link was cut")
     return subprocess.CompletedProcess(ssh.args, ssh.returncode, out, said)
+
+
+def start_shielded(
+    host: str, words: Sequence[object], options: Sequence[str]
+) -> subprocess.Popen[bytes]:
+    """The caller sends `header(words)` first."""
+    with _shielded():
+        return _start(host, words, options, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+
+@contextlib.contextmanager
+def _shielded() -> Iterator[None]:
+    """The terminal signals ssh too, which must live until our last stop has gone through it."""
+    if not hasattr(signal, "pthread_sigmask"):  # Windows
+        yield
+        return
+    from_terminal = {signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, from_terminal)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _share_login(host: str, control: Path) -> tuple[list[str], list[str]]:
@@ -136,6 +152,11 @@ def _ask_ssh(host: str, *options: str) -> str:
 def _start(
     host: str, words: Sequence[object], options: Sequence[str], **pipes: Any
 ) -> subprocess.Popen[bytes]:
+    _require_printable(words)
+    return _ssh([*_OPTIONS, *options], host, _RUN_WORDS, **pipes)
+
+
+def _require_printable(words: Sequence[object]) -> None:
     if wrong := [word for word in map(str, words) if not (word and word.isprintable())]:
         raise BadAddress(
             f"{wrong[0]!r:.200} cannot be sent to the robot",
@@ -143,7 +164,6 @@ def _start(
             found=f"{wrong[0]!r:.200}",
             fix="give a path without control characters",
         )
-    return _ssh([*_OPTIONS, *options], host, _RUN_WORDS, **pipes)
 
 
 def _ssh(options: Sequence[str], host: str, *command: str, **pipes: Any) -> subprocess.Popen[bytes]:
@@ -167,7 +187,8 @@ def _ssh(options: Sequence[str], host: str, *command: str, **pipes: Any) -> subp
         ) from None
 
 
-def _header(words: Sequence[object]) -> bytes:
+def header(words: Sequence[object]) -> bytes:
+    _require_printable(words)
     return "".join(f"{word}\n" for word in (*words, "")).encode()
 
 
@@ -181,7 +202,7 @@ def _last_words(log: IO[bytes]) -> str:
     return " ".join(log.read().decode(errors="replace").splitlines()[-2:]).strip()
 
 
-def _failure(host: str, said: str) -> HostUnreachable:
+def failure(host: str, said: str) -> HostUnreachable:
     hint = "; a port is written ssh://HOST:PORT" if re.fullmatch(r"[^:]+:\d+", host) else ""
     return HostUnreachable(
         f"ssh to {host} failed: {said[-300:]}",

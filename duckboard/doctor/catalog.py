@@ -86,6 +86,8 @@ CATALOG = {
     "daemon.socket_blocked": Kind(FAILED, STOPS, (*_DEAD, "robot.gravity_unknown")),
     "daemon.socket_permissions": Kind(WARNING),
     "daemon.none_enabled": Kind(FAILED, STOPS_A_START, _DEAD),
+    "daemon.take_over_temporary": Kind(WARNING),
+    "daemon.take_over_undone": Kind(WARNING),
     "daemon.unhealthy": Kind(FAILED, STOPS),
     "daemon.degraded": Kind(WARNING),
     "daemon.restarts": Kind(WARNING),

@@ -89,9 +89,7 @@ def activate(machine: Machine, store: VersionStore, name: str, why: str) -> None
         )
     store.keep(old_is_damaged=old_is_damaged)
     watched = f"no worse for {machine.timeouts.watch_s:g} s"
-    machine.note(
-        store.kind, name, Event.KEPT, watched if live else "the slots validate; no agent ran"
-    )
+    machine.note(store.kind, name, Event.KEPT, watched if live else "no agent ran")
     # The settle unit undoes bad releases, so only a release that has passed may replace it.
     with _as_warning(machine):
         _write_unit(machine, store, name, SETTLE)
@@ -131,7 +129,8 @@ def _undo(machine: Machine, store: VersionStore, name: str, reason: str) -> None
     live = machine.runs_our_agent()
     if live:
         with _as_warning(machine):
-            _prepare(machine, store.kind)
+            # A bad release must go, even with nobody there to ask.
+            _prepare(replace(machine, consent=lambda _: True), store.kind)
     if old := store.fallback:
         with _as_warning(machine):
             _write_unit(machine, store, old, AGENT)

@@ -47,6 +47,10 @@ class NotSafe(RobotFault):
     code = "release.not_safe"
 
 
+class Declined(RobotFault):
+    code = "release.declined"
+
+
 class Busy(RobotFault):
     code = "release.busy"
 

@@ -2,23 +2,25 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from duckboard import paths
 from duckboard.release import service
 from duckboard.release.activation import exclusively
+from duckboard.release.architecture import require_architecture
 from duckboard.release.contents import Kind
+from duckboard.release.errors import BadSignature, NotInstalled
 from duckboard.release.group import GROUP, ensure_group, ensure_store
 from duckboard.release.history import Event
-from duckboard.release.keys import Key, read_key, trust
+from duckboard.release.keys import Key, keys_to_trust, read_key, trust
 from duckboard.release.machine import Machine
-from duckboard.release.payload import Payload, from_folder
+from duckboard.release.payload import Payload, from_archive, from_folder
+from duckboard.release.signature import read_signature, verified_by
 from duckboard.release.units import AGENT, SETTLE, is_writable, make_link
 from duckboard.release.update import (
     Outcome,
     install_payload,
-    require_architecture,
     require_supported,
 )
 
@@ -30,11 +32,53 @@ def install(
     machine: Machine,
     bundle: Path,
     *,
-    key_files: Iterable[Path] = (),
+    keys: Sequence[Key] = (),
     take_over: bool = False,
     allow_downgrade: bool = False,
 ) -> Outcome:
-    payload, keys = from_folder(Kind.RELEASE, bundle), [read_key(file) for file in key_files]
+    return _install(machine, from_folder(Kind.RELEASE, bundle), keys, take_over, allow_downgrade)
+
+
+def install_first_archive(machine: Machine, archive: Path, key_files: Iterable[Path]) -> Outcome:
+    """Onto a card that has no release, and so no key to judge the archive by."""
+    keys = first_keys(archive, key_files)
+    machine.say(f"verifying {archive.name}")
+    with verified_by(archive, keys) as file:
+        payload = from_archive(file, archive)
+        require_release(payload)
+        for key in keys:
+            machine.say(f"the robot will trust key {key.id}, from {key.file}")
+        return _install(machine, payload, keys, take_over=False, allow_downgrade=False)
+
+
+def first_keys(archive: Path, key_files: Iterable[Path]) -> list[Key]:
+    """What a first install gives the robot to trust. One of them must have signed `archive`."""
+    signer, keys = read_signature(archive).signer, keys_to_trust(key_files)
+    if signer not in (key.id for key in keys):
+        raise BadSignature(
+            "is not signed by a key that the robot would be given",
+            expected=", ".join(f"key {key.id} ({key.file})" for key in keys),
+            found=f"key {signer}",
+            fix="sign it with `duckboard release sign`, or give its signer's .pub with --trust",
+            path=archive,
+        )
+    return keys
+
+
+def require_release(payload: Payload) -> None:
+    if payload.contents.kind is not Kind.RELEASE:
+        raise NotInstalled(
+            "is a policy set, and duckboard is not installed on this robot",
+            expected="a bundle, for a first install",
+            found="a policy set",
+            fix="install a bundle first, and then this set",
+            path=payload.source,
+        )
+
+
+def _install(
+    machine: Machine, payload: Payload, keys: Sequence[Key], take_over: bool, allow_downgrade: bool
+) -> Outcome:
     require_architecture(machine, payload)
     store = machine.store(Kind.RELEASE)
     store.links.mkdir(parents=True, exist_ok=True)
@@ -42,6 +86,10 @@ def install(
         if store.current:
             changed = install_payload(machine, payload, allow_downgrade).changed
         else:
+            # Keys first: a release with none would refuse the install that follows a power cut.
+            require_supported(payload.contents)
+            for key in keys:
+                trust(machine.root, key)
             changed = _install_first(machine, payload)
         changed |= _set_up_system(machine, keys)
         if take_over:
@@ -95,11 +143,11 @@ def _install_first(machine: Machine, payload: Payload) -> bool:
     machine.say(f"copying release {payload.contents.version}")
     name = store.add(payload)
     store.point("current", name)
-    machine.note(Kind.RELEASE, name, Event.INSTALLED, f"from the folder {payload.source.name}")
+    machine.note(Kind.RELEASE, name, Event.INSTALLED, f"from {payload.source.name}")
     return True
 
 
-def _set_up_system(machine: Machine, keys: list[Key]) -> bool:
+def _set_up_system(machine: Machine, keys: Sequence[Key]) -> bool:
     machine.root.locate(paths.TRUSTED_KEYS).mkdir(exist_ok=True)
     planted = [trust(machine.root, key) for key in keys]
     group_id = ensure_group(machine.root)

@@ -127,10 +127,29 @@ def keys_to_trust(files: Iterable[Path]) -> list[Key]:
 
 def trusted_keys(root: paths.Root) -> tuple[list[Key], list[Fault]]:
     """The keys, and what is wrong with the other files. One bad file must not stop updates."""
+    found = sorted(root.locate(paths.TRUSTED_KEYS).glob("*.[pP][uU][bB]"))
+    return keys_in(root.locate(paths.TRUSTED_KEYS / path.name) for path in found)
+
+
+def require_trusted(files: Iterable[Path], trusted: Iterable[Key]) -> None:
+    """--trust on an update may only repeat what the first install was given."""
+    known = {key.text for key in trusted}
+    for key in map(read_key, files):
+        if key.text not in known:
+            raise BadKey(
+                "is not trusted there, and only a first install can give a robot a key",
+                expected="no --trust, or a key that the robot has",
+                found=f"key {key.id}",
+                fix=f"to add a key, copy it into {paths.TRUSTED_KEYS} on the robot",
+                path=key.file,
+            )
+
+
+def keys_in(files: Iterable[Path]) -> tuple[list[Key], list[Fault]]:
     keys, faults = [], []
-    for path in sorted(root.locate(paths.TRUSTED_KEYS).glob("*.[pP][uU][bB]")):
+    for path in files:
         try:
-            keys.append(read_key(root.locate(paths.TRUSTED_KEYS / path.name)))
+            keys.append(read_key(path))
         except Fault as fault:
             faults.append(fault)
     return keys, faults

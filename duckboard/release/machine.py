@@ -1,7 +1,6 @@
 """The robot that is being worked on, and the lock that lets one command at a time do so."""
 
 import contextlib
-import fcntl
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -32,6 +31,8 @@ class Machine(Struct, frozen=True):
     socket: Path = paths.SOCKET
     timeouts: Timeouts = field(default_factory=Timeouts)
     say: Callable[[str], None] = lambda _: None
+    consent: Callable[[str], bool] = lambda _: False
+    """Puts a question to the person."""
 
     @property
     def units(self) -> Units:
@@ -47,7 +48,8 @@ class Machine(Struct, frozen=True):
                 "duckboard is not installed here",
                 expected="a link to the running release",
                 found="no such link",
-                fix="unpack a bundle, and run `sh install.sh` in it",
+                fix="name the robot with --host, or a card with --root; on the robot itself, "
+                "unpack a bundle, and run `sh install.sh` in it",
                 path=store.links / "current",
             )
         return store.folders / store.current
@@ -76,7 +78,7 @@ class Machine(Struct, frozen=True):
             while not _try_lock(descriptor):
                 if time.monotonic() >= deadline:
                     raise Busy(
-                        "another install or rollback is running",
+                        "another install, rollback or servo test is running",
                         expected="one at a time",
                         found="the lock is held",
                         fix="wait for it to end; `duckboard release list` shows its outcome",
@@ -89,6 +91,8 @@ class Machine(Struct, frozen=True):
 
 
 def _try_lock(descriptor: int) -> bool:
+    import fcntl  # Windows has none, and imports this module for --host
+
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -61,7 +61,7 @@ def require_room(folder: Path, size: int) -> None:
 def bad_archive(source: Path, problem: str) -> BadArchive:
     return BadArchive(
         f"is not a whole bundle or policy set: {problem}",
-        expected="one folder of at most 1 GiB, from `python -m tools bundle` or `pack`",
+        expected="one folder of at most 1 GiB, from `make bundle` or `duckboard release pack`",
         found=problem,
         fix="copy it again, or build and sign it again",
         path=source,

@@ -1,5 +1,7 @@
 """Which daemon runs the robot. Each order of steps leaves one of them enabled at every moment."""
 
+import contextlib
+
 from msgspec.structs import replace
 
 from duckboard import paths
@@ -13,6 +15,7 @@ from duckboard.release.errors import RolledBack
 from duckboard.release.history import Event
 from duckboard.release.machine import Machine
 from duckboard.release.sitting import prepare_for_restart
+from duckboard.release.take_over_state import take_over_notice
 from duckboard.release.units import AGENT, ROBOTD, SETTLE
 from duckboard.release.validation import validate_for_take_over
 from duckboard.slots.history import TAKE_OVER_MARK
@@ -55,6 +58,8 @@ def take_over(machine: Machine) -> bool:
     displaced = units.is_enabled(AGENT) and (units.robotd_is_masked or not units.has_robotd)
     if displaced and (systemd is None or systemd.is_active(AGENT)):
         return write_units(machine)
+    if not units.lasting:
+        machine.say("the root is read-only, so this take-over will last only until the next boot")
     if units.has_robotd:
         machine.say("without robotd, this robot will lose:")
         for feature in lost_by_take_over(machine.root):
@@ -87,9 +92,14 @@ def hand_back(machine: Machine) -> bool:
         machine.units.is_enabled(AGENT)
         or machine.units.robotd_is_masked
         or machine.runs_our_agent()
+        or take_over_notice(machine.root)
     ):
         return False
-    if machine.systemd:
+    if machine.units.has_robotd and (ignored := ignored_by_robotd(machine)):
+        machine.say("robotd will ignore these, which are kept for the next take-over:")
+        for each in ignored:
+            machine.say(f"  {each}")
+    if machine.systemd and machine.runs_our_agent():
         prepare_for_restart(machine)
     _restore_robotd(machine)
     machine.note(
@@ -145,6 +155,24 @@ def lost_by_take_over(root: Root) -> list[str]:
     if config.settings.board.version != "zero3":
         lost.append(_FACE_BOARD)
     return [*lost, *_ALWAYS]
+
+
+def ignored_by_robotd(machine: Machine) -> list[str]:
+    """What this robot has, and only the agent applies."""
+    from duckboard.bodies.bus.calibration import calibration_file
+
+    ignored = []
+    if calibration_file(machine.root.locate(paths.STATE_DIR)).path.exists():
+        ignored.append("the calibration: each joint's offset, and the IMU's tilt")
+    if name := machine.store(Kind.POLICIES).current:
+        ignored.append(f"policy set {name}: the stock set runs in its place")
+    with contextlib.suppress(ConfigFault):
+        if read_config(None, machine.root).table.get("duckboard"):
+            ignored.append("the settings under [duckboard] in robotd.toml")
+    return [
+        *ignored,
+        "any tuning that a slot was loaded with, and any fault of a self-test",
+    ]
 
 
 def _is_off(table: Table, name: str) -> bool:

@@ -4,11 +4,13 @@ Only robotd's own methods are used: the daemon may be robotd, or any release of 
 """
 
 import contextlib
+from collections.abc import Callable
 from itertools import islice
 
 from duckboard.client.errors import CallFailed, DaemonUnreachable, Refused
 from duckboard.client.robot import Robot
 from duckboard.release import health
+from duckboard.release.errors import Declined
 from duckboard.release.machine import Machine
 
 _NO_POLICY_DRIVES = ("held", "homing", "limp_fall", "limp_pose", "rest")
@@ -20,7 +22,7 @@ _TIMEOUT_S = 5
 
 
 def prepare_for_restart(machine: Machine) -> None:
-    """Raises NotSafe while someone drives the robot."""
+    """Raises NotSafe while someone drives the robot, and Declined if it must not topple."""
     health.wait_until_safe(machine)
     # A daemon that fails these calls must stay replaceable, as long as it says that it is safe.
     with (
@@ -28,6 +30,7 @@ def prepare_for_restart(machine: Machine) -> None:
         Robot(machine.socket, timeout_s=_TIMEOUT_S) as robot,
     ):
         if _is_balancing(robot) and (obstacle := _sit(machine, robot)):
+            require_consent_to_topple(machine.consent, obstacle)
             robot.stop()
             machine.say(
                 f"warning: the robot cannot sit ({obstacle}), so it will stand with no balance "
@@ -35,6 +38,19 @@ def prepare_for_restart(machine: Machine) -> None:
             )
             _wait(robot, _TIME_TO_REACT_S)
     health.wait_until_safe(machine)
+
+
+def require_consent_to_topple(consent: Callable[[str], bool], obstacle: str) -> None:
+    if not consent(
+        f"The robot cannot sit ({obstacle}), so it will lose its balance and may topple. "
+        "Will you hold it?"
+    ):
+        raise Declined(
+            f"the robot cannot sit ({obstacle}), and a restart would drop its balance",
+            expected="a robot that sits or lies, or someone who holds it",
+            found=obstacle,
+            fix="nothing was switched; run `duckboard rest` first, or hold it and give --yes",
+        )
 
 
 def _is_balancing(robot: Robot) -> bool:

@@ -59,6 +59,9 @@ class Units(Struct, frozen=True):
     def is_enabled(self, unit: str) -> bool:
         return bool(self._present(_WANTS, unit))
 
+    def is_enabled_for_good(self, unit: str) -> bool:
+        return os.path.lexists(self._at(_LASTING / _WANTS, unit))
+
     def write(self, unit: str, release: Path) -> bool:
         """A copy, never a link: systemd reads units before it mounts /var/lib/robot."""
         text = (release / "deploy" / unit).read_bytes()

@@ -1,6 +1,5 @@
 """`release install` and `release rollback`, for bundles and policy sets alike."""
 
-import platform
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,13 +9,13 @@ from duckboard import paths
 from duckboard.errors import Fault
 from duckboard.release import validation
 from duckboard.release.activation import activate, exclusively
+from duckboard.release.architecture import require_architecture, runs_here
 from duckboard.release.contents import Contents, Kind
 from duckboard.release.errors import (
     CannotStart,
     Downgrade,
     NotInstalled,
     RolledBack,
-    WrongArchitecture,
 )
 from duckboard.release.history import Event, read_history
 from duckboard.release.machine import Machine
@@ -24,8 +23,6 @@ from duckboard.release.payload import Payload, from_archive
 from duckboard.release.signature import verified_copy
 from duckboard.release.version_store import STOCK, VersionStore
 
-_ARCHITECTURES = {"aarch64": "arm64", "x86_64": "amd64"}
-_ELF_MACHINES = {b"\xb7\0": "arm64", b"\x3e\0": "amd64"}
 # Earlier releases cannot start on today's robots, and their own `check` does not say so.
 OLDEST_RELEASE = Version("0.2.0")
 _ON_REQUEST = "rolling back on request"
@@ -111,41 +108,14 @@ def _is_unsupported(contents: Contents) -> bool:
     return contents.kind is Kind.RELEASE and Version(contents.version) < OLDEST_RELEASE
 
 
-def require_architecture(machine: Machine, payload: Payload) -> None:
-    arch = _ARCHITECTURES.get(platform.machine(), platform.machine())
-    if (card := _architecture_of_card(machine)) not in (None, arch):
-        raise WrongArchitecture(
-            f"is a system for {card}, whose programs this {arch} machine cannot run",
-            expected=f"a system for {arch}",
-            found=str(card),
-            fix="run this on the robot itself, or make the card with `python -m tools bake`",
-            path=machine.root.folder,
-        )
-    if payload.contents.kind is Kind.RELEASE and payload.contents.arch != arch:
-        raise WrongArchitecture(
-            f"is built for {payload.contents.arch}, and this machine is {arch}",
-            expected=arch,
-            found=str(payload.contents.arch),
-            fix=f"use the bundle whose name ends in -{arch}.tar.gz",
-            path=payload.source,
-        )
-
-
-def _architecture_of_card(machine: Machine) -> str | None:
-    if machine.root.folder is None:
-        return None
-    if (shell := machine.root.locate(Path("/bin/sh"))).is_file():
-        with shell.open("rb") as file:
-            if found := _ELF_MACHINES.get(file.read(20)[18:]):
-                return found
-    store = machine.store(Kind.RELEASE)
-    return release.arch if (release := store.contents(store.current)) else None
-
-
 def _validate_and_activate(machine: Machine, store: VersionStore, name: str, why: str) -> None:
-    machine.say(f"validating this robot's slots with {store.kind.noun} {name}")
+    foreign = store.kind is Kind.RELEASE and not runs_here(store.folders / name)
+    if not foreign:
+        machine.say(f"validating this robot's slots with {store.kind.noun} {name}")
     try:
-        if store.kind is Kind.RELEASE:
+        if foreign:
+            machine.say(f"release {name} cannot run on this machine, so it is not tried first")
+        elif store.kind is Kind.RELEASE:
             validation.validate_release(
                 machine.root, store.folders / name, machine.current_release()
             )

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from duckboard import paths
 from duckboard.errors import Fault
+from duckboard.interpreter import duckboard_command
 from duckboard.protocol.jsonrpc import Json
+from duckboard.release.architecture import runs_here
 from duckboard.release.errors import FailedValidation
 from duckboard.release.slots import entries_of, lost_slots, slot_errors
 
@@ -72,10 +74,12 @@ def _check_or_nothing(root: paths.Root, release: Path) -> Json:
 
 def _check(root: paths.Root, release: Path, *options: str) -> Json:
     subject = f"release {release.name}"
+    # For a card of another processor, our own runtime is the nearest judge.
+    program = [f"{release}/bin/duckboard"] if runs_here(release) else duckboard_command()
     inside = ["--root", str(root.folder)] if root.folder else []
     try:
         done = subprocess.run(
-            [release / "bin" / "duckboard", *_CHECK, *inside, *options],
+            [*program, *_CHECK, *inside, *options],
             input="",
             capture_output=True,
             text=True,

@@ -81,12 +81,14 @@ class Places(Struct, frozen=True):
     config_file: Path | None = None
     state_dir: Path = paths.STATE_DIR
     port: str | None = None
+    host: str | None = None
 
     def options(self, command: str) -> list[str]:
         given = {
             "--config": self.config_file,
             "--state-dir": self.state_dir != paths.STATE_DIR and self.state_dir,
             "--port": command != "doctor" and self.port,
+            "--host": self.host,
         }
         return [word for option, value in given.items() if value for word in (option, str(value))]
 

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from duckboard.release.contents import file_digest
-from tests.support.commands import tools
+from tests.support.commands import duckboard
 from tests.support.guest import DUCK_CONFIG, Guest
 from tests.support.releases import archive_of, derived_bundle, stand_in_bundle
 from tests.support.updates import (
@@ -157,7 +157,9 @@ def test_a_policy_set_is_switched_and_rolled_back_with_no_restart(robot, signer,
     for name, source in {"walk": "walk_rough", "stand": "stand", "ground_pick": "stand"}.items():
         shutil.copyfile(duck / f"{source}.onnx", folder / f"{name}.onnx")
     (config := tmp_path / "robotd.toml").write_text(DUCK_CONFIG)
-    packed = tools("pack", folder, "--version", "2.0", "--config", config, "--out", tmp_path)
+    packed = duckboard(
+        "release", "pack", folder, "--version", "2.0", "--config", config, "--out", tmp_path
+    )
     assert packed.returncode == 0, packed.stderr
     archive = signer.sign(tmp_path / "policies-2.0.tar.gz")
     agent = robot.unit("duckboard", "InvocationID")

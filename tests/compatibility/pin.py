@@ -91,7 +91,17 @@ def _install(visitor, checkout, card):
     run("service install", bundle("0.2.0"), "--trust", signer.public, "--take-over")
     for seed, name in enumerate(DEFAULT_FILES.values()):
         write_synthetic(scratch / "set" / name, seed=seed, hidden=(2,), marked=False)
-    pack = ["-m", "tools", "pack", scratch / "set", "--version", "1.0.0", "--out", scratch]
+    pack = [
+        "-m",
+        "duckboard",
+        "release",
+        "pack",
+        scratch / "set",
+        "--version",
+        "1.0.0",
+        "--out",
+        scratch,
+    ]
     subprocess.run([visitor.command[0], *pack], cwd=checkout, check=True)
     run("release install", signer.sign(scratch / "policies-1.0.0.tar.gz"))
     run("release install", signer.sign(archive_of(bundle("0.2.1"))))

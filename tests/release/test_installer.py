@@ -11,7 +11,7 @@ from duckboard.config.settings import Settings
 from duckboard.paths import Root
 from duckboard.release import installer, service, units
 from duckboard.release.errors import BadArchive, BadKey, FailedValidation, WrongArchitecture
-from duckboard.release.keys import trusted_keys
+from duckboard.release.keys import keys_to_trust, trusted_keys
 from duckboard.release.machine import Machine
 from duckboard.release.units import AGENT, SETTLE
 from duckboard.slots.history import History
@@ -101,6 +101,7 @@ def test_on_a_read_only_root_the_units_go_under_run(root, bundles, monkeypatch):
         monkeypatch.setattr(module, "is_writable", is_writable)
     before = tree(root, without="etc/group")
     words = ["service", "install", str(bundles("1.0.0")), "--take-over", "--root", str(root)]
+    words += ["--trust", str(key_file(root.parent / "key", KEY))]
     result = CliRunner().invoke(main, words)
     assert result.exit_code == 0, result.output
     assert f"run duckboard as /{STATE}/current/bin/duckboard" in result.output
@@ -119,12 +120,9 @@ def test_another_program_called_duckboard_is_left_alone(root, bundles):
     assert other.read_text() == "from pip"
 
 
-def test_a_foreign_bundle_is_refused_but_can_be_laid_without_running_it(root, bundles):
+def test_a_foreign_bundle_can_be_laid_without_running_it(root, bundles):
     bundle = bundles("1.0.0", arch="riscv64", files={"bin/duckboard": "#!/nowhere"})
-    machine, before = Machine(Root(root)), tree(root)
-    with pytest.raises(WrongArchitecture):
-        installer.install(machine, bundle)
-    assert tree(root) == before
+    machine = Machine(Root(root))
     installer.lay_release(root, bundle)
     assert machine.units.is_enabled(AGENT)
     assert machine.units.robotd_is_masked
@@ -152,7 +150,7 @@ def test_two_keys_of_one_name_are_both_kept_however_they_were_saved(root, bundle
         key_file(tmp_path / "b", f"\ufeffuntrusted comment: b\r\n{OTHER_KEY} \r\n\r\n"),
         key_file(tmp_path / "c", KEY),
     ]
-    installer.install(Machine(Root(root)), bundles("1.0.0"), key_files=files)
+    installer.install(Machine(Root(root)), bundles("1.0.0"), keys=keys_to_trust(files))
     keys, faults = trusted_keys(Root(root))
     assert (sorted(key.text for key in keys), faults) == ([KEY, OTHER_KEY], [])
 
@@ -161,12 +159,12 @@ def test_a_secret_key_is_refused_before_anything_is_written(root, bundles, tmp_p
     secret = key_file(tmp_path / "a", f"untrusted comment: minisign secret key\n{'A' * 212}\n")
     before = tree(root)
     with pytest.raises(BadKey) as refusal:
-        installer.install(Machine(Root(root)), bundles("1.0.0"), key_files=[secret])
+        installer.install(Machine(Root(root)), bundles("1.0.0"), keys=keys_to_trust([secret]))
     assert refusal.value.found == "a secret key"
     assert tree(root) == before
 
 
-@pytest.mark.parametrize("words", ["service take-over", "release rollback", "release install x"])
+@pytest.mark.parametrize("words", ["service take-over", "release rollback"])
 def test_commands_say_when_duckboard_is_not_installed(root, words):
     result = CliRunner().invoke(main, [*words.split(), "--root", str(root), "--json"])
     assert result.exit_code == 1
@@ -180,7 +178,7 @@ def test_the_example_config_states_the_real_defaults():
 
 
 @pytest.mark.parametrize("known_by", ["its shell", "its release"])
-def test_a_card_of_another_architecture_is_refused_whatever_the_bundle(root, bundles, known_by):
+def test_a_card_of_another_architecture_refuses_this_machines_bundle(root, bundles, known_by):
     other, machine = {"amd64": ("arm64", 183), "arm64": ("amd64", 62)}[ARCH]
     if known_by == "its shell":
         (root / "bin").mkdir()
@@ -188,9 +186,8 @@ def test_a_card_of_another_architecture_is_refused_whatever_the_bundle(root, bun
     else:
         installer.lay_release(root, bundles("0.9", arch=other))
     before = tree(root)
-    for arch in (ARCH, other):
-        with pytest.raises(WrongArchitecture, match=f"is a system for {other}"):
-            installer.install(Machine(Root(root)), bundles("1.0", arch=arch))
+    with pytest.raises(WrongArchitecture, match=f"this robot is {other}"):
+        installer.install(Machine(Root(root)), bundles("1.0"))
     assert tree(root) == before
 
 

@@ -2,17 +2,18 @@
 
 import pytest
 
+from duckboard.cli import asking
 from duckboard.paths import Root
 from duckboard.release import sitting
-from duckboard.release.errors import NotSafe
+from duckboard.release.errors import Declined, NotSafe
 from duckboard.release.machine import Machine, Timeouts
 from tests.support.agent import running_agent
 from tests.support.robotd import stock_robotd
 
 
-def prepare(socket, tmp_path):
+def prepare(socket, tmp_path, consent=pytest.fail):
     said = []
-    machine = Machine(Root(tmp_path), None, socket, Timeouts(safe_s=0), said.append)
+    machine = Machine(Root(tmp_path), None, socket, Timeouts(safe_s=0), said.append, consent)
     sitting.prepare_for_restart(machine)
     return "\n".join(said)
 
@@ -60,9 +61,12 @@ def test_robotd_sits_and_a_second_command_does_not_stand_it_up(robotd, tmp_path)
         ({"accepted": True}, "did not do it"),
     ],
 )
-def test_a_robot_that_cannot_sit_is_stopped_with_a_warning(robotd, tmp_path, verdict, why):
+def test_a_robot_that_cannot_sit_is_stopped_only_with_consent(robotd, tmp_path, verdict, why):
     robotd.verdict, robotd.obeys = verdict, False
-    said = prepare(robotd.socket_path, tmp_path)
+    with pytest.raises(Declined, match=why):
+        prepare(robotd.socket_path, tmp_path, asking.consent(yes=False))  # and no terminal
+    assert "robot.stop" not in robotd.calls
+    said = prepare(robotd.socket_path, tmp_path, asking.consent(yes=True))
     assert why in said
     assert "will stand with no balance" in said
     assert "robot.stop" in robotd.calls

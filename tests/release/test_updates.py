@@ -16,7 +16,7 @@ from duckboard.release.errors import Busy, Downgrade, FailedValidation, NotInsta
 from duckboard.release.history import HISTORY, read_history
 from duckboard.release.payload import from_folder
 from duckboard.release.policy_sets import staged_set
-from tests.support.commands import tools
+from tests.support.commands import duckboard
 from tests.support.releases import STATE, check_report, stand_in_bundle, tree
 
 BAD_KEY = {"message": "unknown mode", "path": "/var/lib/robot/robotd.toml"}
@@ -144,7 +144,10 @@ def test_pack_takes_a_sets_own_files_and_gives_the_same_bytes_twice(tmp_path):
     (tmp_path / "minisign.key").write_text("a secret")
     archive, packed = tmp_path / "policies-1.2.tar.gz", []
     for _ in range(2):
-        assert tools("pack", tmp_path, "--version", "1.2", "--out", tmp_path).returncode == 0
+        assert (
+            duckboard("release", "pack", tmp_path, "--version", "1.2", "--out", tmp_path).returncode
+            == 0
+        )
         packed.append(archive.read_bytes())
     assert packed[0] == packed[1]
     with tarfile.open(archive) as tar:
@@ -156,11 +159,11 @@ def test_pack_refuses_a_set_that_no_slot_would_use_unless_the_config_names_a_fil
     write_synthetic(tmp_path / "mine.onnx")
     (tmp_path / "robotd.toml").write_text('[policy]\nwalk = "mine.onnx"\n')
     pack = ("pack", tmp_path, "--version", "1", "--out", tmp_path / "dist")
-    refused = tools(*pack)
+    refused = duckboard("release", *pack)
     assert refused.returncode == 1
     assert "velstand.onnx" in refused.stderr
     assert not (tmp_path / "dist").exists()
-    assert tools(*pack, "--config", tmp_path / "robotd.toml").returncode == 0
+    assert duckboard("release", *pack, "--config", tmp_path / "robotd.toml").returncode == 0
 
 
 def damage(root, name):

@@ -26,6 +26,7 @@ mount -t tmpfs run /run
 for python in /usr/bin/python* /usr/local/bin/python*; do
     [ -n "$WITH_PYTHON" ] || [ ! -f "$python" ] || mount --bind /dev/null "$python"
 done
+eval "$MORE"
 exec unshare --map-user=1000 --map-group=1000 "$@"
 """
 # Takes sudo's words, asks for the password as the factory's does, and is root
@@ -76,10 +77,11 @@ def reserved_port():
 
 
 @contextlib.contextmanager
-def running_sshd(folder, *, with_python=False, user=None):
+def running_sshd(folder, *, with_python=False, user=None, confine=""):
     """Yields the inventory's variables for it. It is unpacked: installing it enables a service.
 
     With `user`, an id that is also its group's, a login has only that user's rights to our files.
+    `confine` are further shell lines that mount its folders.
     """
     suite = platform.freedesktop_os_release()["VERSION_CODENAME"]
     packages = debian.download(["openssh-server", "libwrap0"], debian.host_arch(), suite=suite)
@@ -102,7 +104,7 @@ def running_sshd(folder, *, with_python=False, user=None):
             "PidFile": "none",
             "KexAlgorithms": "curve25519-sha256",
             "Subsystem": "sftp internal-sftp",
-            "SetEnv": "PATH=/usr/bin:/bin",
+            "SetEnv": f"PATH={'/usr/local/bin:' if confine else ''}/usr/bin:/bin",
         }
         # From OpenSSH 9.8 on, sshd is several programs.
         for helper in (folder / "sshd/usr/lib/openssh").glob("sshd-*"):
@@ -111,7 +113,7 @@ def running_sshd(folder, *, with_python=False, user=None):
         (folder / "config").write_text("".join(f"{k} {v}\n" for k, v in settings.items()))
         confined = ["unshare", "--map-root-user", "--mount", "sh", "-c", _CONFINE, "sh"]
         sshd = [folder / "sshd/usr/sbin/sshd", "-D", "-e", "-f", folder / "config"]
-        env = {"PATH": os.defpath, "LD_LIBRARY_PATH": str(libraries)}
+        env = {"PATH": os.defpath, "MORE": confine, "LD_LIBRARY_PATH": str(libraries)}
         options = {"cwd": folder, "env": {**env, "WITH_PYTHON": "1" * with_python}, "stderr": log}
         if user:
             options |= {"user": user, "group": user, "extra_groups": []}

@@ -16,7 +16,7 @@ LOGIN_ID = 54321 if os.getuid() == 0 else None
 
 
 @contextlib.contextmanager
-def remote_login(user=LOGIN_ID):
+def remote_login(user=LOGIN_ID, prepare=lambda home: ""):
     """`env` makes `ssh` read this login's config. `folder` is a place that the login can see."""
     with tempfile.TemporaryDirectory(prefix="duck") as name:
         folder = Path(name)
@@ -24,7 +24,7 @@ def remote_login(user=LOGIN_ID):
         home, programs = folder / "home", folder / "bin"
         home.mkdir()
         programs.mkdir()
-        with running_sshd(home, with_python=True, user=user) as login:
+        with running_sshd(home, with_python=True, user=user, confine=prepare(home)) as login:
             (folder / "ssh_config").write_text(
                 f"Host *\nHostName 127.0.0.1\nPort {login['ansible_port']}\nUser duck\n"
                 f"IdentityFile {home / 'login'}\nUserKnownHostsFile {home / 'known_hosts'}\n"

@@ -10,7 +10,7 @@ from duckboard.errors import ConfigFault
 from duckboard.model.errors import PolicyFault
 from duckboard.policy.synthetic import write_synthetic
 from tests.support.baking import STATE, UNITS, Oven, armbian, upper_config
-from tests.support.commands import tools
+from tests.support.commands import duckboard
 from tests.support.guest import DUCK_CONFIG
 from tests.support.images import Inside, write_tree
 from tests.support.releases import Signer
@@ -145,7 +145,9 @@ def test_trained_policies_make_a_card_for_real_servos(oven, shared):
 
 
 def test_a_packed_set_keeps_its_version(oven):
-    packed = tools("pack", oven.policies, "--version", "2.1", "--out", oven.folder).stdout.strip()
+    packed = duckboard(
+        "release", "pack", oven.policies, "--version", "2.1", "--out", oven.folder
+    ).stdout.strip()
 
     oven.bake(policies=Path(packed))
 

@@ -13,7 +13,7 @@ from duckboard.release.contents import Kind, file_digest
 from duckboard.release.keys import read_key, trusted_keys
 from duckboard.release.version_store import VersionStore
 from tests.support.agent import running_agent
-from tests.support.commands import tools
+from tests.support.commands import duckboard
 from tests.support.fleet import PLAYBOOKS, ansible, reserved_port, running_sshd, table_in
 from tests.support.policy_sets import write_set
 from tests.support.releases import (
@@ -232,7 +232,10 @@ def test_a_failure_in_a_batch_stops_the_next_batch(fleet, tmp_path):
     """The keys are rotated and a policy set is sent. duck3 is never given the new key."""
     new = Signer(fleet.folder / "new keys")
     assert (
-        tools("pack", write_set(tmp_path / "set"), "--version=2", "--out", tmp_path).returncode == 0
+        duckboard(
+            "release", "pack", write_set(tmp_path / "set"), "--version=2", "--out", tmp_path
+        ).returncode
+        == 0
     )
     wish = {
         "policies": new.sign(tmp_path / "policies-2.tar.gz"),

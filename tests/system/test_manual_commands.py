@@ -42,13 +42,14 @@ RUN_WITH = {
     "duckboard servo": {"--config", "--state-dir"},
     "duckboard monitor": {"--count"},
     "tools bus": set(),
-    "tools pack": set(),
+    "duckboard release pack": set(),
     **{f"duckboard {name}": set() for name in (*ON_FILES, *CLIENTS, *CHANGES)},
 }
 
 
 def runs_here(command):
-    needed = RUN_WITH.get(" ".join([command.program, *command.args[:1]]))
+    name = command.args[: 2 if command.args[:1] == ("release",) else 1]
+    needed = RUN_WITH.get(" ".join([command.program, *name]))
     if needed is None or command.wrapper or "--host" in command.args:
         return False
     if any(word.startswith("/") and not word.startswith("/tmp/") for word in command.args):

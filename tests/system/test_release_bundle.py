@@ -8,7 +8,8 @@ import pytest
 
 from duckboard import __version__
 from duckboard.policy.synthetic import write_synthetic
-from tests.support.commands import CHECKOUT, tools
+from tests.support.commands import CHECKOUT
+from tests.support.commands import duckboard as on_the_laptop
 from tests.support.interruptions import forked, mount_small_disk
 from tests.support.releases import ARCH, STATE, Signer, stand_in_bundle, stock_root, tree, units_in
 from tools.bundle.build import unpacked_bundle
@@ -47,7 +48,12 @@ def test_busybox_installs_and_the_bundle_then_updates_its_policies(busybox, tmp_
         (folder / "manifest.json").write_text(MANIFEST)
         for name in names:
             write_synthetic(folder / name, marked=False)
-        assert tools("pack", folder, "--version", version, "--out", tmp_path).returncode == 0
+        assert (
+            on_the_laptop(
+                "release", "pack", folder, "--version", version, "--out", tmp_path
+            ).returncode
+            == 0
+        )
         return signer.sign(tmp_path / f"policies-{version}.tar.gz")
 
     first = run(*script)
@@ -70,12 +76,13 @@ def test_install_sh_refuses_another_architecture_before_running_any_of_it(busybo
     assert f"expected: {ARCH}\n  found:    riscv64" in done.stderr
 
 
-def test_install_sh_refuses_a_disk_that_is_too_small(busybox, tmp_path):
+def test_install_sh_refuses_a_disk_that_is_too_small(busybox, tmp_path, tmp_path_factory):
     script = unpacked_bundle(ARCH) / "install.sh"
+    key = Signer(tmp_path_factory.mktemp("keys")).public
 
     def install():
         mount_small_disk(tmp_path, "size=20m")
-        done = busybox("sh", script, "--root", tmp_path)
+        done = busybox("sh", script, "--root", tmp_path, "--trust", key)
         assert (done.returncode, tree(tmp_path)) == (1, {})
         assert "not enough free space" in done.stderr
 

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from duckboard.cli.main import main
 from duckboard.release.installer import lay_release
-from tests.support.commands import DUCKBOARD, tools
+from tests.support.commands import DUCKBOARD, duckboard
 from tests.support.interruptions import run_with
 from tests.support.releases import STATE, Signer, archive_of, stand_in_bundle, stock_root, tree
 from tests.support.waiting import wait_for
@@ -53,9 +53,9 @@ def signature(archive):
     return archive.with_name(f"{archive.name}.minisig")
 
 
-def test_tools_sign_is_accepted_and_a_second_install_changes_nothing(root, archive, signer):
+def test_sign_is_accepted_and_a_second_install_changes_nothing(root, archive, signer):
     signature(archive).unlink()
-    assert tools("sign", archive, "--key", signer.secret).returncode == 0
+    assert duckboard("release", "sign", archive, "--key", signer.secret).returncode == 0
     first = install(root, archive)
     assert (first["outcome"], first["changed"], first["version"]) == ("installed", True, "2.0.0")
     before = tree(root)
@@ -64,8 +64,8 @@ def test_tools_sign_is_accepted_and_a_second_install_changes_nothing(root, archi
     assert tree(root) == before
 
 
-def test_tools_sign_says_so_when_given_the_public_key(archive, signer):
-    done = tools("sign", archive, "--key", signer.public)
+def test_sign_says_so_when_given_the_public_key(archive, signer):
+    done = duckboard("release", "sign", archive, "--key", signer.public)
     assert done.returncode == 1
     assert "give the secret key" in done.stderr
 

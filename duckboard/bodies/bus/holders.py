@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-_PTY_MASTER = os.makedev(5, 2)
+_PTY_MASTER = (5, 2)
 _PTY_MAJORS = range(136, 144)
 
 
@@ -51,7 +51,8 @@ def _holds(process: Path, device: os.stat_result) -> bool:
         return False
     # Whoever has a pseudo-terminal's master is the far end of the wire, not a rival for it.
     index = f"tty-index:\t{os.minor(device.st_rdev)}\n"
-    masters = (number for number, held in devices.items() if held.st_rdev == _PTY_MASTER)
+    master = os.makedev(*_PTY_MASTER)
+    masters = (number for number, held in devices.items() if held.st_rdev == master)
     return not any(index in (process / "fdinfo" / number).read_text() for number in masters)
 
 

@@ -29,7 +29,8 @@ def command(
 ) -> None:
     """Measure each joint's offset and the IMU's tilt, or only JOINT's, for the agent to apply.
 
-    Stop the daemon. The joints go limp, and you hold them in a known pose.
+    Stop the daemon, or give --host, which does that and keeps a copy of the result here. The
+    joints go limp, and you hold them in a known pose.
     """
     from duckboard.bodies.bus.calibration import Calibration, read_calibration, write_calibration
     from duckboard.bodies.bus.survey import open_port

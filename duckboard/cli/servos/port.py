@@ -3,6 +3,7 @@
 import errno
 import functools
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,8 @@ from msgspec.structs import replace
 
 from duckboard import paths, robot
 from duckboard.bodies.bus.holders import is_pseudo_terminal
-from duckboard.cli.options import PATH, config_option
+from duckboard.cli.asking import REACHED_AS
+from duckboard.cli.options import PATH, config_option, host_option
 from duckboard.cli.output import echo
 from duckboard.errors import Fault
 from duckboard.servos.findings import Places
@@ -41,6 +43,7 @@ class Joint(click.ParamType[int]):
 def bench_options(command: Callable[..., None]) -> Callable[..., None]:
     """The command gets `places` and `settings`. A command in its fault's advice keeps them."""
 
+    @host_option
     @config_option
     @click.option("--port", help="The serial port, instead of `port` under [bus].")
     @click.option(
@@ -52,14 +55,25 @@ def bench_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def at_the_bench(
-        config_file: Path | None, port: str | None, state_dir: Path, **options: Any
+        host: str | None,
+        config_file: Path | None,
+        port: str | None,
+        state_dir: Path,
+        **options: Any,
     ) -> None:
-        places = Places(config_file, state_dir, port)
+        if host:
+            from duckboard.cli.servos import remote
+
+            sys.exit(remote.run(host, state_dir, options["yes"], options.get("as_json", False)))
+        places = Places(config_file, state_dir, port, os.environ.get(REACHED_AS))
         try:
             settings = _bus_settings(config_file, port)
             source = click.get_current_context().get_parameter_source("state_dir")
             # Practice on an emulated bus must not change a real robot's calibration or self-test.
-            if source is ParameterSource.DEFAULT and is_pseudo_terminal(settings.bus.port):
+            # A robot that is reached with --host, on the bus of its own config, is no practice.
+            own_bus = places.host and not (port or config_file)
+            practice = is_pseudo_terminal(settings.bus.port) and not own_bus
+            if source is ParameterSource.DEFAULT and practice:
                 places = replace(places, state_dir=Path(settings.bus.port).parent)
             command(places=places, settings=settings, **options)
         except Fault as fault:

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 def command(places: Places, settings: "Settings", yes: bool, as_json: bool) -> None:
     """Find a broken part: move each joint a little, and test cables, ids, IMU and battery.
 
-    Stop the daemon, and hang the robot with its feet off the ground. It takes about two minutes,
-    changes no stored setting, and leaves torque off. A fault that makes walking unsafe keeps the
-    robot from being enabled until a later test passes.
+    Stop the daemon, or give --host, which does that. Hang the robot with its feet off the ground.
+    It takes about two minutes, changes no stored setting, and leaves torque off. A fault that makes
+    walking unsafe keeps the robot from being enabled until a later test passes.
     """
     from duckboard.bodies.bus.survey import open_port
     from duckboard.cli.servos.technician import finding_lines, keyboard

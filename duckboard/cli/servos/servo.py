@@ -35,8 +35,8 @@ if TYPE_CHECKING:
 def command() -> None:
     """Find and mend servos: cables, ids, settings, a new one, a latched error.
 
-    Stop the daemon before. A change is shown, and asked for, first. Support the robot: a servo
-    that is changed goes limp.
+    Stop the daemon before, or give --host, which does that. A change is shown, and asked for,
+    first. Support the robot: a servo that is changed goes limp.
     """
 
 
@@ -182,8 +182,9 @@ def reboot(joints: tuple[int, ...], places: Places, settings: "Settings", yes: b
 
 @command.command()
 @bench_options
+@yes_option
 @json_option
-def scan(places: Places, settings: "Settings", as_json: bool) -> None:
+def scan(places: Places, settings: "Settings", yes: bool, as_json: bool) -> None:
     """List all that answers, with any id and at any baud rate. It changes nothing."""
     from duckboard.bodies.bus import survey
     from duckboard.servos.links import DEVICES
@@ -212,8 +213,11 @@ def scan(places: Places, settings: "Settings", as_json: bool) -> None:
 @command.command()
 @bench_options
 @click.option("--seconds", type=click.FloatRange(0.1, 86_400), help="Stop after this long.")
+@yes_option
 @json_option
-def watch(places: Places, settings: "Settings", seconds: float | None, as_json: bool) -> None:
+def watch(
+    places: Places, settings: "Settings", seconds: float | None, yes: bool, as_json: bool
+) -> None:
     """Show each device's lost replies live, while you wiggle the cables. Ctrl-C ends it."""
     from duckboard.bodies.bus.survey import open_port
     from duckboard.cli.servos.link_watch import watch_links

@@ -16,6 +16,7 @@ from duckboard.doctor.findings import Finding, Result, finding, from_fault
 from duckboard.errors import Fault
 from duckboard.release.group import GROUP
 from duckboard.release.systemd import Systemd
+from duckboard.release.take_over_state import take_over_notice
 from duckboard.release.units import AGENT, Units
 
 _SYSTEMCTL_TIMEOUT_S = 10
@@ -98,6 +99,16 @@ def _boot(evidence: Evidence) -> Iterator[Finding]:
     has_release = os.path.isdir(evidence.root.locate(paths.CURRENT_RELEASE))
     fix = "let the agent run the robot; for robotd, say hand-back instead"
     command = evidence.root_command("service", "take-over")
+    if has_release and (notice := take_over_notice(evidence.root)):
+        yield finding(
+            notice.code,
+            notice.text,
+            expected=f"{AGENT} enabled in /etc/systemd/system",
+            found="enabled under /run" if units.is_enabled(AGENT) else "not enabled",
+            fix="after each boot, run `duckboard service take-over --host USER@HOST` on your "
+            "laptop; to make it last, build the units into the OS image",
+            command=command,
+        )
     if not units.is_enabled(AGENT):
         if not (units.robotd_is_masked or (has_release and not units.has_robotd)):
             return

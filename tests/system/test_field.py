@@ -1,0 +1,213 @@
+"""A technician's laptop, with only the package and a bundle's file, and a robot behind sshd."""
+
+import contextlib
+import json
+import shutil
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from duckboard import Robot, __version__
+from duckboard.paths import Root
+from duckboard.release.contents import Kind
+from duckboard.release.version_store import VersionStore
+from tests.support import manual
+from tests.support.bench import reaction
+from tests.support.bus import registers
+from tests.support.commands import CHECKOUT
+from tests.support.field import PASSWORD, stock_robot
+from tests.support.packaging import built_wheel, git_url, installed_from
+from tests.support.released import released_bundle
+from tests.support.releases import ARCH, archive_of, stand_in_bundle
+from tests.support.waiting import wait_for
+from tools.bundle.build import cached_bundle, unpacked_bundle
+from tools.bundle.unpack import unpack
+from tools.emulated_bus.bus import EmulatedBus
+from tools.emulated_bus.console import inject
+from tools.emulated_bus.physics import TwinMechanics
+
+HOST = ("--host", "duck")
+
+
+class Laptop:
+    """Its PATH has the package's programs and ssh, and nothing else."""
+
+    def __init__(self, programs, robot):
+        self.folder = robot.folder / "empty"
+        self.folder.mkdir(exist_ok=True)
+        path = f"{programs}:{robot.folder / 'bin'}"
+        self._options = {"cwd": self.folder, "env": robot.env | {"PATH": path}, "text": True}
+
+    def run(self, *words, typed=PASSWORD, status=0):
+        command = ["duckboard", *map(str, words)]
+        done = subprocess.run(command, input=typed, capture_output=True, **self._options)
+        assert (done.returncode, "Traceback" in done.stderr) == (status, False), done
+        return done
+
+    @contextlib.contextmanager
+    def start(self, *words):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(["duckboard", *map(str, words)], **pipes, **self._options) as process:
+            print(PASSWORD, end="", file=process.stdin, flush=True)
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def signed(self, archive):
+        self.run("release", "sign", archive)
+        return archive
+
+
+def ssh_of(process):
+    return wait_for(psutil.Process(process.pid).children)[0]
+
+
+def read_until(process, words, bus=None):
+    """With `bus`, it does as a technician is told."""
+    said = ""
+    for line in process.stdout:
+        said += line
+        if words in line:
+            return
+        if bus and (planned := reaction(line.strip())):
+            for fault in planned[0]:
+                inject(bus, fault)
+            print(planned[1], file=process.stdin, flush=True)
+    pytest.fail(f"it ended before {words!r}:\n{said}")
+
+
+def light_bundle(folder, version, real):
+    """A few kilobytes to send, which run the commands of the unpacked bundle `real`."""
+    program = f"""#!/bin/sh
+[ "$1" = check ] && exec cat "${{0%/*}}/../check.json"
+exec {real}/bin/duckboard "$@"
+"""
+    files = {"bin/duckboard": program, "bin/python": "#!/bin/sh\n", "ballast": "x" * 4_000_000}
+    files["install.sh"] = (CHECKOUT / "deploy/install.sh").read_text()
+    return archive_of(stand_in_bundle(folder, version, files=files), compresslevel=0)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    return installed_from(built_wheel, tmp_path_factory.mktemp("wheel"))
+
+
+@pytest.fixture
+def bus(tmp_path):
+    with EmulatedBus(tmp_path / "bus", mechanics=TwinMechanics(), idle_s=0.05) as bus:
+        inject(bus, "lift")
+        yield bus
+
+
+def test_the_manuals_first_commands_and_then_a_day_at_the_bench(wheel, bus):
+    block = next(t for t in manual.tokens(CHECKOUT / "docs/install.md") if t.type == "fence")
+    keygen, sign, install, take_over, selftest = (
+        command.args for line in block.content.splitlines() for command in manual.commands_in(line)
+    )
+    with stock_robot(bus.link) as robot:
+        laptop = Laptop(wheel, robot)
+        shutil.copy(cached_bundle(ARCH), laptop.folder / sign[-1])
+
+        def on_our_robot(words):
+            assert words[-2] == "--host"
+            return (*words[:-2], *HOST)
+
+        laptop.run(*keygen, "--no-password")
+        laptop.run(*sign)
+        first = laptop.run(*on_our_robot(install))
+        assert "100%" in first.stderr
+        assert f"duckboard {__version__} is installed" in first.stdout
+        assert "duckboard service take-over --host duck" in first.stdout
+        assert robot.is_tidy()
+        assert "Its agent runs the robot" in laptop.run(*on_our_robot(take_over)).stdout
+
+        before = robot.calls()
+        assert "--yes" in laptop.run(*on_our_robot(selftest), status=1).stderr
+        assert robot.calls() == before, "with no consent the daemon stays"
+
+        def powered():
+            return any(registers(bus, "torque_enable").values())
+
+        with Robot(robot.socket) as agent:
+            agent.init()
+        wait_for(powered)
+        with laptop.start(*on_our_robot(selftest), "--yes") as process:
+            read_until(process, "resting the robot")
+            read_until(process, "stopping duckboard")
+            assert not powered()
+            wait_for(powered)
+            ssh = ssh_of(process)
+            ssh.suspend()  # as when a cable is pulled, nothing is closed
+            try:
+                wait_for(lambda: len(robot.calls()) == len(before) + 2 and robot.socket.exists())
+            finally:
+                ssh.kill()
+            assert robot.calls()[-2:] == ["stop duckboard.service", "start duckboard.service"]
+            assert not powered()
+            assert not (robot.state / "selftest.json").exists(), "it was cut short"
+            read_until(process, "cuts its torque")
+
+        inject(bus, "horn 23 0.12")
+        with laptop.start("calibrate", "left_knee", *HOST) as process:
+            print("y", file=process.stdin, flush=True)
+            read_until(process, "a copy of this robot's calibration", bus)
+            assert process.wait() == 0
+        stored = (robot.state / "calibration.json").read_bytes()
+        assert (robot.folder / "duckboard/calibrations/d0c0ffee.json").read_bytes() == stored
+        assert "the calibration" in laptop.run("service", "hand-back", *HOST).stderr
+
+        with laptop.start("servo", "watch", "--yes", *HOST) as process:
+            read_until(process, "stopping robotd")
+            process.send_signal(signal.SIGINT)
+            read_until(process, "starting robotd again")
+            process.wait()
+
+        shutil.rmtree(robot.state)  # a factory reset
+        bundle = laptop.signed(light_bundle(laptop.folder, "1.0", unpacked_bundle(ARCH)))
+        offered = laptop.run("release", "install", bundle, *HOST, "--json")
+        assert json.loads(offered.stdout)["release"]["current"] == "1.0"
+        assert "d0c0ffee.json" in offered.stderr
+        assert not (robot.state / "calibration.json").exists()
+        laptop.run("release", "install", bundle, *HOST, "--yes")
+        assert (robot.state / "calibration.json").read_bytes() == stored
+
+
+def test_the_released_version_updates_and_a_cut_link_leaves_a_whole_release(tmp_path):
+    with stock_robot() as robot:
+        laptop = Laptop(installed_from(git_url, tmp_path), robot)
+        store = VersionStore.of(Kind.RELEASE, Root(robot.root))
+        laptop.run("release", "keygen", "--no-password")
+        old = laptop.signed(light_bundle(tmp_path, "0.2.0", unpack(released_bundle(ARCH))))
+        wrong = laptop.run("release", "install", old, *HOST, typed="moo\nquack\n", status=1)
+        assert "sudo refused" in wrong.stderr
+        assert "moo" not in wrong.stderr
+        laptop.run("release", "install", old, *HOST)
+        assert "update it with" in laptop.run("servo", "scan", *HOST, status=3).stderr
+
+        strange = light_bundle(tmp_path, "9.0", unpacked_bundle(ARCH))
+        laptop.run("release", "keygen", "--no-password", "--key", "other.key")
+        laptop.run("release", "sign", strange, "--key", "other.key")
+        refused = laptop.run("release", "install", strange, *HOST, "--json", status=1)
+        assert json.loads(refused.stdout)["error"]["code"] == "release.signature"
+        assert "sending" not in refused.stderr
+
+        for number, moment in enumerate(["MiB: 0%", "unpacking release", "switching"], 1):
+            before, version = store.current, f"{number}.0"
+            new = laptop.signed(light_bundle(tmp_path, version, unpacked_bundle(ARCH)))
+            with laptop.start("release", "install", new, *HOST) as process:
+                read_until(process, moment)
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    for ssh in psutil.Process(process.pid).children():
+                        ssh.kill()
+                assert "Traceback" not in process.stdout.read()
+            wait_for(robot.is_tidy)
+            assert store.current in ((before, version) if number == 1 else (version,))
+            assert not (store.is_damaged(store.current) or store.fallback)
+
+        listed = json.loads(laptop.run("release", "list", *HOST, "--json", typed="").stdout)
+        assert listed["release"] == {"current": "3.0", "previous": "2.0", "on_trial": False}
+        assert [key["file"] for key in listed["keys"]] == [f"{listed['keys'][0]['id']}.pub"]
+        assert "2.0: restored" in laptop.run("release", "rollback", *HOST).stdout
