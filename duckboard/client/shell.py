@@ -21,6 +21,7 @@ from duckboard.errors import Fault, RobotFault
 # What a running command is sent, a line each. The shell skips those that it leaves unread.
 BEAT, TYPED, NO_MORE, INTERRUPT = b".", b">", b"$", b"!"
 _BEAT_S = 0.5
+_CLEAN_UP_S = 120
 _OUT, _ERR = 0, 1
 _CHUNK_BYTES = 1 << 16
 _KEEP_ALIVE = ("-oServerAliveInterval=5", "-oServerAliveCountMax=4")
@@ -72,12 +73,11 @@ class Shell:
         self._ssh = ssh.start_shielded(host, words, [*ssh.ALONE, *_KEEP_ALIVE])
         for stream, pipe in enumerate((self._ssh.stdout, self._ssh.stderr)):
             threading.Thread(target=self._listen, args=(stream, pipe), daemon=True).start()
-        self._logged_in = False
+        self._logged_in, self._busy = False, True
         try:
             self._send(ssh.header(words))
             self._await_end()
         except BaseException:
-            self._ssh.terminate()
             self.close()
             raise
         self._logged_in = True
@@ -89,13 +89,13 @@ class Shell:
         self.close()
 
     def close(self) -> None:
-        """A command that still runs is left to the robot."""
+        """Waits for the robot to clean up. A command that still runs is left to it."""
         assert self._ssh.stdin
         self._talking = False
         with contextlib.suppress(OSError):
             self._ssh.stdin.close()
         try:
-            self._ssh.wait(5)
+            self._ssh.wait(1 if self._busy else _CLEAN_UP_S)
         except subprocess.TimeoutExpired:
             self._ssh.terminate()
             self._ssh.wait()
@@ -159,6 +159,7 @@ class Shell:
         )
 
     def _request(self, words: Sequence[object]) -> None:
+        self._busy = True
         self._send(ssh.header([self._token, *words]))
 
     def _send(self, content: bytes, *, aside: bool = False) -> bool:
@@ -213,6 +214,7 @@ class Shell:
                 show(fresh)
             if not self._logged_in:
                 self._answer_sudo(heard[_ERR].count(self._prompt.encode()))
+        self._busy = False
         (out, _, status), (err, _, _) = (each.partition(mark) for each in heard)
         return Done(int(status.split()[0]), out, err)
 

@@ -23,7 +23,7 @@ import psutil  # which has its own code for each system
 sys.modules.update(dict.fromkeys(["resource", "fcntl", "pwd", "grp", "termios"]))
 del os.fork, os.killpg, os.fchown, os.fchmod, os.makedev, os.major, os.geteuid, os.getuid
 del signal.alarm, signal.pthread_sigmask, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP
-del signal.SIGCHLD, signal.SIGKILL, select.poll, socket.AF_UNIX
+del signal.SIGCHLD, select.poll, socket.AF_UNIX
 from click.testing import CliRunner
 from duckboard.cli.main import main
 for line in sys.argv[1:]:

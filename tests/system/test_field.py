@@ -205,7 +205,7 @@ def test_the_released_version_updates_and_a_cut_link_leaves_a_whole_release(tmp_
                 assert "Traceback" not in process.stdout.read()
             wait_for(robot.is_tidy)
             assert store.current in ((before, version) if number == 1 else (version,))
-            assert not (store.is_damaged(store.current) or store.fallback)
+            assert (store.is_damaged(store.current), store.fallback) == (False, None)
 
         listed = json.loads(laptop.run("release", "list", *HOST, "--json", typed="").stdout)
         assert listed["release"] == {"current": "3.0", "previous": "2.0", "on_trial": False}
