@@ -12,7 +12,7 @@ ROBOTDS_FILES = (
     "find /etc/systemd /run/systemd/system* /etc/robot /opt/robot /var/lib/robot/robotd.toml"
     " -path '*robot*' \\( -type l -printf '%p %l\\n' -o -type f -exec sha256sum {} + \\) | sort"
 )
-INSTALL = "busybox sh /tmp/duckboard-*/install.sh"
+INSTALL = "busybox sh /tmp/duckboard-*/install.sh --trust /tmp/minisign.pub"
 # As on the factory's image, the wipe comes early in a boot, when systemd has already read the mask.
 FACTORY_RESET = """
 [Unit]
@@ -28,7 +28,7 @@ WantedBy=local-fs.target
 
 
 @pytest.fixture(scope="module")
-def frozen_stock(frozen_vendor, shared, tmp_path_factory):
+def frozen_stock(frozen_vendor, shared, signer, tmp_path_factory):
     """A stock robot with its owner's policies and config, and our bundle unpacked in /tmp."""
     folder = tmp_path_factory.mktemp("stock")
     with Guest(frozen_vendor, folder / "boot") as guest:
@@ -37,6 +37,7 @@ def frozen_stock(frozen_vendor, shared, tmp_path_factory):
             guest.put(shared / "policies/duck" / name, f"/opt/robot/policies/current/{name}")
         guest.put(DUCK_CONFIG.encode(), "/var/lib/robot/robotd.toml")
         guest.put(b"DUCKBOARD_BODY=fake\n", "/var/lib/robot/duckboard/agent.env")
+        guest.put(signer.public, "/tmp/minisign.pub")
         guest.run("tar -xz -C /tmp", stdin=cached_bundle("arm64").read_bytes())
         frozen = guest.freeze(folder / "frozen")
     yield frozen

@@ -151,7 +151,8 @@ def _trial(visitor):
 
 
 def _releases(visitor):
-    stock_root(visitor.folder / "root")
+    keys = "var/lib/robot/duckboard/trusted_keys"  # with none, the installer now stops
+    shutil.copytree(pinned_robot(FIRST) / keys, stock_root(visitor.folder / "root") / keys)
     for version in ("1.0.0", "2.0.0"):
         stand_in_bundle(visitor.folder, version).rename(visitor.folder / version)
     visitor.run("service install 1.0.0 --root root --take-over")

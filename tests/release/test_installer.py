@@ -215,6 +215,7 @@ def test_take_over_writes_a_unit_that_was_deleted(machine, root):
 
 def test_an_archive_in_place_of_its_folder_or_its_signature_is_named(machine, root, tmp_path):
     (signature := tmp_path / "a.tar.gz.minisig").write_text("")
-    assert "unpack it first" in run_service(root, "install", signature).stderr
+    trust = ("--trust", key_file(tmp_path / "key", KEY))
+    assert "unpack it first" in run_service(root, "install", signature, *trust).stderr
     done = CliRunner().invoke(main, ["release", "install", str(signature), "--root", str(root)])
     assert "give a.tar.gz, and leave" in done.stderr

@@ -4,13 +4,14 @@ import json
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 
 from duckboard.cli.main import main
 from duckboard.paths import Root
-from duckboard.release import units
+from duckboard.release import take_over_state, units
 from duckboard.release.keys import own_key, trusted_keys
 from duckboard.release.take_over_state import THIS_BOOT_ONLY, UNDONE, take_over_notice
 from tests.support.policy_sets import write_set
@@ -83,7 +84,7 @@ def test_a_take_over_on_a_read_only_root_is_announced_and_its_loss_is_seen(
     machine, root, monkeypatch, socket_path
 ):
     monkeypatch.setattr(units, "is_writable", lambda path: path.is_relative_to(root / "run"))
-    monkeypatch.setattr("duckboard.paths.LIVE", Root(root))
+    monkeypatch.setattr(take_over_state, "paths", SimpleNamespace(LIVE=Root(root)))
     said = run("service", "take-over", "--root", root)
     assert said.index("only until the next boot") < said.index("validating")
     assert take_over_notice(Root(root)).code == THIS_BOOT_ONLY

@@ -18,7 +18,7 @@ from tests.support.bench import reaction
 from tests.support.bus import registers
 from tests.support.commands import CHECKOUT
 from tests.support.field import PASSWORD, stock_robot
-from tests.support.packaging import built_wheel, git_url, installed_from
+from tests.support.package import built_wheel, install_package
 from tests.support.released import released_bundle
 from tests.support.releases import ARCH, archive_of, stand_in_bundle
 from tests.support.waiting import wait_for
@@ -92,7 +92,8 @@ exec {real}/bin/duckboard "$@"
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    return installed_from(built_wheel, tmp_path_factory.mktemp("wheel"))
+    folder = tmp_path_factory.mktemp("wheel")
+    return install_package(built_wheel(folder), folder)
 
 
 @pytest.fixture
@@ -177,7 +178,7 @@ def test_the_manuals_first_commands_and_then_a_day_at_the_bench(wheel, bus):
 
 def test_the_released_version_updates_and_a_cut_link_leaves_a_whole_release(tmp_path):
     with stock_robot() as robot:
-        laptop = Laptop(installed_from(git_url, tmp_path), robot)
+        laptop = Laptop(install_package(f"git+{CHECKOUT.as_uri()}", tmp_path), robot)
         store = VersionStore.of(Kind.RELEASE, Root(robot.root))
         laptop.run("release", "keygen", "--no-password")
         old = laptop.signed(light_bundle(tmp_path, "0.2.0", unpack(released_bundle(ARCH))))

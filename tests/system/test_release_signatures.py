@@ -1,4 +1,4 @@
-"""`release install` with the real minisign."""
+"""`release install` with what real minisign has signed."""
 
 import json
 import os
@@ -10,9 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 from duckboard.cli.main import main
+from duckboard.release import signing
 from duckboard.release.installer import lay_release
 from tests.support.commands import DUCKBOARD, duckboard
-from tests.support.interruptions import run_with
 from tests.support.releases import STATE, Signer, archive_of, stand_in_bundle, stock_root, tree
 from tests.support.waiting import wait_for
 
@@ -118,14 +118,17 @@ def test_a_signature_that_went_through_notepad_still_verifies(root, archive):
     assert install(root, archive)["ok"]
 
 
-def test_the_verified_bytes_are_unpacked_even_if_the_file_is_swapped(root, archive, tmp_path):
-    other = archive_of(stand_in_bundle(tmp_path, "6.6.6")).read_bytes()
+def test_the_verified_bytes_are_unpacked_even_if_the_file_is_swapped(
+    root, archive, tmp_path, monkeypatch
+):
+    other, matches = archive_of(stand_in_bundle(tmp_path, "6.6.6")).read_bytes(), signing.matches
 
-    def swap(_, step):
-        if "minisign" in step:
-            archive.write_bytes(other)
+    def swap(*given):
+        archive.write_bytes(other)
+        return matches(*given)
 
-    assert run_with(["release", "install", archive, "--root", root], swap) == 0
+    monkeypatch.setattr(signing, "matches", swap)
+    assert install(root, archive)["ok"]
     assert archive.read_bytes() == other
     assert os.readlink(root / STATE / "current") == "releases/2.0.0"
 
