@@ -88,20 +88,19 @@ def take_over(machine: Machine) -> bool:
 
 
 def hand_back(machine: Machine) -> bool:
-    if not (
-        machine.units.is_enabled(AGENT)
-        or machine.units.robotd_is_masked
-        or machine.runs_our_agent()
-        or take_over_notice(machine.root)
-    ):
+    units = machine.units
+    in_force = units.is_enabled(AGENT) or units.robotd_is_masked or machine.runs_our_agent()
+    # One that a reboot has undone leaves only its warning to end.
+    if not (in_force or take_over_notice(machine.root)):
         return False
-    if machine.units.has_robotd and (ignored := ignored_by_robotd(machine)):
+    if units.has_robotd:
         machine.say("robotd will ignore these, which are kept for the next take-over:")
-        for each in ignored:
+        for each in ignored_by_robotd(machine):
             machine.say(f"  {each}")
-    if machine.systemd and machine.runs_our_agent():
-        prepare_for_restart(machine)
-    _restore_robotd(machine)
+    if in_force:
+        if machine.systemd:
+            prepare_for_restart(machine)
+        _restore_robotd(machine)
     machine.note(
         Kind.RELEASE, machine.store(Kind.RELEASE).current or "", Event.HANDED_BACK, "on request"
     )

@@ -1,13 +1,18 @@
 """Before a restart, on real sockets: our agent, and a stand-in that has only robotd's methods."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from duckboard.cli import asking
 from duckboard.paths import Root
 from duckboard.release import sitting
+from duckboard.release.contents import Contents, Kind
 from duckboard.release.errors import Declined, NotSafe
 from duckboard.release.machine import Machine, Timeouts
+from duckboard.release.sending import would_topple_unasked
 from tests.support.agent import running_agent
+from tests.support.commands import duckboard
 from tests.support.robotd import stock_robotd
 
 
@@ -84,3 +89,19 @@ def test_a_robot_that_someone_drives_is_not_taken_from_them(robotd, tmp_path):
     with pytest.raises(NotSafe):
         prepare(robotd.socket_path, tmp_path)
     assert set(robotd.calls) == {"robot.safeToRestart"}
+
+
+@pytest.mark.parametrize("sitstand", [False, True])
+def test_the_laptop_asks_for_a_release_that_never_does(tmp_path, sitstand):
+    with running_agent(tmp_path, "" if sitstand else '[policy]\nsitstand = "none"\n') as agent:
+
+        def run(_program, *words):
+            return SimpleNamespace(out=duckboard(*words, "--socket", agent.socket).stdout)
+
+        def would_topple(version):
+            release = Contents(Kind.RELEASE, version, None, {}, "")
+            return would_topple_unasked(SimpleNamespace(run=run), release, [])
+
+        assert not would_topple("0.2.0")
+        agent.enable()
+        assert (would_topple("0.2.0"), would_topple("0.3.0")) == (not sitstand, False)

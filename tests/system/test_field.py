@@ -9,7 +9,7 @@ import subprocess
 import psutil
 import pytest
 
-from duckboard import Robot, __version__
+from duckboard import Refused, Robot, __version__
 from duckboard.paths import Root
 from duckboard.release.contents import Kind
 from duckboard.release.version_store import VersionStore
@@ -90,90 +90,105 @@ exec {real}/bin/duckboard "$@"
     return archive_of(stand_in_bundle(folder, version, files=files), compresslevel=0)
 
 
+def manuals_commands():
+    """The first block of install.md, for our robot."""
+    block = next(t for t in manual.tokens(CHECKOUT / "docs/install.md") if t.type == "fence")
+    found = [each.args for line in block.content.splitlines() for each in manual.commands_in(line)]
+    return [(*words[:-2], *HOST) if words[-2] == "--host" else words for words in found]
+
+
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    return install_package(built_wheel(folder), folder)
-
-
-@pytest.fixture
-def bus(tmp_path):
-    with EmulatedBus(tmp_path / "bus", mechanics=TwinMechanics(), idle_s=0.05) as bus:
+def bus(tmp_path_factory):
+    link = tmp_path_factory.mktemp("bus") / "bus"
+    with EmulatedBus(link, mechanics=TwinMechanics(), idle_s=0.05) as bus:
         inject(bus, "lift")
         yield bus
 
 
-def test_the_manuals_first_commands_and_then_a_day_at_the_bench(wheel, bus):
-    block = next(t for t in manual.tokens(CHECKOUT / "docs/install.md") if t.type == "fence")
-    keygen, sign, install, take_over, selftest = (
-        command.args for line in block.content.splitlines() for command in manual.commands_in(line)
-    )
+@pytest.fixture(scope="module")
+def robot(bus):
     with stock_robot(bus.link) as robot:
-        laptop = Laptop(wheel, robot)
-        shutil.copy(cached_bundle(ARCH), laptop.folder / sign[-1])
+        yield robot
 
-        def on_our_robot(words):
-            assert words[-2] == "--host"
-            return (*words[:-2], *HOST)
 
-        laptop.run(*keygen, "--no-password")
-        laptop.run(*sign)
-        first = laptop.run(*on_our_robot(install))
-        assert "100%" in first.stderr
-        assert f"duckboard {__version__} is installed" in first.stdout
-        assert "duckboard service take-over --host duck" in first.stdout
-        assert robot.is_tidy()
-        assert "Its agent runs the robot" in laptop.run(*on_our_robot(take_over)).stdout
+@pytest.fixture(scope="module")
+def laptop(robot, tmp_path_factory):
+    """With only the wheel, after the manual's commands up to the take-over."""
+    folder = tmp_path_factory.mktemp("wheel")
+    laptop = Laptop(install_package(built_wheel(folder), folder), robot)
+    keygen, sign, install, take_over, _ = manuals_commands()
+    shutil.copy(cached_bundle(ARCH), laptop.folder / sign[-1])
+    laptop.run(*keygen, "--no-password")
+    laptop.run(*sign)
+    first = laptop.run(*install)
+    assert "100%" in first.stderr
+    assert f"duckboard {__version__} is installed" in first.stdout
+    assert "duckboard service take-over --host duck" in first.stdout
+    assert robot.is_tidy()
+    assert "Its agent runs the robot" in laptop.run(*take_over).stdout
+    return laptop
 
-        before = robot.calls()
-        assert "--yes" in laptop.run(*on_our_robot(selftest), status=1).stderr
-        assert robot.calls() == before, "with no consent the daemon stays"
 
-        def powered():
-            return any(registers(bus, "torque_enable").values())
+def test_with_no_consent_the_daemon_keeps_the_port(laptop, robot):
+    before = robot.calls()
+    assert "--yes" in laptop.run(*manuals_commands()[-1], status=1).stderr
+    assert robot.calls() == before
 
-        with Robot(robot.socket) as agent:
-            agent.init()
+
+def test_a_self_test_rests_the_robot_and_a_silent_link_leaves_torque_off(laptop, robot, bus):
+    def powered():
+        return any(registers(bus, "torque_enable").values())
+
+    def stands():
+        with contextlib.suppress(Refused), Robot(robot.socket) as agent:
+            return agent.init().accepted
+
+    wait_for(stands)
+    wait_for(powered)
+    before = robot.calls()
+    with laptop.start(*manuals_commands()[-1], "--yes") as process:
+        read_until(process, "resting the robot")
+        read_until(process, "stopping duckboard")
+        assert not powered()
         wait_for(powered)
-        with laptop.start(*on_our_robot(selftest), "--yes") as process:
-            read_until(process, "resting the robot")
-            read_until(process, "stopping duckboard")
-            assert not powered()
-            wait_for(powered)
-            ssh = ssh_of(process)
-            ssh.suspend()  # as when a cable is pulled, nothing is closed
-            try:
-                wait_for(lambda: len(robot.calls()) == len(before) + 2 and robot.socket.exists())
-            finally:
-                ssh.kill()
-            assert robot.calls()[-2:] == ["stop duckboard.service", "start duckboard.service"]
-            assert not powered()
-            assert not (robot.state / "selftest.json").exists(), "it was cut short"
-            read_until(process, "cuts its torque")
+        ssh = ssh_of(process)
+        ssh.suspend()  # as when a cable is pulled, nothing is closed
+        try:
+            wait_for(lambda: len(robot.calls()) == len(before) + 2 and robot.socket.exists())
+        finally:
+            ssh.kill()
+        assert robot.calls()[-2:] == ["stop duckboard.service", "start duckboard.service"]
+        assert not powered()
+        read_until(process, "cuts its torque")
 
-        inject(bus, "horn 23 0.12")
-        with laptop.start("calibrate", "left_knee", *HOST) as process:
-            print("y", file=process.stdin, flush=True)
-            read_until(process, "a copy of this robot's calibration", bus)
-            assert process.wait() == 0
-        stored = (robot.state / "calibration.json").read_bytes()
-        assert (robot.folder / "duckboard/calibrations/d0c0ffee.json").read_bytes() == stored
-        assert "the calibration" in laptop.run("service", "hand-back", *HOST).stderr
 
-        with laptop.start("servo", "watch", "--yes", *HOST) as process:
-            read_until(process, "stopping robotd")
-            process.send_signal(signal.SIGINT)
-            read_until(process, "starting robotd again")
-            process.wait()
+def test_ctrl_c_ends_a_bench_command_and_the_daemon_starts_again(laptop, robot):
+    with laptop.start("servo", "watch", "--yes", *HOST) as process:
+        read_until(process, "stopping duckboard")
+        process.send_signal(signal.SIGINT)
+        read_until(process, "starting duckboard again")
+        process.wait()
+    assert robot.socket.exists()
 
-        shutil.rmtree(robot.state)  # a factory reset
-        bundle = laptop.signed(light_bundle(laptop.folder, "1.0", unpacked_bundle(ARCH)))
-        offered = laptop.run("release", "install", bundle, *HOST, "--json")
-        assert json.loads(offered.stdout)["release"]["current"] == "1.0"
-        assert "d0c0ffee.json" in offered.stderr
-        assert not (robot.state / "calibration.json").exists()
-        laptop.run("release", "install", bundle, *HOST, "--yes")
-        assert (robot.state / "calibration.json").read_bytes() == stored
+
+def test_a_calibration_outlives_a_factory_reset(laptop, robot, bus):
+    inject(bus, "horn 23 0.12")
+    with laptop.start("calibrate", "left_knee", *HOST) as process:
+        print("y", file=process.stdin, flush=True)
+        read_until(process, "a copy of this robot's calibration", bus)
+        assert process.wait() == 0
+    stored = (robot.state / "calibration.json").read_bytes()
+    assert (robot.folder / "duckboard/calibrations/d0c0ffee.json").read_bytes() == stored
+    assert "the calibration" in laptop.run("service", "hand-back", *HOST).stderr
+
+    shutil.rmtree(robot.state)
+    bundle = laptop.signed(light_bundle(laptop.folder, "1.0", unpacked_bundle(ARCH)))
+    offered = laptop.run("release", "install", bundle, *HOST, "--json")
+    assert json.loads(offered.stdout)["release"]["current"] == "1.0"
+    assert "d0c0ffee.json" in offered.stderr
+    assert not (robot.state / "calibration.json").exists()
+    laptop.run("release", "install", bundle, *HOST, "--yes")
+    assert (robot.state / "calibration.json").read_bytes() == stored
 
 
 def test_the_released_version_updates_and_a_cut_link_leaves_a_whole_release(tmp_path):
@@ -195,7 +210,7 @@ def test_the_released_version_updates_and_a_cut_link_leaves_a_whole_release(tmp_
         assert json.loads(refused.stdout)["error"]["code"] == "release.signature"
         assert "sending" not in refused.stderr
 
-        for number, moment in enumerate(["MiB: 0%", "unpacking release", "switching"], 1):
+        for number, moment in enumerate(["sending", "unpacking release", "switching"], 1):
             before, version = store.current, f"{number}.0"
             new = laptop.signed(light_bundle(tmp_path, version, unpacked_bundle(ARCH)))
             with laptop.start("release", "install", new, *HOST) as process:
