@@ -12,6 +12,7 @@ from duckboard.servos.findings import ServoFinding, Step, none_failed
 from duckboard.state_file import StateFile
 
 _MOUTH = robot.JOINT_NAMES[robot.MOUTH]
+_BLANK = {"joint": None, "message": "", "evidence": "", "repair": ""}
 _UNSAFE = {"swapped", "reversed", "jammed", "weak", "loose", "wrong_board", "imu_mount"}
 
 
@@ -96,6 +97,10 @@ def forget_baseline(state_dir: Path, joints: Collection[str]) -> None:
 
 
 def _parse(document: dict[str, Any]) -> Selftest:
+    # A fault must keep counting, even if a field of it is missing.
+    if isinstance(found := document.get("findings"), list):
+        filled = [_BLANK | each if isinstance(each, dict) else each for each in found]
+        document = document | {"findings": filled}
     test = schema.parse(Selftest, document)
     if "baseline" in document:
         return test
