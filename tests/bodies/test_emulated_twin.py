@@ -52,7 +52,8 @@ def twin_alone(start, targets, ticks):
 @pytest.mark.parametrize("thinking_s", [0, 0.01])
 def test_the_hosts_time_between_read_and_write_is_part_of_the_delay(powered, thinking_s):
     bus, tick = powered
-    inject(bus, "lift")
+    with bus.settled() as duck:
+        duck.mechanics.twin.lift()
     targets = HOME + 0.5 * (np.arange(15) == KNEE)
     rows = np.array([tick(targets, thinking_s) for _ in range(8)])
     assert rows[:, KNEE] == pytest.approx(twin_alone(Twin.lift, targets, 8)[:, KNEE], abs=0.004)

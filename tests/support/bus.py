@@ -73,7 +73,7 @@ def rig_on_twin(folder, config="", *faults, timeout_s=ENDLESS_TIMEOUT_S, **optio
         ) as bus,
         contextlib.closing(bus_body(settings, folder / "state", timeout_s)) as body,
     ):
-        rig = Rig(folder, None, body=body)
+        rig = Rig(folder, config, body=body)
         yield rig, bus
 
 

@@ -192,7 +192,10 @@ class TwinMechanics:
         twin.set_torque(powered)
         twin.flock.duty_limits[0] = duty_limits[_DRIVEN]
         if twin.held and powered.any():
-            self._mind_hand(float(np.abs(goals - _HOME).max()))
+            # A calibrated agent's goals differ from home by each joint's offset.
+            offsets = [self.joint(joint).offset_rad for joint in range(robot.JOINT_COUNT)]
+            errors = np.abs([goals - _HOME, goals - offsets - _HOME])
+            self._mind_hand(float(errors.min(axis=0).max()))
         if twin.held:  # the twin then moves joints straight to their targets
             jammed = [self._is_jammed(joint) for joint in _DRIVEN]
             goals[_DRIVEN] = np.where(jammed, twin.flock.encoders[0], goals[_DRIVEN])
