@@ -1,5 +1,7 @@
 """The twin behind the emulated bus is the same robot as the twin alone."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -97,6 +99,14 @@ def test_mechanical_faults_set_the_figures_and_a_new_servo_has_none(powered):
     }
     wanted = Figures(imu_pitch_deg=8, imu_roll_deg=-3, volts=7, joints=joints)
     assert bus.duck.mechanics.twin.figures == wanted
+
+
+def test_the_hand_holds_a_twin_with_offsets_until_its_policy_drives(tmp_path):
+    with rig_on_twin(tmp_path, figures=Figures.draw(random.Random(3))) as (rig, bus):
+        rig.tick(30)
+        assert rig.call("robot.init")["accepted"]
+        rig.tick(120)
+        assert bus.duck.mechanics.twin.held
 
 
 def test_a_joint_that_jams_during_a_walk_stays_where_it_is_and_the_bus_lives(tmp_path, shared):

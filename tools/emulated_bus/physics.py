@@ -197,8 +197,8 @@ class TwinMechanics:
             errors = np.abs([goals - _HOME, goals - offsets - _HOME])
             self._mind_hand(float(errors.min(axis=0).max()))
         if twin.held:  # the twin then moves joints straight to their targets
-            jammed = [self._is_jammed(joint) for joint in _DRIVEN]
-            goals[_DRIVEN] = np.where(jammed, twin.flock.encoders[0], goals[_DRIVEN])
+            stays = [self._is_jammed(joint) or not powered[joint] for joint in _DRIVEN]
+            goals[_DRIVEN] = np.where(stays, twin.flock.encoders[0], goals[_DRIVEN])
         if goals_written or fresh.any():
             twin.set_targets(goals)
             twin.flock.forget_targets(0, fresh)  # nothing stale may act when torque comes on
