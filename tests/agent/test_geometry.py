@@ -2,13 +2,12 @@
 
 import math
 
-import mujoco
 import numpy as np
 import pytest
 
 from duckboard import robot
-from duckboard.bodies.twin.model import JOINTS
-from duckboard.bodies.twin.physics import Twin
+from duckboard.bodies.twin.figures import JOINTS
+from duckboard.bodies.twin.model import Model
 from duckboard.control.gaze import look_at
 from duckboard.robot.kinematics import rotate, yaw_of
 from duckboard.robot.links import LINKS
@@ -16,12 +15,8 @@ from tests.support.practice import twin_rig
 from tests.support.rig import Rig
 
 
-def posed(twin, angles):
-    twin.trunk[:] = 0, 0, 0, 1, 0, 0, 0
-    for name, joint in zip(JOINTS, robot.POLICY_JOINTS, strict=True):
-        twin.data.joint(name).qpos = angles[joint]
-    mujoco.mj_kinematics(twin.model, twin.data)
-    return twin.data
+def posed(model, angles):
+    return model.posed(np.take(angles, robot.POLICY_JOINTS))
 
 
 def axes(placement):
@@ -36,9 +31,9 @@ def random_states(rig, count):
 
 
 def test_frames_are_where_mujoco_has_them_with_the_camera_in_image_axes(tmp_path):
-    twin = Twin()
+    model = Model()
     for angles, state in random_states(Rig(tmp_path), 50):
-        data = posed(twin, angles)
+        data = posed(model, angles)
         assert list(state["frames"]) == ["camera", "tof", "head_imu"]
         for name, frame in state["frames"].items():
             ahead, left, up = data.site(name).xmat.reshape(3, 3).T
@@ -48,14 +43,14 @@ def test_frames_are_where_mujoco_has_them_with_the_camera_in_image_axes(tmp_path
 
 
 def test_the_skeleton_is_that_of_the_reference_model(shared, tmp_path):
-    rig, twin = Rig(tmp_path), Twin(model_file=shared / "sim/microduck.xml")
+    rig, model = Rig(tmp_path), Model(shared / "sim/microduck.xml")
     bones = rig.call("robot.model")["skeleton"]
     assert "parent" not in bones[0]
     for bone in bones[1:]:
-        parent = twin.model.body(bone["name"]).parentid[0]
-        assert bones[bone["parent"]]["name"] == twin.model.body(parent).name
+        parent = model.compiled.body(bone["name"]).parentid[0]
+        assert bones[bone["parent"]]["name"] == model.compiled.body(parent).name
     for angles, state in random_states(rig, 50):
-        data = posed(twin, angles)
+        data = posed(model, angles)
         for bone, link in zip(bones, state["skeleton"], strict=True):
             assert link["pos"] == pytest.approx(data.body(bone["name"]).xpos, abs=1e-5)
             assert axes(link).ravel() == pytest.approx(data.body(bone["name"]).xmat, abs=1e-4)
@@ -72,7 +67,7 @@ def test_the_range_sensors_beams_run_by_rows_from_the_top_left(tmp_path):
 def test_the_camera_looks_through_the_point(point, neck):
     angles = np.zeros(robot.JOINT_COUNT)
     angles[list(robot.HEAD_JOINTS)], clamped = look_at(*point, neck)
-    camera = posed(Twin(), angles).site("camera")
+    camera = posed(Model(), angles).site("camera")
     toward = point - camera.xpos
     assert camera.xmat[::3] == pytest.approx(toward / np.linalg.norm(toward), abs=1e-3)
     assert not clamped

@@ -64,5 +64,5 @@ def _words(name: str, axes: Sequence[str], order: Sequence[int], signs: Sequence
         return f"{name} is reversed in sign{along}"
     if len(moved) == 2 and not flipped:
         return f"{name} has {' and '.join(moved)} swapped"
-    given = ["-" * (sign < 0) + axes[place] for place, sign in zip(order, signs, strict=True)]
+    given = [f"-{axes[n]}" if sign < 0 else axes[n] for n, sign in zip(order, signs, strict=True)]
     return f"{name} has its axes swapped to {', '.join(given)}"
