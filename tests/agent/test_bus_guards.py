@@ -125,6 +125,6 @@ def test_a_rest_ends_limp_and_reboots_a_servo_that_latched_on_the_way(walking, s
     rig, bus = walking(only_walk(shared / "trained/walk.onnx").replace('sitstand = "none"', sits))
     rig.call("robot.rest")
     inject(bus, "overload 34")  # the mouth, which stops nothing
-    labels = rig.labels(340, vx=0.3)
+    labels = rig.labels(390, vx=0.3)
     assert (labels.count("sit"), labels.count("rest")) == (150, 100)
     assert (rebooted(bus), registers(bus, "torque"), codes(rig)) == ([34], NONE, [])

@@ -52,13 +52,9 @@ def replay_here(policy, path):
 def test_a_fall_recorded_on_arm64_replays_here_within_1e_5(shared, tmp_path, policy):
     policy = shared / policy
     with simulator(shared) as duck, emulated_agent(tmp_path, policy, duck.body) as agent:
-
-        def run_until_it_falls():
-            agent.ask("robot.move", vx=5.0, vy=5.0)
-            return list_recordings(agent.state_dir / "recordings")
-
         step_for(agent, STANDING_TICKS)
-        path = agent.wait_for(run_until_it_falls)[0]
+        duck.knock_over()
+        path = agent.wait_for(lambda: list_recordings(agent.state_dir / "recordings"))[0]
         agent.stop()
 
     assert path.name == "000001-fall.npz"

@@ -16,7 +16,7 @@ from tests.support.rig import Rig, shared_gate
 from tests.support.simulator import simulator
 
 # With its guards as they are, the duck cannot be told to run faster than it can.
-MAY_FALL = "[duckboard.guards]\nmax_vx = 5\nmax_vy = 5\nrunaway_ms = 60000\n"
+MAY_FALL = "[duckboard.guards]\nrunaway_ms = 60000\n"
 
 
 def run(*args):
@@ -60,15 +60,16 @@ def watch(rig, ticks, **twist):
 
 
 def simulated_fall(shared, folder, policy, walk_ticks=0):
-    """The MuJoCo duck walks, then is told to run far faster than it can. Returns the recording."""
+    """The MuJoCo duck walks, then is knocked over. Returns the recording."""
     with simulator(shared) as duck:
         body = make_body(duck.body)
         with contextlib.closing(body):
             rig = Rig(folder, only_walk(policy) + MAY_FALL, body=body)
             rig.enable()
             watch(rig, walk_ticks, vx=0.3)
+            duck.knock_over()
             for _ in range(100):
-                if recordings := watch(rig, 10, vx=5.0, vy=5.0):
+                if recordings := watch(rig, 10, vx=0.3):
                     break
         assert duck.read()["falls"] > 0
     return recordings[0]

@@ -12,9 +12,18 @@ class Simulator:
         self.body = f"sim:127.0.0.1:{self.port}"
 
     def read(self):
-        """The duck's `trunk`, `falls` and `sim_time`. It serves one client at a time."""
+        """The duck's `trunk`, `falls` and `sim_time`."""
+        return self._ask(op="read")
+
+    def tell(self, **request):
+        assert self._ask(**request) == {}
+
+    def knock_over(self):
+        self.tell(op="push", velocity=[-1.5, 0])
+
+    def _ask(self, **request):
         with socket.create_connection(("127.0.0.1", self.port)) as link:
-            link.sendall(b'{"op":"read"}\n')
+            link.sendall(json.dumps(request).encode() + b"\n")
             return json.loads(link.makefile().readline())
 
 

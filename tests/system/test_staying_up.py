@@ -1,10 +1,8 @@
 """Whether the robot stays up, judged by the independent simulator with no hand to catch it."""
 
 import contextlib
-import json
 import math
 import random
-import socket
 import sys
 
 import pytest
@@ -28,12 +26,6 @@ def walking(shared, folder, config):
         rig = Rig(folder, config, body=body)
         rig.enable()
         yield rig, duck
-
-
-def tell(duck, **request):
-    with socket.create_connection(("127.0.0.1", duck.port)) as link:
-        link.sendall(json.dumps(request).encode() + b"\n")
-        assert json.loads(link.makefile().readline()) == {}
 
 
 def any_twist(seeded):
@@ -67,7 +59,7 @@ def test_no_guard_trips_in_ten_minutes_of_sound_policies_and_pushes(shared, tmp_
         for stretch in range(300):
             twist, angle = any_twist(seeded), seeded.uniform(0, math.tau)
             labels = rig.labels(50, **twist)
-            tell(duck, op="push", velocity=[0.1 * math.cos(angle), 0.1 * math.sin(angle)])
+            duck.tell(op="push", velocity=[0.1 * math.cos(angle), 0.1 * math.sin(angle)])
             labels += rig.labels(50, **twist)
             assert set(labels) <= {"walk", "stand"}, stretch
             ring = rig.loop.ring
@@ -96,7 +88,7 @@ def test_a_sound_gait_that_is_pushed_to_its_limit_is_no_runaway(shared, tmp_path
 def test_a_robot_on_its_back_parks_and_no_joint_goes_on_pulling(shared, tmp_path):
     with walking(shared, tmp_path, only_walk(shared / "trained/walk.onnx")) as (rig, duck):
         rig.tick(50, vx=0.3)
-        tell(duck, op="push", velocity=[-1.5, 0])
+        duck.knock_over()
         last = rig.tick(1200, vx=0.3)[-1]
     assert [reason["code"] for reason in rig.health()["reasons"]] == ["stopped.parked"]
     errors = [abs(target - at) for target, at in zip(last["targets"], last["joints"], strict=True)]
@@ -110,8 +102,8 @@ def test_an_init_takes_the_pose_that_the_simulated_robot_is_in(shared, tmp_path,
         contextlib.closing(SimBody("127.0.0.1", duck.port, ENDLESS_TIMEOUT_S)) as body,
     ):
         rig = Rig(tmp_path, body=body)
-        tell(duck, op="torque", on=True)
-        tell(duck, op="place", pose="seat" if seated else "back")
+        duck.tell(op="torque", on=True)
+        duck.tell(op="place", pose="seat" if seated else "back")
         rig.call("robot.init")
         knee = rig.tick(101)[-1]["targets"][3]
     assert knee == pytest.approx(1.35 if seated else -0.0049)
