@@ -133,6 +133,8 @@ def _from_table() -> Any:
             body.add_freejoint()
             continue
         body.add_joint(name=name, axis=(0, 0, 1), range=link.travel)
+    for name, mount in links.FRAMES.items():
+        bodies[mount.link].add_site(name=name, pos=mount.position, quat=mount.quat)
     # The shapes are too rough to collide with each other: they touch only the floor.
     floor_only = {"contype": 0, "conaffinity": 1}
     for shape in links.SHAPES:
