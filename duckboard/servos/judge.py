@@ -122,11 +122,11 @@ def _silence(condition: Condition) -> Iterator[ServoFinding]:
     for chain in CHAINS[1:]:
         if silent := [each for each in chain if each in missing]:
             message = f"no answer from {', '.join(map(robot.device_name, silent))}"
-            repair = f"check {BadLink(silent[0], tuple(silent[1:])).part}. If the cable is sound, "
+            repair = f"check {BadLink(silent[0], tuple(silent[1:])).part}. "
             if condition.searched:
-                repair += "`duckboard servo scan` shows whether it has another id"
+                repair += "If that is sound, `duckboard servo scan` shows whether it has another id"
             else:
-                repair += "it may be new, or share another servo's id: stop the daemon, and run "
+                repair += "If it may be new, or share an id, stop the daemon and run "
                 repair += "`duckboard doctor --bus`"
             found = f"{robot.JOINT_COUNT - len(servos)} of {robot.JOINT_COUNT} servos answer"
             yield finding(

@@ -29,7 +29,7 @@ class BadLink(Struct, frozen=True):
         name = robot.device_name(self.device_id)
         chain = next(chain for chain in CHAINS if self.device_id in chain)
         if self.device_id != chain[-1] and not self.behind:
-            return f"the socket of {name}, or the servo itself: those behind it answer well"
+            return f"the socket of {name}"  # its cable also serves those that answer well
         return f"the cable into {name}"
 
 

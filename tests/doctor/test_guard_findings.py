@@ -17,6 +17,7 @@ from duckboard.doctor.evidence import DoctorOptions
 from duckboard.doctor.findings import Result
 from duckboard.doctor.monitor import status_line
 from duckboard.protocol.health import Health
+from duckboard.servos.findings import Places
 from tests.support.recordings import watch
 from tests.support.rig import Rig, shared_gate
 
@@ -39,6 +40,7 @@ def diagnose(rig):
     evidence = SimpleNamespace(
         daemon=Answers(**structs.asdict(glance(rig))),
         settings=rig.loop.settings,
+        places=Places(),
         client_command=lambda *words: " ".join(words),
     )
     daemon = Result("", facts={"health": rig.health()})
