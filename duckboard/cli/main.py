@@ -4,6 +4,7 @@ import click
 
 from duckboard import __version__
 from duckboard.cli.group import LazyGroup
+from duckboard.interpreter import bundle_root
 
 _COMMANDS = {
     "agent": "duckboard.cli.agent:command",
@@ -37,6 +38,10 @@ _COMMANDS = {
     "monitor": "duckboard.cli.status:monitor_command",
     "trial": "duckboard.cli.trial.command:command",
 }
+# A bundle leaves these out.
+if not bundle_root():
+    _COMMANDS["bake"] = "duckboard.cli.bake:command"
+    _COMMANDS["playbooks"] = "duckboard.cli.playbooks:command"
 
 
 @click.group(cls=LazyGroup, places=_COMMANDS)

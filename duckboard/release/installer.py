@@ -102,17 +102,17 @@ def _install(
     return Outcome(Kind.RELEASE, payload.contents.version, changed)
 
 
-def lay_release(root: Path, bundle: Path, key_files: Iterable[Path] = ()) -> None:
+def lay_release(root: Path, bundle: Path, keys: Iterable[Key] = ()) -> None:
     """Set up the system in the folder `root` to boot into the agent of the unpacked `bundle`.
 
     Nothing of the bundle is run, so it may be for any architecture, and nothing is validated.
     """
     machine = Machine(paths.Root(root.resolve()))
-    payload, keys = from_folder(Kind.RELEASE, bundle), [read_key(file) for file in key_files]
+    payload = from_folder(Kind.RELEASE, bundle)
     machine.store(Kind.RELEASE).links.mkdir(parents=True, exist_ok=True)
     with exclusively(machine):
         _install_first(machine, payload)
-        _set_up_system(machine, keys)
+        _set_up_system(machine, list(keys))
         service.displace_robotd(machine)
 
 

@@ -1,18 +1,22 @@
 """Booted guests. Each kind boots once and is frozen; a test resumes a private copy in a second."""
 
+import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
-from msgspec.structs import replace
 
+from duckboard.bake.programs import DISK_PROGRAMS
 from tests.support.guest import DUCK_CONFIG, Guest
+from tests.support.package import built_wheel, install_package, run_installed
 from tests.support.releases import Signer
 from tests.support.updates import NEW, record_update
-from tools.bake.recipe import bake
 from tools.bundle.build import cached_bundle
+from tools.emulation.user_mode import qemu
 from tools.guest.disk import vendor_disk
-from tools.guest.practice import practice_recipe
+from tools.guest.practice import DATA_MIB
+from tools.host.programs import require
 
 
 @pytest.fixture(scope="session")
@@ -37,13 +41,31 @@ def signer(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def baked_disk(shared, signer, tmp_path_factory):
-    """The vendor's disk, baked with this checkout, trained policies and the fake body."""
+def laptop(tmp_path_factory):
+    """Runs a command in a home folder, with the wheel and bake's programs but no checkout."""
+    folder = tmp_path_factory.mktemp("laptop")
+    programs = install_package(built_wheel(folder), folder)
+    for program, package in DISK_PROGRAMS.items():
+        require(program, package)
+    yield partial(run_installed, [programs, qemu().parent, os.defpath])
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def baked_disk(laptop, shared, signer, tmp_path_factory):
+    """The vendor's disk, baked by the wheel with trained policies and the fake body.
+
+    The key, which is the user's own, and the room for updates are bake's defaults.
+    """
     folder = tmp_path_factory.mktemp("baked")
-    config = folder / "robotd.toml"
-    config.write_text(DUCK_CONFIG)
-    recipe = practice_recipe(cached_bundle("arm64"), shared / "policies/duck", config)
-    bake(replace(recipe, trust=(signer.public,)), folder / "duck.img")
+    (folder / ".minisign").symlink_to(signer.secret.parent)
+    (folder / "robotd.toml").write_text(DUCK_CONFIG)
+    done = laptop(
+        *(folder, "duckboard", "bake", vendor_disk(DATA_MIB), cached_bundle("arm64")),
+        *("--board", "zero3", "--out", "duck.img", "--body", "fake"),
+        *("--policies", shared / "policies/duck", "--config", "robotd.toml"),
+    )
+    assert done.returncode == 0, done.stderr
     yield folder / "duck.img"
     shutil.rmtree(folder)
 

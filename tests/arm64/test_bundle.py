@@ -106,6 +106,7 @@ def test_busybox_unpacks_it_with_its_installer(tmp_path):
     assert files_in(folder).keys() == {"bundle.json", *description(folder)["files"]}
     assert (folder / "install.sh").read_text() == (CHECKOUT / "deploy/install.sh").read_text()
     assert (folder / "deploy/duckboard.service").is_file()
+    assert [*folder.glob("**/duckboard/bake"), *folder.glob("**/duckboard/playbooks")] == []
 
 
 def test_every_module_has_bytecode_that_needs_no_clock():

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from duckboard import __version__
+from duckboard.bake.emulator import Emulator
 from duckboard.client.connection import Connection
 from duckboard.policy.synthetic import write_synthetic
 from tests.support.agent import ANY_SPEED
@@ -16,7 +17,7 @@ from tests.support.commands import CHECKOUT, tools
 from tests.support.policy_sets import only_walk
 from tests.support.waiting import wait_for
 from tools.bundle.build import cached_bundle
-from tools.emulation.user_mode import emulator_environment, qemu
+from tools.emulation.user_mode import qemu
 from tools.host.programs import require, run
 
 ARCHES = ("arm64", "amd64")
@@ -51,7 +52,7 @@ class Podman:
             # Do by hand what the kernel would: read the entry point's `#!` line, and start QEMU.
             script = (CHECKOUT / "docker-arm64/duckboard").read_text()
             interpreter = script.splitlines()[0].removeprefix("#!").split()
-            variables = emulator_environment(Path("/qemu"))
+            variables = Emulator(Path("/qemu")).environment
             start = [
                 *(f"--env={name}={value}" for name, value in variables.items()),
                 *(f"--volume={qemu()}:/qemu:ro", "--entrypoint=/qemu"),

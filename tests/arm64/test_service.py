@@ -28,6 +28,16 @@ def test_the_watchdog_brings_back_an_agent_that_has_stopped(robot):
     assert "duckboard.service: Watchdog timeout" in robot.log("journal")
 
 
+def test_earlier_crashes_do_not_delay_the_next_restart(robot):
+    crashing = b"[Service]\nExecStart=\nExecStart=/bin/false\n"
+    robot.put(crashing, "/run/systemd/system/duckboard.service.d/crash.conf")
+    robot.run("systemctl daemon-reload && systemctl kill --signal KILL duckboard")
+
+    robot.wait_for(lambda: int(robot.unit("duckboard", "NRestarts")) > 4)
+
+    assert robot.unit("duckboard", "RestartUSecNext") == "1s"
+
+
 def test_the_socket_is_for_root_and_the_group_robot(robot):
     connect = "socat -u /dev/null UNIX:/run/robotd.sock"
 

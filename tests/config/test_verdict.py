@@ -13,6 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from duckboard import paths
+from duckboard.bake.errors import WouldNotWalk
+from duckboard.bake.validation import require_fit_for_body
 from duckboard.bodies.fake import FakeBody
 from duckboard.cli.main import main
 from duckboard.config.agent_env import AgentEnv, parse_agent_env, with_body
@@ -30,8 +32,6 @@ from tests.support import models
 from tests.support.changes import load
 from tests.support.policy_sets import write_set
 from tests.support.rig import Rig, shared_gate
-from tools.bake.errors import WouldNotWalk
-from tools.bake.validation import require_fit_for_body
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from duckboard.bake import recipe as baking
+from duckboard.bake.programs import DISK_PROGRAMS
 from tests.support.commands import DUCKBOARD
 from tests.support.images import make_image
 from tests.support.releases import stand_in_bundle
-from tools.bake import recipe as baking
-from tools.bake import validation
 from tools.guest.practice import write_synthetic_set
+from tools.host.programs import require
 
 UNITS = "/etc/systemd/system"
 STATE = "/var/lib/robot/duckboard"
@@ -42,10 +43,17 @@ def upper_config(inside):
     return tomllib.loads(inside.text("/var/lib/robot/robotd.toml"))
 
 
+class NoEmulation:
+    cpu = "workstation"
+
+    def duckboard(self, _bundle):
+        return list(DUCKBOARD)
+
+
 class Oven:
-    def __init__(self, folder, monkeypatch):
-        for module in (baking, validation):
-            monkeypatch.setattr(module, "emulator_command", lambda _: list(DUCKBOARD))
+    def __init__(self, folder):
+        for program, package in DISK_PROGRAMS.items():
+            require(program, package)
         self.folder = folder
         self.out = folder / "out" / "duck.img"
         self.bundle = stand_in_bundle(folder, "1.0.0", arch="arm64")
@@ -64,7 +72,7 @@ class Oven:
         recipe = baking.Recipe(image or self.image(), self.bundle, **defaults | options)
         before = recipe.image.read_bytes()
         try:
-            return baking.bake(recipe, self.out, replace=replace)
+            return baking.bake(recipe, self.out, NoEmulation(), print, replace=replace)
         finally:
             assert recipe.image.read_bytes() == before
 

@@ -15,7 +15,7 @@ from tools.host import debian
 from tools.host.programs import require
 from tools.host.wheels import install_pinned
 
-PLAYBOOKS = CHECKOUT / "deploy/ansible"
+PLAYBOOKS = CHECKOUT / "duckboard/playbooks"
 
 # In namespaces of its own, sshd has its own users, an empty /run, and no Python that works. It is
 # not root there, so it needs nothing set up on this machine.

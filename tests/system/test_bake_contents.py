@@ -6,22 +6,23 @@ from pathlib import Path
 
 import pytest
 
+from duckboard.bake.errors import BadOverlay, WouldNotWalk
 from duckboard.errors import ConfigFault
 from duckboard.model.errors import PolicyFault
 from duckboard.policy.synthetic import write_synthetic
+from duckboard.release.keys import read_key
 from tests.support.baking import STATE, UNITS, Oven, armbian, upper_config
 from tests.support.commands import duckboard
 from tests.support.guest import DUCK_CONFIG
 from tests.support.images import Inside, write_tree
 from tests.support.releases import Signer
-from tools.bake.errors import BadOverlay, WouldNotWalk
 
 TOO_NARROW = "observation width is 51, expected 61"
 
 
 @pytest.fixture
-def oven(tmp_path, monkeypatch):
-    return Oven(tmp_path, monkeypatch)
+def oven(tmp_path):
+    return Oven(tmp_path)
 
 
 @pytest.fixture
@@ -35,7 +36,7 @@ def test_the_agent_replaces_robotd_and_root_owns_it_whatever_the_umask(oven, req
     image, key = oven.image(), Signer(oven.folder / "keys").public
     request.getfixturevalue("strict_umask")
 
-    oven.bake(image, trust=(key,))
+    oven.bake(image, trust=(read_key(key),))
 
     inside = Inside(oven.out)
     wanted = f"{UNITS}/multi-user.target.wants/duckboard.service"
@@ -90,20 +91,53 @@ def test_an_armbian_whose_uart_cannot_be_enabled_is_refused(oven, root):
     assert "UART overlay uart2-m0" in oven.refusal(WouldNotWalk, oven.image(root))
 
 
-def test_what_would_make_two_cards_alike_is_taken_out_or_named(oven):
+def test_what_would_make_two_cards_alike_is_taken_out(oven):
     files = {
         "var/lib/dbus/machine-id": "0123456789abcdef0123456789abcdef\n",
         "var/lib/systemd/random-seed": "seed",
-        "etc/ssh/ssh_host_ed25519_key": "key",
     }
 
-    report = oven.bake(oven.image(armbian(files)))
+    oven.bake(oven.image(armbian(files)))
 
     inside = Inside(oven.out)
     assert inside.text("/etc/machine-id") == ""
     assert inside.link("/var/lib/dbus/machine-id") == "/etc/machine-id"
     assert not inside.exists("/var/lib/systemd/random-seed")
-    assert any("SSH host keys" in warning for warning in report.warnings)
+
+
+def sharing(report):
+    return [warning for warning in report.warnings if "every card will share" in warning]
+
+
+def test_the_images_host_keys_give_way_to_the_cards_own_but_an_overlays_stay(oven):
+    """The RSA key is as on an image of a baked card that has booted."""
+    files = {
+        "usr/bin/ssh-keygen": "",
+        "etc/ssh/ssh_host_ed25519_key": "the vendor's",
+        "etc/ssh/ssh_host_ed25519_key.pub": "the vendor's",
+        "etc/ssh/ssh_host_ecdsa_key": "the vendor's",
+        "etc/ssh/ssh_host_rsa_key": Path("/var/lib/robot/ssh/ssh_host_rsa_key"),
+        "var/lib/robot/ssh/ssh_host_rsa_key": "another card's",
+    }
+    overlay = write_tree(oven.folder / "overlay", {"etc/ssh/ssh_host_ecdsa_key": "chosen"})
+
+    report = oven.bake(oven.image(armbian(files)), overlay=overlay)
+
+    inside = Inside(oven.out)
+    for name in "ssh_host_ed25519_key", "ssh_host_ed25519_key.pub", "ssh_host_rsa_key":
+        assert inside.link(f"/etc/ssh/{name}") == f"/var/lib/robot/ssh/{name}"
+        assert not inside.exists(f"/var/lib/robot/ssh/{name}")
+    assert "for kind in ed25519 rsa;" in inside.text(f"{UNITS}/ssh-host-keys.service")
+    assert inside.text("/etc/ssh/ssh_host_ecdsa_key") == "chosen"
+    assert sharing(report) == ["every card will share the SSH host keys of the overlay"]
+
+
+@pytest.mark.parametrize("key", ["ssh/ssh_host_rsa_key", "dropbear/dropbear_rsa_host_key"])
+def test_host_keys_that_the_card_could_not_make_again_stay_and_are_named(oven, key):
+    report = oven.bake(oven.image(armbian({f"etc/{key}": "the vendor's"})))
+
+    assert Inside(oven.out).text(f"/etc/{key}") == "the vendor's"
+    assert len(sharing(report)) == 1
 
 
 def test_the_board_joins_a_config_as_windows_saves_it(oven):

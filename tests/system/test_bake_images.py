@@ -3,25 +3,30 @@
 import lzma
 import os
 import random
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from duckboard import programs
+from duckboard.bake.errors import BadOutput, HiddenByMount, NoRoom, UnknownImage
+from duckboard.bake.ext4 import Ext4
+from duckboard.cli.main import main
+from duckboard.programs import ProgramFailed, run
 from tests.support.baking import ARMBIAN_ENV, STATE, UNITS, Oven, armbian
-from tests.support.commands import tools
+from tests.support.commands import duckboard
 from tests.support.images import MIB, Inside, format_at, sfdisk, table_of
-from tests.support.releases import derived_bundle, stand_in_bundle
-from tools.bake.errors import BadOutput, HiddenByMount, NoRoom, UnknownImage
-from tools.bake.ext4 import Ext4
-from tools.host.programs import ProgramFailed, run
+from tests.support.releases import Signer, derived_bundle, stand_in_bundle
+from tools.emulation.user_mode import qemu
 
 DATA = {"mib": 16, "label": "robot data", "files": {"owner.txt": "kept"}}
 
 
 @pytest.fixture
-def oven(tmp_path, monkeypatch):
-    return Oven(tmp_path, monkeypatch)
+def oven(tmp_path):
+    return Oven(tmp_path)
 
 
 def with_ballast(oven, files):
@@ -69,6 +74,15 @@ def test_a_full_root_grows_and_keeps_its_names_its_files_and_the_boot_loader(ove
     assert inside.text("/etc/armbian-release") == "BOARD=radxa-zero3\n"
     assert inside.text(f"{STATE}/current/ballast") == ballast(12)["ballast"]
     assert any(note.startswith("grew partition 1 (ext4) from 8 to") for note in report.notes)
+
+
+def test_the_room_for_updates_is_what_df_will_show_and_has_inodes(oven):
+    oven.bake(oven.image(armbian(options=("-m", "40", "-N", "256"))), spare_mib=30)
+
+    stats = dict(re.findall(r"(?m)^(.+): +(\d+)$", Inside(oven.out).debugfs("stats -h")))
+    blocks = int(stats["Free blocks"]) - int(stats["Reserved block count"])
+    assert blocks * int(stats["Block size"]) >= 30 * MIB
+    assert int(stats["Free inodes"]) >= 900
 
 
 def test_a_root_that_is_short_of_inodes_grows_too(oven):
@@ -263,16 +277,36 @@ def test_the_output_is_never_the_input_a_device_or_unasked_an_earlier_card(oven)
     assert Inside(oven.out).exists(STATE)
 
 
-def test_the_command_needs_a_board_a_real_body_and_an_arm64_bundle(oven):
+def test_the_command_needs_a_board_a_real_body_a_key_and_an_arm64_bundle(oven):
     bundle = stand_in_bundle(oven.folder, "1.0.0", arch="amd64")
-    command = ("bake", oven.image(), bundle, "--out", oven.out)
+    keys = oven.folder / "keys"
+    env = {"DUCKBOARD_QEMU": str(qemu()), "MINISIGN_CONFIG_DIR": str(keys), "SUDO_USER": ""}
 
-    no_board = tools(*command)
-    no_body = tools(*command, "--board", "beta", "--body", "servos")
-    other_arch = tools(*command, "--board", "Beta")
+    def bake(*options):
+        return duckboard("bake", oven.image(), bundle, "--out", oven.out, *options, env=env)
 
-    assert (no_board.returncode, no_body.returncode, other_arch.returncode) == (2, 2, 1)
+    no_board = bake()
+    no_body = bake("--board", "beta", "--body", "servos")
+    no_key = bake("--board", "beta")
+    Signer(keys)
+    other_arch = bake("--board", "Beta")
+
+    assert [done.returncode for done in (no_board, no_body, no_key, other_arch)] == [2, 2, 1, 1]
     assert "--board" in no_board.stderr
     assert "expected twin, bus, fake or sim:HOST:PORT" in no_body.stderr
+    assert "duckboard release keygen" in no_key.stderr
     assert "is a bundle for amd64" in other_arch.stderr
     assert not oven.out.parent.exists()
+
+
+def test_all_missing_programs_are_named_at_once_before_anything_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(programs.shutil, "which", lambda name, **_: name == "blkid" and name)
+    monkeypatch.delenv("DUCKBOARD_QEMU", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+    done = CliRunner().invoke(main, "bake no.img no.tar.gz --board zero3 --out duck.img.xz")
+
+    assert done.exit_code == 3
+    assert "debugfs, e2fsck, mcopy, mmd, resize2fs, sfdisk, xz, qemu-aarch64" in done.stderr
+    assert "sudo apt-get install e2fsprogs fdisk mtools qemu-user xz-utils\n" in done.stderr
+    assert list(tmp_path.iterdir()) == []

@@ -10,6 +10,7 @@ import pytest
 from duckboard import __version__, paths
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.release.contents import Kind, file_digest
+from duckboard.release.installer import lay_release
 from duckboard.release.keys import read_key, trusted_keys
 from duckboard.release.version_store import VersionStore
 from tests.support.agent import running_agent
@@ -34,6 +35,14 @@ END_THIS_SSH_SESSION = """
 pid=$$
 until grep -q ^sshd /proc/$pid/comm; do pid=$(sed -n 's/^PPid:\\s*//p' /proc/$pid/status); done
 kill "$pid"
+"""
+# Stands in for the command of an enabled robot, and notes how it is told to install.
+NOTING_COMMAND = """#!/bin/sh
+case "$*" in
+    *--help) echo "Options: HELP" ;;
+    status*) echo '{"status": {"enabled": true}}' ;;
+    *) echo "$*" > "${0%/*}/told"; echo '{"changed": true}' ;;
+esac
 """
 
 
@@ -73,7 +82,7 @@ class Fleet:
         rows = [re.split(r"  +", line, maxsplit=2) for line in table_in(done.stdout)[1:]]
         done.outcomes = [row[1] for row in rows]
         done.details = [" ".join(row[2:]) for row in rows]
-        assert bool(done.returncode) == ("FAILED" in done.outcomes)
+        assert bool(done.returncode) == bool({"FAILED", "unreachable"} & set(done.outcomes))
         return done
 
     def release(self, bundle, version, files=None):
@@ -155,7 +164,8 @@ def rollout(fleet, bundle):
     return done
 
 
-def test_robots_that_are_off_are_reported_and_do_not_stop_the_rest(rollout):
+def test_robots_that_are_off_do_not_stop_the_rest_and_fail_the_run(rollout):
+    assert rollout.returncode == 2
     assert rollout.outcomes == ["unreachable", "changed", "changed", "unreachable", "changed"]
     assert "Connection refused" in rollout.details[0]
     assert rollout.versions == [__version__, "7.0.0", "7.0.0", __version__, "7.0.0"]
@@ -252,11 +262,14 @@ def test_a_failure_in_a_batch_stops_the_next_batch(fleet, tmp_path):
     assert fleet.update("--limit", "duck1", **wish).outcomes == ["unchanged"]
 
 
-@pytest.mark.parametrize("mistake", ["stranger's signature", "secret key", "no archive"])
+@pytest.mark.parametrize("mistake", ["stranger's signature", "changed", "secret key", "no archive"])
 def test_a_mistake_on_the_workstation_touches_no_robot(fresh, tmp_path, mistake):
     stranger = Signer(tmp_path / "stranger")
     archive = stranger.sign(archive_of(stand_in_bundle(tmp_path, "1.0")))
+    changed = fresh.signer.sign(archive_of(stand_in_bundle(tmp_path, "1.1")))
+    shutil.copy(archive, changed)
     wish, reason = {
+        "changed": ({"bundle": changed}, "no trusted signature"),
         "stranger's signature": ({"bundle": archive}, "no trusted signature"),
         "secret key": ({"trusted_keys": [stranger.secret]}, "is not a public key"),
         "no archive": ({"bundle": stranger.sign(stranger.public)}, "is not a release"),
@@ -273,6 +286,23 @@ def test_a_canary_that_vanishes_in_its_turn_stops_the_rest(fresh, tmp_path):
     done = fresh.update(bundle=fresh.signer.sign(archive_of(vanishing)))
     assert done.outcomes == ["FAILED", *["not tried"] * 4]
     assert "the connection was lost" in done.details[0]
+
+
+def test_a_standing_robot_loses_its_balance_only_with_the_operators_consent(fresh, tmp_path):
+    """duck1 and duck2 have that consent. duck2 and duck4 run a release that never asks."""
+    for number, options in enumerate(["--yes", "--wait", "--yes", "--wait"], 1):
+        files = {"bin/duckboard": NOTING_COMMAND.replace("HELP", options)}
+        bundle = stand_in_bundle(tmp_path, f"1.{number}", files=files)
+        lay_release(fresh.roots[f"duck{number}"], bundle, [read_key(fresh.signer.public)])
+    new = fresh.signer.sign(archive_of(stand_in_bundle(tmp_path, "2.0")))
+
+    consent = "{{ inventory_hostname in ['duck1', 'duck2'] }}"
+    done = fresh.update("--limit", "!duck5", bundle=new, yes=consent, batch=3)
+
+    assert done.outcomes == ["changed", "changed", "changed", "FAILED"]
+    assert "rest it with stop.yml" in done.details[3]
+    told = [file for root in fresh.roots.values() for file in root.rglob("releases/*/bin/told")]
+    assert ["--yes" in file.read_text().split() for file in told] == [True, False, False]
 
 
 def test_a_fleet_that_is_all_off_is_no_success(fresh):

@@ -15,18 +15,19 @@ import numpy as np
 import pytest
 
 from duckboard import robot
+from duckboard.bake.robot_files import add_policies
 from duckboard.files import MIB, OversizedFile
 from duckboard.model.protobuf import encode
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.protocol import jsonrpc
 from duckboard.recording.file import TICK_ARRAYS, Recording, encode_recording
 from duckboard.release.installer import lay_release
+from duckboard.release.keys import read_key
 from tests.support import models
 from tests.support.agent import running_agent
 from tests.support.commands import DUCKBOARD, duckboard, tools
 from tests.support.file_server import FileServer
 from tests.support.releases import Signer, stand_in_bundle, stock_root
-from tools.bake.robot_files import add_policies
 
 CAPS = {resource.RLIMIT_DATA: 512 * MIB, resource.RLIMIT_CPU: 20}
 # NumPy's BLAS reserves memory for each core, and the cap would count it.
@@ -110,7 +111,7 @@ def recording(folder, count):
 def install(folder, members, *, archive_bytes=None, signature_bytes=None):
     """`members` gives sizes by name. Only the last may have one, since its bytes are left out."""
     signer, root = Signer(folder / "keys"), stock_root(folder / "root")
-    lay_release(root, stand_in_bundle(folder, "1.0.0"), [signer.public])
+    lay_release(root, stand_in_bundle(folder, "1.0.0"), [read_key(signer.public)])
     headers = []
     for name, size in members.items():
         member = tarfile.TarInfo(f"top/{name}")

@@ -1,21 +1,12 @@
 """duckboard as a Python package, installed far from the checkout."""
 
-import subprocess
-import sys
+from pathlib import Path
 
 import pytest
 
-from duckboard import __version__
 from tests.support.commands import CHECKOUT
-from tools.host.programs import run
-
-UV = (sys.executable, "-m", "uv")
-
-
-def built_wheel(folder):
-    pip = (sys.executable, "-m", "pip")
-    run(*pip, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", folder, CHECKOUT)
-    return folder / f"duckboard-{__version__}-py3-none-any.whl"
+from tests.support.fleet import PLAYBOOKS
+from tests.support.package import built_wheel, install_package, run_installed
 
 
 def git_url(_folder):
@@ -24,18 +15,10 @@ def git_url(_folder):
 
 @pytest.mark.parametrize("source", [built_wheel, git_url])
 def test_the_demo_runs_from_a_fresh_environment(source, tmp_path):
-    programs = tmp_path / "environment/bin"
-    pins = CHECKOUT / "requirements/runtime.txt"
-    run(sys.executable, "-m", "venv", "--without-pip", programs.parent)
-    # The pins only choose versions: what gets installed is what the package itself asks for.
-    run(
-        *(*UV, "pip", "install", "--python", programs / "python", source(tmp_path)),
-        *("--constraints", pins, "--build-constraints", pins),
-    )
+    programs = install_package(source(tmp_path), tmp_path)
 
     def installed(*command):
-        bare = {"PATH": str(programs), "HOME": str(tmp_path)}
-        done = subprocess.run(command, cwd=tmp_path, env=bare, capture_output=True, text=True)
+        done = run_installed([programs], tmp_path, *command)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -43,3 +26,13 @@ def test_the_demo_runs_from_a_fresh_environment(source, tmp_path):
     assert where.startswith(str(programs.parent))
     assert "rehearse" in installed("duckboard", "--help")  # which imports every command
     assert "observation width is 51, expected 61" in installed("duckboard", "demo")
+
+    playbooks = Path(installed("duckboard", "playbooks").strip())
+    assert playbooks.is_relative_to(programs.parent)
+    assert playbook_files(playbooks) == playbook_files(PLAYBOOKS)
+
+
+def playbook_files(folder):
+    return {
+        path.relative_to(folder) for path in folder.rglob("*") if path.suffix in (".yml", ".py")
+    }

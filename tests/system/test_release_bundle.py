@@ -96,6 +96,4 @@ def test_systemd_accepts_the_units(tmp_path):
         (tmp_path / unit.name).write_text(text)
     done = subprocess.run([analyze, "verify", *tmp_path.iterdir()], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    # Debian 12's systemd predates the back-off. tests/arm64 asks Debian 13's too.
-    complaints = [line for line in done.stderr.splitlines() if "duckboard" in line]
-    assert [c for c in complaints if not ("RestartSteps" in c or "RestartMaxDelaySec" in c)] == []
+    assert [line for line in done.stderr.splitlines() if "duckboard" in line] == []

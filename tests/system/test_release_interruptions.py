@@ -14,6 +14,7 @@ from duckboard.release import validation
 from duckboard.release.contents import Kind
 from duckboard.release.history import read_history
 from duckboard.release.installer import lay_release
+from duckboard.release.keys import read_key
 from duckboard.release.policy_sets import lay_policy_set, staged_set
 from duckboard.release.version_store import VersionStore
 from tests.support.interruptions import fill, forked, kill, mount_small_disk, run_with
@@ -121,7 +122,7 @@ def template(tmp_path):
 
 @each_accident
 def test_an_update_survives_at_every_step(tmp_path, template, signer, accident):
-    lay_release(template, stand_in_bundle(tmp_path, "0.9.0"), [signer.public])
+    lay_release(template, stand_in_bundle(tmp_path, "0.9.0"), [read_key(signer.public)])
     first = signer.sign(archive_of(stand_in_bundle(tmp_path, "1.0.0")))
     assert run_with(["release", "install", first, "--root", template], lambda *_: None) == 0
     words = ["release", "install", signer.sign(archive_of(stand_in_bundle(tmp_path, "2.0.0")))]
@@ -144,7 +145,7 @@ def test_a_policy_set_survives_at_every_step(tmp_path, template, signer, acciden
     folder = tmp_path / "set"
     folder.mkdir()
     write_synthetic(folder / "velstand.onnx")
-    lay_release(template, stand_in_bundle(tmp_path, "1.0.0"), [signer.public])
+    lay_release(template, stand_in_bundle(tmp_path, "1.0.0"), [read_key(signer.public)])
     lay_policy_set(template, folder, "1")
     with staged_set(folder, folder.iterdir(), "2") as staged:
         archive = Path(shutil.copy(archive_of(staged), tmp_path))
@@ -162,7 +163,7 @@ def test_the_real_bundle_survives_while_it_is_unpacked_and_switched(
         return len(steps) // 2, verdict
 
     bundle = unpacked_bundle(ARCH)
-    lay_release(template, bundle, [signer.public])
+    lay_release(template, bundle, [read_key(signer.public)])
     old = VersionStore.of(Kind.RELEASE, Root(template)).current
     (template / "var/lib/robot/robotd.toml").write_text("[policy]\nenabled = false\n")
     archive = signer.sign(archive_of(derived_bundle(bundle, tmp_path, "99.0.0")))

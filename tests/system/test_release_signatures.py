@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from duckboard.cli.main import main
 from duckboard.release import signing
 from duckboard.release.installer import lay_release
+from duckboard.release.keys import read_key
 from tests.support.commands import DUCKBOARD, duckboard
 from tests.support.releases import STATE, Signer, archive_of, stand_in_bundle, stock_root, tree
 from tests.support.waiting import wait_for
@@ -25,7 +26,7 @@ def signer(tmp_path):
 @pytest.fixture
 def root(tmp_path, signer):
     root = stock_root(tmp_path / "root")
-    lay_release(root, stand_in_bundle(tmp_path, "1.0.0"), [signer.public])
+    lay_release(root, stand_in_bundle(tmp_path, "1.0.0"), [read_key(signer.public)])
     return root
 
 

@@ -6,12 +6,13 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
+from duckboard.bake.emulator import Emulator, NoEmulator
 from duckboard.config.settings import SLOTS
 from duckboard.interpreter import bundled_python
 from duckboard.policy.practice import write_practice
 from tools.bench.rows import Row
 from tools.bundle.build import unpacked_bundle
-from tools.emulation.user_mode import NoEmulator, emulator_environment, qemu
+from tools.emulation.user_mode import qemu
 from tools.host.cache import cached
 from tools.host.programs import progress, require, run
 
@@ -29,7 +30,7 @@ def measure_instructions(folder: Path) -> list[Row]:
     counter = (_plugin_qemu(), "-plugin", _plugin())
     progress("counting instructions")
     script = (_HERE / "counted_ticks.py", folder, str(ticks))
-    totals = run(*counter, *python, *script, env=emulator_environment(qemu())).split()
+    totals = run(*counter, *python, *script, env=Emulator(qemu()).environment).split()
     spans = [int(end) - int(start) for start, end in pairwise(totals)][: -(_MARKS - 1)]
     marking, bare, _, tick = (spans[place::_MARKS][-ticks:] for place in range(_MARKS))
 
@@ -49,7 +50,7 @@ def measure_waits(folder: Path, policy: Path | None) -> list[Row]:
 
     def millions(*program: str | Path, **settings: str) -> list[float]:
         total.write_bytes(bytes(8))
-        run(*python, *program, env=emulator_environment(_plugin_qemu()) | settings, cwd=folder)
+        run(*python, *program, env=Emulator(_plugin_qemu()).environment | settings, cwd=folder)
         return [int.from_bytes(total.read_bytes(), sys.byteorder) / 1e6]
 
     progress("counting a cold start")

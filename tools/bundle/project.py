@@ -7,7 +7,14 @@ from pathlib import Path
 from tools.bundle.layout import PACKAGES
 from tools.host.cache import CHECKOUT
 
-_INPUTS = ("duckboard", "deploy", "tools/bundle", "requirements/bundle.txt", ":!deploy/ansible")
+_ONLY_FOR_A_LAPTOP = (
+    *("duckboard/bake", "duckboard/cli/bake.py"),
+    *("duckboard/playbooks", "duckboard/cli/playbooks.py"),
+)
+_INPUTS = (
+    *("duckboard", "deploy", "tools/bundle", "requirements/bundle.txt"),
+    *(f":!{name}" for name in _ONLY_FOR_A_LAPTOP),
+)
 
 
 def project_files(version: str) -> dict[str, bytes]:
@@ -48,4 +55,5 @@ def _git(*arguments: str) -> str:
 
 def _is_source(path: Path) -> bool:
     litter = path.name.startswith(".") or path.name.endswith("~") or "__pycache__" in path.parts
-    return path.is_file() and not litter
+    left_out = any(path.is_relative_to(CHECKOUT / name) for name in _ONLY_FOR_A_LAPTOP)
+    return path.is_file() and not (litter or left_out)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from duckboard.programs import ProgramFailed
 from tools.host.cache import CHECKOUT
-from tools.host.programs import ProgramFailed
 from tools.host.wheels import install_pinned
 
 _MEMORY_MIB = 1024  # all that the board has

@@ -17,6 +17,8 @@ _ROOT_MIB = 512  # with room in /var/tmp for a bundle and its unpacked folder
 def vendor_disk(data_mib: int = 1024) -> Path:
     """A sparse image: the root, then `data_mib` for `/var/lib/robot`. Boot a copy of it."""
     packages = debian.download(system.PACKAGES, "arm64", dependencies=True)
+    # For ssh-keygen alone, whose libraries are among those.
+    packages += debian.download(["openssh-client"], "arm64")
     sources = [Path(__file__), Path(system.__file__), *system.own_files()]
     inputs: list[str | bytes] = [package.sha256 for package in packages]
     inputs += map(Path.read_bytes, sources)

@@ -78,6 +78,7 @@ def lay_out(packages: list[debian.Package], root: Path) -> None:
     for folder in ("var/lib/robot", "usr/local/bin", "home/duck", "mnt"):
         (root / folder).mkdir(parents=True, exist_ok=True)
     _write(root / "etc/machine-id", f"{MACHINE_ID}\n")
+    _write(root / "etc/ssh/ssh_host_ed25519_key", "the key that every copy of this disk has\n")
     _write(root / "etc/profile", (root / "usr/share/base-files/profile").read_text())
     # bake only looks for the overlay's name: no boot loader runs here.
     _write(root / "boot/dtb/rockchip/overlay/rk3568-uart2-m0.dtbo", "")

@@ -1,1 +1,0 @@
-"""From a vendor's disk image to a card that walks, with no loop mount and no root."""
