@@ -279,11 +279,11 @@ def test_the_output_is_never_the_input_a_device_or_unasked_an_earlier_card(oven)
 
 def test_the_command_needs_a_board_a_real_body_a_key_and_an_arm64_bundle(oven):
     bundle = stand_in_bundle(oven.folder, "1.0.0", arch="amd64")
-    keys = oven.folder / "keys"
+    image, keys = oven.image(), oven.folder / "keys"
     env = {"DUCKBOARD_QEMU": str(qemu()), "MINISIGN_CONFIG_DIR": str(keys), "SUDO_USER": ""}
 
     def bake(*options):
-        return duckboard("bake", oven.image(), bundle, "--out", oven.out, *options, env=env)
+        return duckboard("bake", image, bundle, "--out", oven.out, *options, env=env)
 
     no_board = bake()
     no_body = bake("--board", "beta", "--body", "servos")

@@ -36,11 +36,11 @@ pid=$$
 until grep -q ^sshd /proc/$pid/comm; do pid=$(sed -n 's/^PPid:\\s*//p' /proc/$pid/status); done
 kill "$pid"
 """
-# Stands in for the command of an enabled robot, and notes how it is told to install.
+# Stands in for a robot's command, and notes how it is told to install.
 NOTING_COMMAND = """#!/bin/sh
 case "$*" in
     *--help) echo "Options: HELP" ;;
-    status*) echo '{"status": {"enabled": true}}' ;;
+    status*) cat "${0%/*}/status" ;;
     *) echo "$*" > "${0%/*}/told"; echo '{"changed": true}' ;;
 esac
 """
@@ -289,20 +289,24 @@ def test_a_canary_that_vanishes_in_its_turn_stops_the_rest(fresh, tmp_path):
 
 
 def test_a_standing_robot_loses_its_balance_only_with_the_operators_consent(fresh, tmp_path):
-    """duck1 and duck2 have that consent. duck2 and duck4 run a release that never asks."""
-    for number, options in enumerate(["--yes", "--wait", "--yes", "--wait"], 1):
-        files = {"bin/duckboard": NOTING_COMMAND.replace("HELP", options)}
+    """duck1 and duck2 have that consent. Only duck1 and duck3 would ask. duck4 is disabled."""
+    for number, options in enumerate(["--yes", "--wait", "--yes", "--wait", "--wait"], 1):
+        status = {"policies": {"enabled": True}, "agent": {"enabled": number != 4}}
+        files = {
+            "bin/duckboard": NOTING_COMMAND.replace("HELP", options),
+            "bin/status": json.dumps(status, indent=2),
+        }
         bundle = stand_in_bundle(tmp_path, f"1.{number}", files=files)
         lay_release(fresh.roots[f"duck{number}"], bundle, [read_key(fresh.signer.public)])
     new = fresh.signer.sign(archive_of(stand_in_bundle(tmp_path, "2.0")))
 
     consent = "{{ inventory_hostname in ['duck1', 'duck2'] }}"
-    done = fresh.update("--limit", "!duck5", bundle=new, yes=consent, batch=3)
+    done = fresh.update(bundle=new, yes=consent, batch=5)
 
-    assert done.outcomes == ["changed", "changed", "changed", "FAILED"]
-    assert "rest it with stop.yml" in done.details[3]
+    assert done.outcomes == [*["changed"] * 4, "FAILED"]
+    assert "rest it with stop.yml" in done.details[4]
     told = [file for root in fresh.roots.values() for file in root.rglob("releases/*/bin/told")]
-    assert ["--yes" in file.read_text().split() for file in told] == [True, False, False]
+    assert ["--yes" in file.read_text().split() for file in told] == [True, False, False, False]
 
 
 def test_a_fleet_that_is_all_off_is_no_success(fresh):

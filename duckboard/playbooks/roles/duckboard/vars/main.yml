@@ -16,7 +16,8 @@ duckboard_consent: |
   yes=${asks:+--yes}
   {% else %}
   yes=
-  if [ -z "$asks" ] && {{ duckboard_program }} status --json {{ duckboard_daemon }} | grep -q '"enabled": true'; then
+  if [ -z "$asks" ] && {{ duckboard_program }} status --json {{ duckboard_daemon }} |
+    sed -n '/^  "agent": {/,/^  }/p' | grep -q '^    "enabled": true'; then
     echo "error: it is enabled, and its release does not ask before it lets a robot topple;" \
       "fix: rest it with stop.yml, or hold it and give -e duckboard_yes=true" >&2
     exit 1
