@@ -13,7 +13,7 @@ from duckboard.release.contents import Kind
 from duckboard.release.errors import BadSignature, NotInstalled
 from duckboard.release.group import GROUP, ensure_group, ensure_store
 from duckboard.release.history import Event
-from duckboard.release.keys import Key, keys_to_trust, read_key, trust
+from duckboard.release.keys import Key, keys_to_trust, trust
 from duckboard.release.machine import Machine
 from duckboard.release.payload import Payload, from_archive, from_folder
 from duckboard.release.signature import read_signature, verified_by

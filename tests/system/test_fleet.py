@@ -36,12 +36,12 @@ pid=$$
 until grep -q ^sshd /proc/$pid/comm; do pid=$(sed -n 's/^PPid:\\s*//p' /proc/$pid/status); done
 kill "$pid"
 """
-# Stands in for a robot's command, and notes how it is told to install.
+# Stands in for a robot's command, and notes whether it has consent.
 NOTING_COMMAND = """#!/bin/sh
 case "$*" in
     *--help) echo "Options: HELP" ;;
     status*) cat "${0%/*}/status" ;;
-    *) echo "$*" > "${0%/*}/told"; echo '{"changed": true}' ;;
+    *) echo "$DUCKBOARD_YES" > "${0%/*}/told"; echo '{"changed": true}' ;;
 esac
 """
 
@@ -306,7 +306,7 @@ def test_a_standing_robot_loses_its_balance_only_with_the_operators_consent(fres
     assert done.outcomes == [*["changed"] * 4, "FAILED"]
     assert "rest it with stop.yml" in done.details[4]
     told = [file for root in fresh.roots.values() for file in root.rglob("releases/*/bin/told")]
-    assert ["--yes" in file.read_text().split() for file in told] == [True, False, False, False]
+    assert [file.read_text().strip() for file in told] == ["1", "1", "", ""]
 
 
 def test_a_fleet_that_is_all_off_is_no_success(fresh):

@@ -5,7 +5,7 @@
       - "{{ duckboard_next.path }}.minisig"
     staging: "{{ duckboard_staging }}"
     script: |
-      {{ duckboard_consent if duckboard_restarts else 'yes=' }}
-      {{ duckboard_program }} release install "$1" $yes {{ duckboard_flags }} \
+      {{ duckboard_consent if duckboard_yes | bool or duckboard_next == duckboard_wanted.release else '' }}
+      {{ duckboard_program }} release install "$1" {{ duckboard_flags }} \
         {{ '--allow-downgrade' if duckboard_allow_downgrade | bool else '' }} </dev/null
     json: true

@@ -37,21 +37,19 @@
   ansible.builtin.include_tasks: archive.yml
   vars:
     duckboard_next: "{{ duckboard_wanted.release }}"
-    duckboard_restarts: true
   when: duckboard_wanted.release in duckboard_due and not duckboard_is_new
 
 - name: Install the policy set
   ansible.builtin.include_tasks: archive.yml
   vars:
     duckboard_next: "{{ duckboard_wanted.policies }}"
-    duckboard_restarts: false
   when: duckboard_wanted.policies in duckboard_due
 
 - name: Run the agent in robotd's place
   duckboard_shell:
     script: |
       {{ duckboard_consent }}
-      {{ duckboard_program }} service take-over $yes {{ duckboard_flags }} </dev/null
+      {{ duckboard_program }} service take-over {{ duckboard_flags }} </dev/null
     json: true
   register: duckboard_taken_over
   when: duckboard_take_over | bool

@@ -8,15 +8,14 @@ duckboard_place: "--json {{ ('--root ' ~ duckboard_root | quote) if duckboard_ro
 duckboard_daemon: "{{ ('--socket ' ~ duckboard_socket | quote) if duckboard_socket else '' }}"
 duckboard_flags: "{{ duckboard_place }} {{ duckboard_options | map('string') | map('quote') | join(' ') }}"
 
-# Goes before a command that restarts the daemon, and sets $yes for it. Release 0.2.0 has no --yes,
-# and would drop the balance of a robot that cannot sit, so there the robot must not be enabled.
+# Goes before a command that restarts the daemon. Release 0.2.0 has no --yes, and would drop the
+# balance of a robot that cannot sit, so there the robot must not be enabled.
 duckboard_consent: |
-  if {{ duckboard_program }} release install --help | grep -q -e --yes; then asks=1; else asks=; fi
   {% if duckboard_yes | bool %}
-  yes=${asks:+--yes}
+  export DUCKBOARD_YES=1
   {% else %}
-  yes=
-  if [ -z "$asks" ] && {{ duckboard_program }} status --json {{ duckboard_daemon }} |
+  if ! {{ duckboard_program }} release install --help | grep -q -e --yes &&
+    {{ duckboard_program }} status --json {{ duckboard_daemon }} |
     sed -n '/^  "agent": {/,/^  }/p' | grep -q '^    "enabled": true'; then
     echo "error: it is enabled, and its release does not ask before it lets a robot topple;" \
       "fix: rest it with stop.yml, or hold it and give -e duckboard_yes=true" >&2
