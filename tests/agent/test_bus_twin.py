@@ -61,6 +61,15 @@ def test_a_servo_that_would_spin_degrades_the_robot_and_is_never_powered(tmp_pat
         assert not any(write.data[0] for write in written(bus, "torque"))
 
 
+@pytest.mark.parametrize(("joint", "horn"), [("right_hip_pitch", -2.2), ("left_ankle", -2.2)])
+def test_a_horn_that_is_far_off_but_reads_in_range_stalls_the_ramp(tmp_path, joint, horn):
+    with rig_on_twin(tmp_path, "", f"horn {joint} {horn}") as (rig, _):
+        rig.labels(30)
+        assert rig.call("robot.enable", on=True)["accepted"]
+        assert set(rig.labels(110)) == {"homing", "held"}
+        assert f"({joint}) stalled" in rig.health()["reason"]
+
+
 def test_failed_reads_are_counted_by_device(tmp_path):
     with rig_on_twin(tmp_path, timeout_s=SHORT_TIMEOUT_S) as (rig, bus):
         inject(bus, "checksum 32 2")

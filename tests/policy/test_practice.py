@@ -54,7 +54,7 @@ def test_it_stands_walks_every_way_and_stops(tmp_path, figures):
     assert rig.body.twin.falls == 0
 
 
-@pytest.mark.parametrize("ticks", [40, 900], ids=["at once", "once parked"])
+@pytest.mark.parametrize("ticks", [40, 120, 900], ids=["at once", "as it tries", "once parked"])
 def test_enable_stands_a_fallen_twin_up(tmp_path, ticks):
     rig = twin_rig(tmp_path)
     rig.enable()
@@ -63,9 +63,18 @@ def test_enable_stands_a_fallen_twin_up(tmp_path, ticks):
     rig.labels(ticks)
     assert rig.body.twin.down
     rig.call("robot.enable", on=True)
-    rig.labels(150)
+    assert rig.labels(150).count("homing") == 100
     assert speeds(rig, 100, vx=0.3)["vx"] > 0.05
     assert (rig.body.twin.falls, rig.health()["healthy"]) == (1, True)
+
+
+def test_the_hand_turns_no_joint_past_its_stop_so_a_wrong_horn_stalls_the_ramp(tmp_path):
+    rig = twin_rig(tmp_path)
+    rig.body.twin.figures = NOMINAL.with_joint("neck_pitch", offset_rad=-1.7)
+    rig.labels(1)
+    assert rig.call("robot.enable", on=True)["accepted"]
+    assert set(rig.labels(110)) == {"homing", "held"}
+    assert "(neck_pitch) stalled at -0.40 rad" in rig.health()["reason"]
 
 
 def test_it_never_drives_real_servos(tmp_path):

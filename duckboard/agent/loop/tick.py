@@ -41,8 +41,8 @@ class Loop:
         if not (self._liftable and self._liftable.fallen):
             return False
         # The orders go first, or the policy's next step would open the hand again.
-        self.controller.commands.order(PhaseEvent.INIT)
-        self.controller.commands.order(PhaseEvent.ENABLE)
+        for event in (PhaseEvent.DISABLE, PhaseEvent.INIT, PhaseEvent.ENABLE):
+            self.controller.commands.order(event)
         self._to_stand_up = self._liftable
         return True
 

@@ -16,6 +16,8 @@ from duckboard.robot import links
 Place = Literal["held"] | Stance
 
 _DRIVEN = np.array(robot.POLICY_JOINTS)
+# A real robot's stops lie a little outside the model's ranges.
+_LOWEST, _HIGHEST = np.transpose(np.add(links.JOINT_RANGES, (-0.25, 0.25)))[:, _DRIVEN]
 _ONLY = np.array([0])
 _LIFTED_HEIGHT = links.STANDING_HEIGHT + 0.15
 # On the bus a goal is a whole count, and may come of a position that was rounded too.
@@ -158,7 +160,9 @@ class Twin:
         if powered.any() and self._was_home and not at_home:
             self.let_go()
         elif not at_home or not self._was_home:
-            # In the hand there is no physics, and a ramp moves the joints as it asks.
-            self.flock.set_readings(0, np.where(powered, driven, np.nan))
+            # In the hand there is no physics, and a ramp moves the joints as far as their stops.
+            offsets = [self.figures.joint(robot.JOINT_NAMES[each]).offset_rad for each in _DRIVEN]
+            reached = np.clip(driven, _LOWEST + offsets, _HIGHEST + offsets)
+            self.flock.set_readings(0, np.where(powered, reached, np.nan))
             self.flock.forget_targets(0, powered)
         self._was_home = at_home
