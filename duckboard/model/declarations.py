@@ -98,8 +98,7 @@ def contradictions(declared: Declared, use: Use) -> tuple[Contradiction, ...]:
     mode = use.mode or ("roller" if entry and entry.in_set and entry.on_rollers else "walk")
     scale = use.action_scale
     if scale is None:
-        own = entry.action_scale if entry and entry.kind == "episodic" else None
-        scale = own or DEFAULT_SCALES[mode]
+        scale = _own_scale(entry) or DEFAULT_SCALES[mode]
     found = [
         *_hardware(entry, mode),
         *_joints(metadata),
@@ -148,6 +147,13 @@ def _contradiction(
     code: str, message: str, expected: str, found: str, fix: str, scale: float | None = None
 ) -> Contradiction:
     return Contradiction(code, f"{message}: {fix}", message, expected, found, fix, scale)
+
+
+def _own_scale(entry: Entry | None) -> float | None:
+    """A skill, and a set's ground pick, run at their manifest's scale."""
+    if entry and (entry.kind == "episodic" or (entry.in_set and entry.encoding == "phase")):
+        return entry.action_scale
+    return None
 
 
 def _hardware(entry: Entry | None, mode: str) -> Iterator[Contradiction]:

@@ -164,6 +164,14 @@ def test_a_sets_entry_is_judged_only_in_the_mode_that_uses_it(tmp_path):
     assert (walk["error"], walk["warning_codes"]) == (None, ["policy.rollers"])
 
 
+def test_a_sets_ground_pick_is_held_to_the_scale_that_it_will_run_at(tmp_path):
+    folder = write_set(tmp_path / "set")
+    pick = {"file": "alpha_ground_pick.onnx", "action_scale": 0.5, "command": {"period_s": 4}}
+    (folder / "manifest.json").write_text(json.dumps({"policies": [pick]}))
+    assert plan_slots(PolicySettings(), folder).timings.ground_pick_action_scale == 0.5
+    assert check(folder)[0] == 0
+
+
 def test_no_sound_trained_policy_is_refused(shared):
     files = [*shared.glob("trained/*.onnx"), *shared.glob("policies/duck/*.onnx")]
     code, report = check(*files)
