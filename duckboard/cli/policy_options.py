@@ -78,7 +78,8 @@ _FLAGS = {
 allow_mismatch_option = click.option(
     "--allow-mismatch",
     is_flag=True,
-    help="Take a file although it declares another robot, scale, rate or order.",
+    help="Take a file although it declares another robot, scale, rate or order. On real servos, "
+    "another joint order needs the agent's --allow-joint-order instead.",
 )
 
 
