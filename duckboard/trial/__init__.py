@@ -2,4 +2,4 @@
 
 BODIES = 8
 """The varied bodies that scores are taken on, unless a person asks for more or fewer."""
-MOST_BODIES = 200
+FEWEST_BODIES, MOST_BODIES = 2, 200  # one gives no interval

@@ -16,7 +16,7 @@ from duckboard.policy.gate import DEFAULT_TIMEOUT_S, Gate
 from duckboard.policy.runtime import packaged_version
 from duckboard.slots.history import stored_tunings
 from duckboard.slots.tuning import UNTUNED, SlotTuning
-from duckboard.trial import BODIES, MOST_BODIES
+from duckboard.trial import BODIES, FEWEST_BODIES, MOST_BODIES
 from duckboard.trial.batch import Batch, ShowProgress
 from duckboard.trial.entrants import Entrants
 from duckboard.trial.outcome import Setup, TrialResult
@@ -87,8 +87,8 @@ def _checked(slot: str, bodies: int, tuning: dict[str, float]) -> SlotTuning:
     """What the command's own options check, for a caller in Python."""
     if slot not in SLOTS:
         raise ValueError(f"slot is {slot!r}, expected one of {', '.join(SLOTS)}")
-    if not 0 <= bodies <= MOST_BODIES:
-        raise ValueError(f"bodies is {bodies}, expected 0 to {MOST_BODIES}")
+    if bodies and not FEWEST_BODIES <= bodies <= MOST_BODIES:
+        raise ValueError(f"bodies is {bodies}, expected 0, or {FEWEST_BODIES} to {MOST_BODIES}")
     for name, _ in schema.unknown_keys(SlotTuning, tuning):
         raise TypeError(f"trial_policies() got an unexpected keyword argument {name!r}")
     try:

@@ -40,6 +40,11 @@ def judge(lineup: Lineup, usual: Sequence[Outing], *, must_obey: bool = True) ->
         text = "there is no walk policy to take over afterwards, so that was not tried"
         warnings.append(Notice("trial.alone", text))
     verdict = Judgement.FAILED if reasons else Judgement.PASSED
+    if must_obey and not reasons and stands_still(means):
+        text = (
+            "it stands still at all that the config's limits allow, which is less than is trained"
+        )
+        verdict, reasons = Judgement.INCONCLUSIVE, [Notice("trial.limited", text)]
     path, digest = lineup.policy.path, lineup.policy.digest
     found = tuple(reasons), tuple(warnings), tuple(usual)
     return Scorecard(path, digest, lineup.role, verdict, *found)
@@ -79,20 +84,29 @@ def mean_runs(runs: Sequence[Run]) -> list[Run]:
 
 
 def disobedience(runs: Sequence[Run]) -> list[Notice]:
-    """Forward, back or turn, clearly ignored or reversed."""
-    ahead, back, left, right = (
-        _best(runs, axis, sign) for axis in (_AHEAD, _TURNING) for sign in (1, -1)
+    """A command that is clearly reversed; or forward, back or turn, clearly ignored."""
+    ahead, back, to_left, to_right, left, right = (
+        _best(runs, axis, sign) for axis in (_AHEAD, _SIDEWAYS, _TURNING) for sign in (1, -1)
     )
-    suspects = [ahead, back]
     # A gait that veers turns well one way and hardly the other, so the two count together.
-    if left and right and (left.share or 0) + (right.share or 0) < 2 * IGNORED_SHARE:
-        suspects += [left, right]
-    return [
-        _astray(run)
-        for run in suspects
-        # Sound policies stand still at slow commands, so only the fastest can be ignored.
-        if run and (run.share or 0) < (IGNORED_SHARE if _is_full(run) else -_WEAK_SHARE)
-    ]
+    turns = sum(run.share or 0 if run else 1 for run in (left, right)) >= 2 * IGNORED_SHARE
+    needed = [ahead, back] if turns else [ahead, back, left, right]
+    # Sound policies stand still at slow commands, so only the fastest can be ignored.
+    found = [r for r in needed if r and _is_full(r) and (r.share or 0) < IGNORED_SHARE]
+    # One that slides goes the wrong way to one side, so both sides must.
+    sides = [to_left, to_right] if _reverses(to_left) and _reverses(to_right) else []
+    found += [r for r in (ahead, back, *sides, left, right) if r and _reverses(r)]
+    return [_astray(run) for run in dict.fromkeys(found)]
+
+
+def _reverses(run: Run | None) -> bool:
+    return run is not None and (run.share or 0) < -_WEAK_SHARE
+
+
+def stands_still(means: Sequence[Run]) -> bool:
+    """Whatever it was asked for."""
+    shares = [abs(run.share) for run in means if run.share is not None]
+    return bool(shares) and max(shares) < IGNORED_SHARE
 
 
 def _best(runs: Sequence[Run], axis: int, sign: int) -> Run | None:
@@ -144,7 +158,7 @@ def _by_scenario(runs: Sequence[Run]) -> Iterator[list[Run]]:
 
 
 def _astray(run: Run) -> Notice:
-    if (run.share or 0) < -_WEAK_SHARE:
+    if _reverses(run):
         return Notice("trial.reverses", f"{run.scenario}: it goes the other way: {_speeds(run)}")
     return Notice("trial.ignores", f"{run.scenario}: it ignores the command: {_speeds(run)}")
 

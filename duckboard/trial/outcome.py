@@ -7,7 +7,7 @@ from typing import Literal, Self
 from msgspec import Struct, to_builtins
 
 from duckboard.bodies.twin.figures import Figures
-from duckboard.trial.ranking import VERDICT, Contender, standings
+from duckboard.trial.ranking import DRIFT, VERDICT, Contender, standings
 from duckboard.trial.results import DRIFTS, Judgement, Run, Scorecard
 from duckboard.trial.scores import HEADLINES, SCORES, Estimate, estimates
 
@@ -62,7 +62,7 @@ class TriedPolicy(Struct, frozen=True):
     def why(self) -> str:
         """What decided its rank, in a few words."""
         drifts = [warning for warning in self.card.warnings if warning.code == DRIFTS]
-        if told := self.card.reasons or drifts:
+        if told := self.card.reasons or (drifts if self.decided_by in (None, DRIFT) else ()):
             return told[0].text
         return f"{_deciding_name(self.decided_by)}: behind {self.behind}" if self.decided_by else ""
 

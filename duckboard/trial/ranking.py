@@ -9,7 +9,7 @@ from duckboard.trial.results import DRIFTS, Judgement, Scorecard
 from duckboard.trial.scores import SCORES, Estimate, Samples, Score
 
 _VERDICTS = Judgement.PASSED, Judgement.INCONCLUSIVE, Judgement.FAILED
-VERDICT = "verdict"
+VERDICT, DRIFT = "verdict", "drift_turning"
 
 
 class Standing(Struct, frozen=True):
@@ -33,9 +33,9 @@ class Contender:
         """1 if this one is clearly better, -1 if clearly worse, else 0; and what decided it."""
         if self.tier != other.tier:
             return (1 if self.tier < other.tier else -1), VERDICT
+        if self.passed and self.drifts != other.drifts:
+            return (1 if other.drifts else -1), DRIFT
         for key, ours in self.merits.items() if self.passed else ():
-            if key == "drift_turning" and self.drifts != other.drifts:
-                return (1 if other.drifts else -1), key
             if sign := _clear_difference(ours, other.merits[key], SCORES[key].margin):
                 return sign, key
         return 0, None

@@ -98,8 +98,8 @@ _tracking = _mean_of(lambda run: None if run.share is None else 1 - abs(1 - run.
 SCORES = {
     score.key: score
     for score in (
+        Score("falls", "falls", "", 0, _falls, on="usual", summed=True),
         # Those that rank, in the order in which they decide.
-        Score("falls", "falls", "", 0, _falls, "low", 1, on="usual", summed=True),
         Score("varied_falls", "falls on varied bodies", "", 0, _falls, "low", 0.3, "varied", True),
         Score("drift_turning", "drift, turning", "rad/s", 2, _reached(2, *_STRAIGHT), "zero", 0.06),
         Score("drift_sideways", "drift, sideways", "m/s", 2, _reached(1, *_STRAIGHT), "zero", 0.02),
@@ -110,6 +110,7 @@ SCORES = {
         _limit("largest_push", "largest push", "m/s", 2, "high", 0.05),
         _limit("largest_delay", "largest delay", "ms", 0, "high", 5),
         Score("roughness", "roughness", "rad", 3, _mean_of(lambda r: r.roughness), "low", 0.01),
+        # The rest only inform.
         Score("effort", "effort", "N m", 3, _mean_of(lambda run: run.effort)),
         *(_speed(scenario) for scenario in scenarios.WALK if any(scenario.twist)),
     )

@@ -34,6 +34,7 @@ def test_a_typed_file_gives_only_what_differs(tmp_path, encoding):
         ('{"joints": {"left_knee": {"strength": "half"}}}', "joints.left_knee.strength"),
         ('{"joints": {"left_knee": 0.5}}', "a table for joints.left_knee"),
         ('{"schema_version": 2}', "has version 2"),
+        ('{"joints": {"left_knee": {}, "Left_Knee": {}}}', "one entry for left_knee, found two"),
     ],
 )
 def test_a_wrong_file_is_refused_with_its_cause(tmp_path, text, said):

@@ -2,6 +2,7 @@ from pathlib import Path
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from duckboard.bodies.twin.figures import NOMINAL
 from duckboard.cli.trial.scorecards import echo_result
@@ -58,7 +59,9 @@ def test_policies_that_cannot_be_told_apart_share_a_rank_and_the_rest_say_what_d
 
 def test_a_warning_of_drift_ranks_lower_however_the_varied_bodies_went():
     drifting = card("a", push=0.9, warnings=(Notice(DRIFTS, "it drifts"),))
-    assert [(e.path, e.why) for e in ranked(drifting, card("b")).policies] == [
+    fell = Outing((Run("forward", "", 1, Notice("trial.fell", ""), (0.3, 0, 0), None),))
+    brittle = replace(card("b"), varied=(fell,) * 8)
+    assert [(e.path, e.why) for e in ranked(drifting, brittle).policies] == [
         ("b", ""),
         ("a", "it drifts"),
     ]
@@ -78,6 +81,17 @@ def test_a_sweep_has_one_row_for_each_policy_by_its_own_name(capsys):
     assert sorted(line.split()[-1] for line in lines if line.startswith("1 ")) == sorted(names)
     assert len(lines) <= 22 + 10
     assert all(f">{name}</a>" in render_page(result) for name in names[::7])
+
+
+def test_policies_that_were_not_tried_and_a_reference_that_failed_are_told(capsys):
+    def untried(name, verdict):
+        return Scorecard(Path(name), "", "walk", verdict, (Notice("", f"{name}'s reason"),))
+
+    cards = (untried(name, Judgement.INCONCLUSIVE) for name in "abcd")
+    echo_result(ranked(*cards, against=untried("ref", Judgement.FAILED)), explained=False)
+    said = capsys.readouterr().out
+    assert all(f"{name}'s reason" in said for name in "abcd")
+    assert "REF did not pass, so it is no measure: ref: ref's reason" in said
 
 
 def test_folders_are_searched_to_any_depth_and_each_run_once(tmp_path):

@@ -114,8 +114,20 @@ def test_a_wrong_export_fails_and_says_how(wrong, mistake, code):
 
 def test_loose_tracking_and_a_veer_are_no_failure():
     assert not judging.disobedience(reaching(forward=0.15, back=2, turn_left=0.9, turn_right=0))
-    always_left = reaching(forward=0.6, back=0.6, turn_left=0.7, turn_right=-0.7)
+    always_left = reaching(forward=0.6, back=0.6, turn_left=0.95, turn_right=-0.7)
     assert codes(judging.disobedience(always_left)) == ["trial.reverses"]
+
+
+def test_only_both_sides_reversed_is_a_failure():
+    assert not judging.disobedience(reaching(left=0.9, right=-0.3))
+    assert codes(judging.disobedience(reaching(left=-0.4, right=-0.3))) == ["trial.reverses"] * 2
+
+
+def test_standing_still_within_lowered_limits_proves_nothing(stand):
+    ours = Settings().duckboard
+    guards = replace(ours.guards, max_vx=0.35, max_vyaw=0.9)
+    card = calm_card(lineup(stand, settings=Settings(duckboard=replace(ours, guards=guards))))
+    assert (card.verdict, codes(card.reasons)) == ("inconclusive", ["trial.limited"])
 
 
 def test_a_policy_is_tried_with_its_own_tuning(wrong):

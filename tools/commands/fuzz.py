@@ -1,7 +1,7 @@
-from dataclasses import asdict
 from pathlib import Path
 
 import click
+from msgspec.structs import asdict
 
 from duckboard.cli.options import PATH, json_option
 from duckboard.cli.output import echo, echo_json

@@ -1,6 +1,7 @@
 """A robot's figures as a small JSON file, which a person may edit."""
 
 import difflib
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +35,7 @@ def read_figures(path: Path) -> Figures:
 
 def _parse(document: dict[str, Any]) -> Figures:
     """A misspelt key is refused: passed over, it would leave a worn robot sound."""
-    document = _in_lower_case(document)
-    document.pop(_VERSION_KEY, None)
+    document = _in_lower_case({k: v for k, v in document.items() if k != _VERSION_KEY})
     joints = document.get("joints")
     for name in joints if isinstance(joints, dict) else ():
         if name not in JOINTS:
@@ -47,6 +47,9 @@ def _parse(document: dict[str, Any]) -> Figures:
 
 
 def _in_lower_case(table: dict[str, Any], depth: int = 3) -> dict[str, Any]:
+    keys = [key.lower() for key in table]
+    for twice, _ in (Counter(keys) - Counter(set(keys))).items():
+        raise schema.Mismatch(f"{twice:.60}", "one entry", "two")
     return {
         key.lower(): _in_lower_case(value, depth - 1)
         if depth and isinstance(value, dict)

@@ -211,6 +211,7 @@ def _add_servo(spec: Any, plain: Any, name: str) -> None:
     """Training replaces a model's own servo with this one, so the twin does too."""
     mujoco, gear = engine(), spec.joint(name)
     gear.damping[0], gear.armature = servo.VISCOUS_FRICTION, servo.ROTOR_INERTIA
+    gear.actfrclimited = False
     gear.solref_friction, gear.solimp_friction = (-50000, -200), (0.99, 0.9999, 0.001, 0.5, 2)
     if (own := _play_of(plain, name)) is not None:
         play = spec.joint(plain.joint(own).name)
@@ -219,6 +220,7 @@ def _add_servo(spec: Any, plain: Any, name: str) -> None:
         reach = links.BACKLASH_DEG if spec.compiler.degree else math.radians(links.BACKLASH_DEG)
         play.range, play.limited = (-reach, reach), True
         play.damping[0], play.armature, play.frictionloss = 0.01, 0.001, 0
+        play.stiffness[0] = play.margin = play.ref = 0  # whatever the default class gives
         play.solref_limit, play.solimp_limit = (0.01, 1), (0.95, 0.999, 0.0001, 0.5, 2)
     # The whole outside load passes through the teeth, which are the ends of the play.
     spec.add_sensor(

@@ -14,7 +14,7 @@ from duckboard.cli.output import echo, echo_json
 from duckboard.cli.policy_options import download_progress, sha256_option, tuning_options
 from duckboard.config.settings import SLOTS
 from duckboard.slots.tuning import SlotTuning
-from duckboard.trial import BODIES, MOST_BODIES
+from duckboard.trial import BODIES, FEWEST_BODIES, MOST_BODIES
 
 
 @click.command()
@@ -29,7 +29,9 @@ from duckboard.trial import BODIES, MOST_BODIES
 @click.option("--explain", is_flag=True, help="Look for the mistake in each policy that fails.")
 @click.option("--against", metavar="REF", help="Also try this policy, and show the differences.")
 @click.option(
-    "--fail-if-worse", is_flag=True, help="Exit 1 also where a policy is clearly worse than REF."
+    "--fail-if-worse",
+    is_flag=True,
+    help="Exit 1 also if one is clearly worse than REF, or REF does not pass.",
 )
 @click.option(
     "--robot", type=PATH, metavar="FILE.json", help="How one robot differs from the twin."
@@ -80,6 +82,10 @@ def command(
     from duckboard.cli.trial import scorecards
     from duckboard.trial.api import trial_policies
 
+    if 0 < bodies < FEWEST_BODIES:
+        raise click.UsageError(
+            f"an interval needs {FEWEST_BODIES} bodies: give more, or --bodies 0"
+        )
     if fail_if_worse and not against:
         raise click.UsageError("--fail-if-worse needs --against, the policy to compare with")
     if html and html.exists() and html.suffix.lower() not in (".html", ".htm"):
@@ -106,7 +112,9 @@ def command(
             show_download=download_progress(),
             **tuning.given,
         )
-    ok = result.ok and not (fail_if_worse and result.worse)
+    # Beside a reference that did not pass, nothing could be found worse.
+    comparable = result.against is not None and result.against.verdict == "passed"
+    ok = result.ok and (not fail_if_worse or (comparable and not result.worse))
     if as_json:
         echo_json(result.to_json() | {"ok": ok})
     else:

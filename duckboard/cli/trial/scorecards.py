@@ -47,12 +47,14 @@ def progress() -> Iterator[ShowProgress]:
 
 def echo_result(result: TrialResult, *, explained: bool) -> None:
     policies = result.policies
-    if any(each.card.usual for each in policies):
-        if len(policies) == 1:
-            _echo_scores(result, policies[0])
-        else:
-            _echo_ranks(result)
+    if len(policies) > 1:
+        _echo_ranks(result)
         echo()
+    elif any(each.card.usual for each in policies):
+        _echo_scores(result, policies[0])
+        echo()
+    if (reference := result.against) and reference.verdict is not Judgement.PASSED:
+        echo(f"REF did not pass, so it is no measure: {reference.path}: {reference.why}")
     if len(policies) <= _TOLD_IN_FULL:
         for policy in policies:
             _echo_findings(policy)

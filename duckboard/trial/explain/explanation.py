@@ -97,7 +97,7 @@ def explain(lineup: Lineup, card: Scorecard, run_all: RunAll, cores: int = 1) ->
     (evidence,) = run_all([Probe(lineup)])
     if evidence.constant:
         return (*_clipped(evidence.ends, card), evidence.constant)
-    balances = judging.can_stand(card.usual)
+    balances = _balances(lineup, card)
     calm = tuple(run.without_pictures() for run in card.usual[0].runs)
     found: list[Mends] = []
     # The far-fetched mistakes are of the kind that no policy can stand with.
@@ -106,7 +106,9 @@ def explain(lineup: Lineup, card: Scorecard, run_all: RunAll, cores: int = 1) ->
         found += run_all([Search(lineup, calm, rarities, deaf, n, cores) for n in range(cores)])
         if mends := _likeliest(found):
             return (*_clipped(evidence.ends, card), *mends)
-    idle = balances and not card.usual[0].falls and _stands_still(card)
+    idle = (
+        balances and not card.usual[0].falls and judging.stands_still(judging.mean_runs(card.calm))
+    )
     shown = (*_clipped(evidence.ends, card), *filter(None, [evidence.numb]))
     if idle:
         return (_never_walks(evidence.deaf), *shown)
@@ -141,9 +143,11 @@ def _never_walks(deaf: Cause | None) -> Cause:
     return Cause("never_learned", message, f"{fix}check that this is the checkpoint that walked")
 
 
-def _stands_still(card: Scorecard) -> bool:
-    shares = [run.share for run in judging.mean_runs(card.calm) if run.share is not None]
-    return bool(shares) and max(map(abs, shares)) < judging.IGNORED_SHARE
+def _balances(lineup: Lineup, card: Scorecard) -> bool:
+    """Where another policy does the standing, the one on trial must stay up in some other run."""
+    if not lineup.has_balancer:
+        return judging.can_stand(card.usual)
+    return any(not run.mishap for run in card.calm if run.axis is not None)
 
 
 def _likeliest(found: Sequence[Mends]) -> tuple[Cause, ...]:
