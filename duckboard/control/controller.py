@@ -505,7 +505,10 @@ class Controller:
             return
         self.gain = motion.gain
         if wild := self._runaway.judge(self.frame.read_action(), motion.scale, smoothed.head):
+            action = self.frame.action.copy()
             self.handle(PhaseEvent.RUNAWAY, wild)
+            # The stop clears it, as the next start will. The recording of this tick needs it.
+            self.frame.action[...] = action
 
     def _come_to_rest(self, now: float) -> None:
         sequencer, ending = self.sequencer, self.ending

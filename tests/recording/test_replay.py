@@ -3,6 +3,7 @@ import pytest
 from msgspec import structs
 
 from duckboard.model.metadata import JOINT_ORDER
+from duckboard.policy.practice import write_practice
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.recording.file import encode_recording, load_recording
 from tests.support import models
@@ -136,3 +137,11 @@ def test_all_steps_compares_a_recorded_policy_with_the_others_too(long_walk):
     summary = rehearse(policies / "ball_kick_left.onnx", path, "--all-steps")["recording"]
     assert {network["label"] for network in summary["networks"]} == {"walk", "kick_left"}
     assert summary["reproduced"] is None
+
+
+def test_the_step_that_ran_away_is_recorded_and_replays(tmp_path):
+    wild = write_practice(tmp_path / "wild.onnx", action_factors=100)
+    rig = Rig(tmp_path, only_walk(wild))
+    rig.enable()
+    assert rig.labels(30, vx=0.3)[-1] != "walk"
+    assert rehearse(wild, record(rig))["recording"]["reproduced"]
