@@ -20,6 +20,7 @@ import importlib, json, pathlib, pkgutil, sys
 import duckboard
 names = [module.name for module in pkgutil.walk_packages(duckboard.__path__, "duckboard.")]
 names.remove("duckboard.__main__")
+names.remove("duckboard.release.signing")  # which says that a robot does not sign
 names += [path.name.split(".")[0] for path in pathlib.Path(sys.prefix).glob("lib/*/lib-dynload/*")]
 names += '''asyncio bz2 ctypes google.protobuf.descriptor_pb2 grp jinja2 lzma numpy.ma numpy.random
     onnxruntime psutil pwd pygal rich.live rich.markdown rich.traceback runpy rustypot ssl syslog

@@ -137,7 +137,7 @@ def test_with_no_consent_the_daemon_keeps_the_port(laptop, robot):
 
 def test_a_self_test_rests_the_robot_and_a_silent_link_leaves_torque_off(laptop, robot, bus):
     def powered():
-        return any(registers(bus, "torque_enable").values())
+        return any(registers(bus, "torque"))
 
     def stands():
         with contextlib.suppress(Refused), Robot(robot.socket) as agent:
