@@ -88,7 +88,7 @@ def grow_last(image: Path, partition: Partition, extra: int) -> Partition:
 
 
 def _sfdisk(image: Path, *options: str, script: str = "") -> str:
-    command = (program("sfdisk"), *options, image.name)
+    command = (str(program("sfdisk")), *options, image.name)
     return run(*command, cwd=image.parent, stdin=script, env={"LC_ALL": "C"})
 
 
