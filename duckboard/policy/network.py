@@ -32,6 +32,7 @@ from duckboard.robot import (
 )
 
 Floats = NDArray[np.float32]
+_STEP_SHARE = 0.6  # of a tick; the bus may need the other 8 ms of 20
 _TIMED_STEPS = 5
 _WARM_UP_CPU_S = 1.0  # a very slow model needs no five steps to show it
 
@@ -108,10 +109,10 @@ class Network:
             times.append(time.thread_time() - start)
         self.reset()
         median_ms, tick_ms = 1000 * sorted(times)[len(times) // 2], 1000 / hz
-        if median_ms > tick_ms:
+        if median_ms > _STEP_SHARE * tick_ms:
             text = (
                 f"a step takes {median_ms:.1f} ms on this machine, too slow for the "
-                f"{tick_ms:.3g} ms tick: use a smaller network"
+                f"{tick_ms:.3g} ms tick, which must also read the servos: use a smaller network"
             )
             self.warnings = (Notice("policy.slow", text),)
 

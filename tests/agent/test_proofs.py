@@ -1,19 +1,25 @@
 """What drives a robot has finished its proofs, with the tuning that it runs with."""
 
 import errno
+import itertools
 import json
 import shutil
 import signal
 import threading
+import time
 from pathlib import Path
 
+import numpy as np
+import onnx
 import psutil
 import pytest
+from onnx import helper, numpy_helper
 
 from duckboard import state_file
 from duckboard.bodies.twin.body import TwinBody
 from duckboard.config import editing
 from duckboard.model.file import read_model
+from duckboard.policy.network import open_network
 from duckboard.policy.practice import write_practice
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.trial import short
@@ -21,10 +27,11 @@ from tests.support import models
 from tests.support.agent import running_agent
 from tests.support.changes import answer, change, ended, history, load, upkeep
 from tests.support.policy_sets import DEFAULT_FILES, write_set
-from tests.support.rig import Rig
+from tests.support.rig import Rig, shared_gate
 from tests.support.waiting import wait_for
 
 WALK_ONLY = "[policy]\n" + "".join(f'{slot} = "none"\n' for slot in DEFAULT_FILES if slot != "walk")
+NO_SKILLS = "".join(f'{slot} = "none"\n' for slot in DEFAULT_FILES if slot not in ("walk", "stand"))
 
 
 def sound(path, factor=1.01):
@@ -34,6 +41,29 @@ def sound(path, factor=1.01):
 def falling(path):
     """Every joint reversed, at four times the scale: it cannot even stand."""
     return write_practice(path, action_factors=-4)
+
+
+def unable_to_stand(path):
+    """The practice gait while it is told to move, and a falling one while it is not."""
+    model = onnx.load(sound(path))
+    graph, twist = model.graph, np.zeros((61, 1), np.float32)
+    twist[48:51] = 1
+    obs, actions = graph.input[0].name, graph.output[0].name
+    last = next(node for node in graph.node if actions in node.output)
+    last.output[0] = "moving"
+    constants = {"twist_rows": twist, "least": np.float32(1e-3), "reversed": np.float32(-4)}
+    graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in constants.items())
+    graph.node.extend(
+        [
+            helper.make_node("Abs", [obs], ["sizes"]),
+            helper.make_node("MatMul", ["sizes", "twist_rows"], ["speed"]),
+            helper.make_node("Less", ["speed", "least"], ["still"]),
+            helper.make_node("Mul", ["moving", "reversed"], ["falling"]),
+            helper.make_node("Where", ["still", "falling", "moving"], [actions]),
+        ]
+    )
+    onnx.save(model, path)
+    return path
 
 
 def wild(path):
@@ -137,6 +167,46 @@ def test_a_network_too_slow_for_the_tick_is_refused_even_with_no_trial(tmp_path)
     rig.config.write_text(f'[policy]\nwalk = "{slow}"')
     rig = Rig(tmp_path, None)
     assert (driving(rig), rig.slots()["walk"]["error_code"]) == (before, "policy.too_slow")
+
+
+def test_a_robots_first_default_does_not_drive_if_it_is_too_slow_for_the_tick(tmp_path):
+    models.looping(write_set(tmp_path / "set") / "alpha_sitstand.onnx", 30_000)
+    (tmp_path / "robotd.toml").touch()
+    rig = Rig(tmp_path, None)
+    assert (driving(rig), driving(rig, "sitstand")) == (digest(default_walk(tmp_path)), None)
+    assert rig.slots()["sitstand"]["error_code"] == "policy.too_slow"
+
+
+@pytest.mark.parametrize(("step_ms", "codes"), [(11, []), (13, ["policy.slow"])])
+def test_a_step_must_leave_the_bus_its_part_of_the_tick(tmp_path, monkeypatch, step_ms, codes):
+    verdict = shared_gate().validate(write_synthetic(tmp_path / "mine.onnx", seed=1))
+    monkeypatch.setattr(time, "thread_time", itertools.count(0, step_ms / 1000).__next__)
+    assert [each.code for each in open_network(verdict, hz=50).warnings] == codes
+
+
+def test_stand_is_not_turned_off_under_a_walk_that_cannot_stand(tmp_path):
+    walk, stand = unable_to_stand(tmp_path / "walk.onnx"), sound(tmp_path / "stand.onnx")
+    rig = on_twin(tmp_path, f'[policy]\nwalk = "{walk}"\nstand = "{stand}"\n{NO_SKILLS}')
+    fault = load(rig, "stand", "none")["fault"]
+    assert (fault["code"], driving(rig, "stand")) == ("policy.failed_trial", digest(stand))
+    assert "keep a policy in `stand`" in fault["fix"]
+    load(rig, "stand", "none", trial=False)
+    assert (driving(rig), driving(rig, "stand")) == (digest(walk), None)
+
+
+def test_a_walk_that_was_loaded_on_rollers_is_compared_with_the_last_one_on_feet(tmp_path):
+    sound(tmp_path / "set/roller.onnx")
+    write_practice(default_walk(tmp_path))
+    rig = on_twin(tmp_path)
+    rig.call("robot.setMode", mode="roller")
+    rig.tick()
+    load(rig, "walk", falling(tmp_path / "bad.onnx"))
+    assert driving(rig) == digest(tmp_path / "bad.onnx")
+    rig.call("robot.setMode", mode="walk")
+    rig.tick()
+    policies = rig.call("robot.policies")
+    assert policies["mode"] == "roller"
+    assert "failed its trial" in policies["change_error"]
 
 
 def test_the_configs_tuning_is_tried_at_a_reload_and_at_a_restart(tmp_path):

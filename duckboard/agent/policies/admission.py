@@ -101,7 +101,8 @@ class Admission:
         if fault := self.past_failure(record, trials_on=trials_on):
             return fault
         if record.is_default and not self._knows_a_default(record):
-            return None  # a trial would have nothing to compare it with, so could not refuse it
+            # A trial would have nothing to compare it with, so could not refuse it.
+            return too_slow(network, path)
         loaded = digests_in_store([path], self._state_dir)
         if loaded and history.was_damaged and not history.of_file(record, default=False):
             return TuningLost(

@@ -187,7 +187,20 @@ class Manager:
                 self.history.put(_refused(record))
                 self.history.save()
                 raise failed_trial(record)
+        if tries and proposal.trial and not proposal.urgent:
+            self._prove_walk_alone(change, setup)
         return Setup(setup.slots, records)
+
+    def _prove_walk_alone(self, change: Change, setup: Setup) -> None:
+        """Once `stand` is turned off, the walk must keep a standing robot up too."""
+        new = setup.slots.outcomes
+        if self.slots.outcomes["stand"].opened and new["walk"].opened and not new["stand"].opened:
+            change.accept()
+            result = self._trials.judge(change, "walk", setup, self._offered())
+            if result.verdict == "failed":
+                fix = "keep a policy in `stand`, or first load a walk that can stand still"
+                result = structs.replace(result, fix=fix)
+                raise failed_trial(structs.replace(setup.records["walk"], trial=result))
 
     def _save(self, change: Change, proposal: Proposal, setup: Setup) -> None:
         """The history first, so that no power cut leaves the config with a file but no tuning."""

@@ -71,6 +71,10 @@ class Trials:
 
     def _rivals(self, slot: str, new: Setup, old: Setup) -> Iterator["Lineup"]:
         """What does this slot's job now; and what its file held before, if a stand-in runs."""
+        if old.slots.plan.policy.mode == "roller":
+            # The twin has feet, so only what last did the job on feet can be compared.
+            on_feet = next((each for each in self._history.earlier(slot) if each.triable), None)
+            yield from self._in_its_place(on_feet, new)
         running = old.records.get(slot)
         if running and running.digest:
             yield self._lineup(slot, old.slots, old.tunings)
@@ -78,8 +82,17 @@ class Trials:
             yield walk
         path = new.records[slot].path
         before = next((each for each in self._history.earlier(slot) if each.path == path), None)
-        if before and not (running and running.path == path) and (file := self._file(before)):
-            yield self._lineup(slot, new.slots, new.tunings | {slot: before.tuning}, file)
+        if not (running and running.path == path):
+            yield from self._in_its_place(before, new)
+
+    def _in_its_place(self, record: SlotRecord | None, new: Setup) -> Iterator["Lineup"]:
+        """An earlier policy among the new slots, if its bytes can still be found."""
+        if not (record and record.path and record.digest):
+            return
+        if path := find_bytes(Path(record.path), record.digest, self._state_dir):
+            file = Verdict(path, record.digest, recurrent=False, needs_runtime="")
+            tunings = new.tunings | {record.slot: record.tuning}
+            yield self._lineup(record.slot, new.slots, tunings, file)
 
     def _walk_as_stand(self, old: Setup) -> "Lineup | None":
         """With `stand` empty, the walk keeps a robot standing, at the walk's own scale and gain."""
@@ -111,12 +124,6 @@ class Trials:
             outcomes[slot] = replace(outcomes[slot], opened=instead)
         settings = structs.replace(self._settings, policy=slots.plan.policy)
         return Lineup.of(slot, Validation(slots.plan, outcomes), settings, tunings)
-
-    def _file(self, record: SlotRecord) -> Verdict | None:
-        if not (record.path and record.digest):
-            return None
-        path = find_bytes(Path(record.path), record.digest, self._state_dir)
-        return Verdict(path, record.digest, recurrent=False, needs_runtime="") if path else None
 
     def _run(self, change: Change, lineup: "Lineup", doing: str) -> TrialResult:
         from duckboard.trial.results import BLEW_UP, Judgement
