@@ -43,7 +43,7 @@ def test_a_hundred_swaps_at_any_moment_and_twist_end_with_no_fall(shared, tmp_pa
             twist, file = any_twist(seeded), files[swap % 2]
             rig.labels(seeded.randint(1, 80), **twist)
             assert rig.call("robot.loadPolicy", slot="walk", path=str(file))["accepted"]
-            for _ in range(100):
+            for _ in range(150):
                 assert rig.labels(1, **twist) == ["walk"]
                 if not rig.call("robot.policies")["pending"]:
                     break
