@@ -27,7 +27,7 @@ names += '''asyncio bz2 ctypes google.protobuf.descriptor_pb2 grp jinja2 lzma nu
 for name in names:
     importlib.import_module(name)
 sys.modules["pygal"].Line().add("load", [1, 2]).render()
-import mujoco
+import mujoco, mujoco.batch
 model = mujoco.MjModel.from_xml_string(
     "<mujoco><worldbody><body><freejoint/><geom size='1'/></body></worldbody></mujoco>")
 mujoco.mj_step(model, data := mujoco.MjData(model))

@@ -27,8 +27,9 @@ _UNUSED = (
     "pygal/test",
     # MuJoCo's engine stays, with the plugins that an author's model may name. Nothing renders.
     *(f"mujoco/{name}" for name in ("doc", "include", "introspect", "sysid", "testdata", "usd")),
-    *(f"mujoco/{name}" for name in ("cgl", "egl", "glfw", "osmesa", "rendering", "[!_]*.py")),
-    *(f"mujoco/{name}.*" for name in ("_batch", "_render", "_rollout", "_simulate")),
+    *(f"mujoco/{name}" for name in ("cgl", "egl", "glfw", "osmesa", "rendering")),
+    *("mujoco/[!_b]*.py", "mujoco/*_test.py"),  # which leaves batch.py, for the twin
+    *(f"mujoco/{name}.*" for name in ("_render", "_rollout", "_simulate")),
 )
 # rich imports these. The other 250 lexers highlight languages that a robot never prints.
 _USED_LEXERS = {"__init__.py", "_mapping.py", "python.py", "special.py"}
