@@ -150,7 +150,8 @@ def test_a_self_test_rests_the_robot_and_a_silent_link_leaves_torque_off(laptop,
         read_until(process, "resting the robot")
         read_until(process, "stopping duckboard")
         assert not powered()
-        wait_for(powered)
+        wait_for(lambda: powered() or process.poll() is not None, limit_s=240)
+        assert process.poll() is None, process.stdout.read()
         ssh = ssh_of(process)
         ssh.suspend()  # as when a cable is pulled, nothing is closed
         try:
