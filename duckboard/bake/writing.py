@@ -15,7 +15,7 @@ from duckboard.programs import ProgramFailed
 
 _GROWTH_STEP = 16 * MIB
 _MOST_STEPS = 20
-_SPARE_BYTES_PER_INODE = 32 * 1024  # less than the mean size of a release's files
+_SPARE_BYTES_PER_INODE = 64 * 1024  # about the mean size of a release's files
 
 
 def by_volume(card: Card, changes: Sequence[Change]) -> dict[Volume, list[Change]]:

@@ -82,7 +82,7 @@ def test_the_room_for_updates_is_what_df_will_show_and_has_inodes(oven):
     stats = dict(re.findall(r"(?m)^(.+): +(\d+)$", Inside(oven.out).debugfs("stats -h")))
     blocks = int(stats["Free blocks"]) - int(stats["Reserved block count"])
     assert blocks * int(stats["Block size"]) >= 30 * MIB
-    assert int(stats["Free inodes"]) >= 900
+    assert int(stats["Free inodes"]) >= 470
 
 
 def test_a_root_that_is_short_of_inodes_grows_too(oven):
