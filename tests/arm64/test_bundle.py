@@ -79,9 +79,9 @@ def test_the_description_accounts_for_every_file_and_component(arch):
 
 def test_the_bundle_pins_the_versions_that_the_other_tests_ran_on():
     assert pins("bundle") <= pins("dev")
-    assert {name for name, _ in pins("runtime")} - {name for name, _ in pins("bundle")} == {
-        "flit-core"
-    }
+    left_out = {name for name, _ in pins("runtime")} - {name for name, _ in pins("bundle")}
+    # The build's back end, and what only a laptop needs, to sign.
+    assert left_out == {"flit-core", "pynacl", "cffi", "pycparser"}
 
 
 def test_the_archive_is_one_folder_of_plain_files_that_a_stream_can_read():
