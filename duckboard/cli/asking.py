@@ -6,7 +6,7 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import click
 
@@ -22,6 +22,14 @@ def typed_lines() -> Iterator[bytes]:
     """Unbuffered, so that what is not read here stays for the next reader."""
     with contextlib.suppress(OSError, AttributeError):  # standard input may be closed
         yield from iter(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer).readline, b"")
+
+
+def without_password(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """A script's first line may be a password that sudo did not want, and that is no answer."""
+    for number, line in enumerate(lines):
+        word = line.decode("utf-8-sig", "replace").strip().lower()
+        if number or word in ("", "y", "yes", "n", "no"):
+            yield line
 
 
 def has_terminal() -> bool:
@@ -41,6 +49,8 @@ def ask_password(prompt: str) -> str:
 
 
 def agrees(question: str, next_line: Callable[[], bytes | None]) -> bool:
+    if host := os.environ.get(REACHED_AS):
+        question = f"{host}: {question}"
     with contextlib.suppress(OSError):
         click.echo(f"{printable(question)} [y/N] ", nl=False, err=True)
         if (line := next_line()) is not None:

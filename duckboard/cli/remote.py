@@ -45,11 +45,12 @@ def command_name() -> list[str]:
 
 
 def given_words(without: Collection[str] = ()) -> list[str]:
-    """The options and arguments that this command was given, but for --host."""
+    """What the command line gave, but for --host. The environment describes this machine."""
     ctx, words = click.get_current_context(), []
     for parameter in ctx.command.params:
         name = str(parameter.name)
-        if name in ("host", *without) or ctx.get_parameter_source(name) is ParameterSource.DEFAULT:
+        typed = ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        if name in ("host", *without) or not typed:
             continue
         given = ctx.params[name]
         for value in given if isinstance(given, tuple) else [given]:
@@ -101,6 +102,8 @@ def run_there(
         variables |= {"TTY_COMPATIBLE": "1", "COLUMNS": str(size.columns), "LINES": str(size.lines)}
         variables["TERM"] = os.environ.get("TERM") or "xterm"
     typed = asking.typed_lines() if at_the_bench or asking.has_terminal() else ()
+    if not (asking.has_terminal() or shell.asked_for_password):
+        typed = asking.without_password(typed)
     shows = (_show if show else None, lambda said: _show(said, err=True))
     try:
         done = shell.talk(words, variables, shows, typed, interruptible=at_the_bench)

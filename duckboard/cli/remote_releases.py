@@ -17,7 +17,13 @@ from duckboard.release.signature import read_signature
 from duckboard.release.sitting import require_consent_to_topple
 
 _GOES_ON = "the robot carries on by itself: see `duckboard release list --host {}`"
-_RESTARTS = (["release", "rollback"], ["service", "hand-back"], ["service", "uninstall"])
+_TAKE_OVER = ["service", "take-over"]
+_RESTARTS = (
+    _TAKE_OVER,
+    ["release", "rollback"],
+    ["service", "hand-back"],
+    ["service", "uninstall"],
+)
 
 
 def run(host: str, *, yes: bool = False, as_root: bool = True) -> int:
@@ -57,9 +63,13 @@ def install(host: str, archive: Path, trust: Sequence[Path], yes: bool, as_json:
 def _ask_for_an_old_release(shell: Shell, release: Contents | None, yes: bool) -> bool:
     """Returns whether the robot now has the person's consent."""
     socket = [word for word in remote.given_words() if word.startswith("--socket=")]
-    if yes or not sending.would_topple_unasked(shell, release, socket):
+    taking_over = remote.command_name() == _TAKE_OVER
+    if yes or not sending.would_topple_unasked(shell, release, socket, taking_over=taking_over):
         return yes
-    require_consent_to_topple(asking.consent(yes), "it has no policy for that")
+    require_consent_to_topple(
+        lambda question: asking.consent(yes)(f"{shell.host}: {question}"),
+        "it shows no policy for that",
+    )
     return True
 
 

@@ -65,7 +65,7 @@ class Shell:
         self.host, self._token = host, secrets.token_hex(8)
         self._heard: queue.Queue[tuple[int, bytes]] = queue.Queue()
         self._sending, self._talking, self._has_folder = threading.Lock(), False, False
-        self._ask_password, self._asked = ask_password, False
+        self._ask_password, self.asked_for_password = ask_password, False
         self._prompt = f"password-{self._token}"
         words = ["sh", "-c", _SERVE, self._token]
         if ask_password:
@@ -221,8 +221,8 @@ class Shell:
     def _answer_sudo(self, prompts: int) -> None:
         if prompts > 1:
             raise self._no_root("the password is wrong")
-        if prompts and self._ask_password and not self._asked:
-            self._asked = True
+        if prompts and self._ask_password and not self.asked_for_password:
+            self.asked_for_password = True
             self._send(self._ask_password().encode(errors="surrogateescape") + b"\n")
 
     def _cut(self, said: bytes) -> Fault:

@@ -208,5 +208,6 @@ def failure(host: str, said: str) -> HostUnreachable:
         f"ssh to {host} failed: {said[-300:]}",
         expected="a login on the robot",
         found=said[-300:],
-        fix=f"check the link, and see that `ssh {host}` logs in{hint}",
+        fix=f"check the link, and see that `ssh {host}` logs in{hint}; for another card at the "
+        "same address, `ssh-keygen -R ADDRESS` forgets the last one's host key",
     )

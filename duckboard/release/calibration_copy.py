@@ -3,6 +3,7 @@
 import io
 import re
 import tempfile
+from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
 import click
@@ -18,13 +19,17 @@ _NAME = calibration_file(Path()).path.name
 
 
 def keep_copy(shell: Shell, state_dir: PurePosixPath) -> Path | None:
-    """Returns the copy if it is new. A damaged file never replaces a sound one."""
+    """Returns the copy if it is new. A damaged file never replaces it, and an older one is kept."""
     content = shell.read(state_dir / _NAME)
     if not (content and _parse(content)):
         return None
     copy = _place(shell)
-    if copy is None or (copy.is_file() and copy.read_bytes() == content):
+    if copy is None:
         return None
+    if copy.is_file():
+        if (old := copy.read_bytes()) == content:
+            return None
+        write_atomically(copy.with_stem(f"{copy.stem}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"), old)
     write_atomically(copy, content)
     return copy
 

@@ -1,6 +1,7 @@
 """Asks the running daemon whether it may be restarted, and whether it does as well as before."""
 
 import time
+from collections.abc import Callable
 
 from duckboard.client.errors import CallFailed, DaemonUnreachable, SocketForbidden
 from duckboard.client.motion import ask_if_safe
@@ -24,10 +25,12 @@ def snapshot(machine: Machine) -> Snapshot | None:
         return None
 
 
-def wait_until_safe(machine: Machine) -> None:
+def wait_until_safe(machine: Machine, meanwhile: Callable[[], None] = lambda: None) -> None:
+    """`meanwhile` may raise, to end the wait."""
     deadline = time.monotonic() + machine.timeouts.safe_s
     announced = False
     while reason := _why_unsafe(machine):
+        meanwhile()
         if time.monotonic() >= deadline:
             raise NotSafe(
                 f"the robot is not safe to restart: {reason}",

@@ -106,9 +106,7 @@ def own_key() -> Key | None:
                 return Key(secret, str(key_id(text, _KEY_BYTES)), text)
         if os.path.isfile(public):
             return read_key(public)
-    # `minisign -G` leaves the public half in the folder where it ran.
-    here = Path("minisign.pub")
-    return read_key(here) if here.is_file() and any(map(os.path.isfile, secrets)) else None
+    return None
 
 
 def keys_to_trust(files: Iterable[Path]) -> list[Key]:
@@ -117,11 +115,14 @@ def keys_to_trust(files: Iterable[Path]) -> list[Key]:
         return keys
     if key := own_key():
         return [key]
+    locked = os.path.isfile(default_secret_path())
     raise BadKey(
         "there is no key for the robot to trust, so it would refuse every update",
         expected=f"--trust FILE.pub, or your own key in {default_secret_path().parent}",
-        found="neither",
-        fix="make one with `duckboard release keygen` on your laptop, or give a .pub with --trust",
+        found="a secret key with a password, and no .pub beside it" if locked else "neither",
+        fix="give its .pub with --trust, or put that beside the secret key"
+        if locked
+        else "make one with `duckboard release keygen` on your laptop, or give a .pub with --trust",
     )
 
 

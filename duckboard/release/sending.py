@@ -82,15 +82,22 @@ def send(
     return Sent(payload.contents, first, words)
 
 
-def would_topple_unasked(shell: Shell, release: Contents | None, options: Sequence[str]) -> bool:
-    """Whether the robot balances, has no policy to sit with, and runs a release that never asks."""
+def would_topple_unasked(
+    shell: Shell, release: Contents | None, options: Sequence[str], *, taking_over: bool = False
+) -> bool:
+    """Whether the robot may balance with no policy to sit with, under a release that never asks."""
     if release is None or Version(release.version) > _NEVER_ASKS:
         return False
     try:
         now = Snapshot.read(json.loads(shell.run(COMMAND, "status", "--json", *options).out))
     except ValueError:
-        return False
+        now = Snapshot.read({})
+    if not now.policies:  # only a missing socket shows that nothing balances it
+        socket = options[-1].removeprefix("--socket=") if options else paths.SOCKET.as_posix()
+        return shell.run("test", "-S", socket).status == 0
     can_sit = any(slot.slot == "sitstand" and slot.path for slot in now.policies.slots)
+    if taking_over:  # it restarts robotd alone, and the other commands our agent alone
+        return not (now.agent or can_sit or now.policies.homed is False)
     return bool(now.agent.enabled) and not (can_sit or now.agent.fallen)
 
 

@@ -69,6 +69,18 @@ def test_no_key_is_overwritten(archive, tmp_path, name):
     assert [path.read_text() for path in tmp_path.glob("minisign.*")] == ["mine"]
 
 
+def test_a_key_with_a_password_does_not_vouch_for_a_stray_public_one(
+    archive, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(signing, "OPERATIONS", 1 << 19)
+    monkeypatch.setattr(signing, "MEMORY_BYTES", 1 << 24)
+    signing.generate(default_secret_path(), lambda: "sesame").file.unlink()
+    signing.generate(tmp_path / "minisign.key", None)
+    with pytest.raises(BadKey) as refused:
+        keys_to_trust([])
+    assert refused.value.fix.startswith("give its .pub with --trust")
+
+
 def test_a_stray_public_key_is_not_the_users_own(archive, tmp_path):
     Signer(tmp_path).secret.unlink()
     with pytest.raises(BadKey, match="no key for the robot to trust"):

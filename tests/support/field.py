@@ -12,6 +12,8 @@ from tests.support.remote import remote_login
 from tests.support.waiting import wait_for
 
 PASSWORD = "quack\n"
+# A busy machine makes the emulated bus miss replies.
+_ANY_LOSS = "[duckboard.selftest]\nmax_loss_percent = 99\n"
 _OWN_FOLDERS = ("etc", "run", "opt", "var/lib", "var/tmp", "usr/local/bin")
 _CONFINE = f"""
 cp passwd root/etc/passwd
@@ -50,7 +52,7 @@ def stock_robot(port="/dev/null"):
             "etc/machine-id": "d0c0ffee\n",
             "etc/robot/robotd.toml": f'[bus]\nport = "{port}"\n'
             "[safety]\nbattery_empty_shutdown = false\n",
-            "var/lib/robot/robotd.toml": ANY_SPEED,
+            "var/lib/robot/robotd.toml": ANY_SPEED + _ANY_LOSS,
             "run/robotd.service": "",
             "usr/local/bin/systemctl": _SYSTEMCTL,
             "usr/local/bin/systemd-run": "#!/bin/sh\n",

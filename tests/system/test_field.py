@@ -143,13 +143,19 @@ def test_a_self_test_rests_the_robot_and_a_silent_link_leaves_torque_off(laptop,
         with contextlib.suppress(Refused), Robot(robot.socket) as agent:
             return agent.init().accepted
 
+    def knows_it_is_powered():
+        with Robot(robot.socket) as agent:
+            return agent.status().torque
+
     wait_for(stands)
-    wait_for(powered)
+    wait_for(knows_it_is_powered)
+    assert powered()
     before = robot.calls()
     with laptop.start(*manuals_commands()[-1], "--yes") as process:
         read_until(process, "resting the robot")
         read_until(process, "stopping duckboard")
         assert not powered()
+        read_until(process, "Moving ")
         wait_for(lambda: powered() or process.poll() is not None, limit_s=240)
         assert process.poll() is None, process.stdout.read()
         ssh = ssh_of(process)

@@ -61,7 +61,9 @@ def bench_options(command: Callable[..., None]) -> Callable[..., None]:
         state_dir: Path,
         **options: Any,
     ) -> None:
-        if host:
+        named = click.get_current_context().get_parameter_source("host")
+        # A port or a config of this machine outranks DUCKBOARD_HOST.
+        if host and (named is ParameterSource.COMMANDLINE or not (port or config_file)):
             from duckboard.cli.servos import remote
 
             sys.exit(remote.run(host, state_dir, options["yes"], options.get("as_json", False)))

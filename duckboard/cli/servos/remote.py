@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 import click
@@ -28,7 +28,7 @@ class OldRelease(InstallationFault):
 def run(host: str, state_dir: Path, yes: bool, as_json: bool) -> int:
     """The current command, as it was given. Returns its exit code."""
     from duckboard.release import calibration_copy
-    from duckboard.release.sending import COMMAND
+    from duckboard.release.sending import COMMAND, STATE_DIR
 
     with remote.login(host) as shell:
         lend = [COMMAND, "service", lend_port_command.name]
@@ -41,7 +41,8 @@ def run(host: str, state_dir: Path, yes: bool, as_json: bool) -> int:
             )
         words = [*lend, *["--json"] * as_json, "--", *remote.command_name(), *remote.given_words()]
         done = remote.run_there(shell, words, yes=yes, after_a_cut=_AFTER_A_CUT, at_the_bench=True)
-        if copy := calibration_copy.keep_copy(shell, PurePosixPath(state_dir.as_posix())):
+        # Another state folder holds practice, or another robot's calibration.
+        if state_dir == paths.STATE_DIR and (copy := calibration_copy.keep_copy(shell, STATE_DIR)):
             remote.progress(f"a copy of this robot's calibration is kept in {copy}")
         return done.status
 
@@ -65,7 +66,7 @@ def lend_port_command(words: tuple[str, ...], yes: bool, as_json: bool) -> None:
         say=remote.progress,
         consent=lambda question: yes or asking.agrees(question, laptop.next_line),
     )
-    with port_lent(machine):
+    with port_lent(machine, lambda: laptop.gone.is_set() or laptop.interrupted.is_set()):
         status = _attend(words, laptop)
     sys.exit(status)
 
@@ -76,13 +77,40 @@ def _attend(words: tuple[str, ...], laptop: asking.Laptop) -> int:
 
     if laptop.gone.is_set() or laptop.interrupted.is_set():
         return 1
-    child = subprocess.Popen([*duckboard_command(), *words], stdin=subprocess.PIPE)
+    pipe = subprocess.PIPE
+    child = subprocess.Popen([*duckboard_command(), *words], stdin=pipe, stdout=pipe, stderr=pipe)
+    drains = [
+        threading.Thread(target=_drain, args=each, daemon=True)
+        for each in ((child.stdout, 1), (child.stderr, 2))
+    ]
+    for drain in drains:
+        drain.start()
     threading.Thread(target=_pass_on, args=(laptop, child.stdin), daemon=True).start()
     while child.poll() is None:
         if laptop.interrupted.wait(0.05) or (laptop.gone.is_set() and words[:2] not in _REPAIRS):
-            child.send_signal(signal.SIGINT)
-            break
-    return status if (status := child.wait()) >= 0 else 1
+            _interrupt(child, words)
+    for drain in drains:
+        drain.join(asking.SILENCE_S)
+    return child.returncode if child.returncode >= 0 else 1
+
+
+def _interrupt(child: subprocess.Popen[bytes], words: tuple[str, ...]) -> None:
+    """Python can lose a signal as it starts, so it is repeated, but not into a repair's end."""
+    # `selftest` and `calibrate` ignore a second one. `servo watch` needs time for its summary.
+    again_s = None if words[:2] in _REPAIRS else 10 if words[0] == "servo" else 1
+    while child.poll() is None:
+        child.send_signal(signal.SIGINT)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.wait(again_s)
+
+
+def _drain(pipe: IO[bytes], descriptor: int) -> None:
+    """A closed link must not break the command's own output in the middle of a repair."""
+    with pipe:
+        while said := os.read(pipe.fileno(), 1 << 16):
+            with contextlib.suppress(OSError):
+                while said:
+                    said = said[os.write(descriptor, said) :]
 
 
 def _pass_on(laptop: asking.Laptop, pipe: IO[bytes]) -> None:
