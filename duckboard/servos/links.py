@@ -16,6 +16,7 @@ CHAINS = ((robot.IMU_ID,), robot.SERVO_IDS[:5], robot.SERVO_IDS[5:10], robot.SER
 DEVICES = tuple(device_id for chain in CHAINS for device_id in chain)
 # Each loss costs a timeout, and this many leave no doubt.
 _ENOUGH_LOSSES = 8
+_SHARE_OF_THE_WORST = 0.1
 
 
 class BadLink(Struct, frozen=True):
@@ -69,7 +70,11 @@ class LinkCounts:
 
 def bad_links(loss_percent: Mapping[int, float], most_percent: float) -> list[BadLink]:
     """A bad cable spoils all that is behind it, so only the first device of a chain is blamed."""
-    chains = (
-        [each for each in chain if loss_percent.get(each, 0) > most_percent] for chain in CHAINS
-    )
-    return [BadLink(lossy[0], tuple(lossy[1:])) for lossy in chains if lossy]
+    links = []
+    for chain in CHAINS:
+        losses = {each: loss_percent.get(each, 0) for each in chain}
+        # A few stray losses nearer the trunk do not explain heavy ones further out.
+        least = max(most_percent, _SHARE_OF_THE_WORST * max(losses.values()))
+        if lossy := [each for each, percent in losses.items() if percent > least]:
+            links.append(BadLink(lossy[0], tuple(lossy[1:])))
+    return links

@@ -22,6 +22,7 @@ from duckboard.servos.bench import Stopped
 from duckboard.servos.by_hand import wrong_ids
 from duckboard.servos.calibrate import measure
 from duckboard.servos.imu_test import tipping_findings
+from duckboard.servos.links import BadLink, bad_links
 from duckboard.servos.record import selftest_file
 from duckboard.servos.selftest import run_selftest
 from duckboard.servos.sweep import End, sweep_joint
@@ -101,6 +102,11 @@ def test_each_fault_is_named_with_its_joint_and_no_other_joint_is(tmp_path):
     }
     assert not result.ok
     assert set(robot.SERVO_IDS) - powered == {10, 20, 21, 31, 33}
+
+
+def test_a_few_lost_replies_do_not_take_the_blame_for_many_further_out():
+    assert bad_links({32: 1.5, 33: 60, 34: 55}, 1) == [BadLink(33, (34,))]
+    assert bad_links({32: 20, 33: 60}, 1) == [BadLink(32, (33,))]
 
 
 def test_a_motor_that_turns_the_wrong_way_is_given_up_before_its_stop(tmp_path):
