@@ -18,7 +18,6 @@ from duckboard.cli import asking, remote, signing
 from duckboard.cli.options import PATH, host_option, json_option, root_option, socket_option
 from duckboard.cli.output import echo, echo_json
 from duckboard.cli.servos.remote import lend_port_command
-from duckboard.client.errors import HostUnreachable
 from duckboard.errors import Fault
 from duckboard.paths import Root
 from duckboard.release.contents import Kind
@@ -225,6 +224,8 @@ def _state(store: VersionStore) -> dict[str, object]:
 
 @contextlib.contextmanager
 def _refusals_as_json(as_json: bool, in_use: Callable[[], dict[str, object]]) -> Iterator[None]:
+    from duckboard.client.errors import HostUnreachable
+
     try:
         yield
     except Fault as fault:

@@ -165,7 +165,9 @@ def _factory_fresh(missing: Sequence[int], baud: int) -> ServoFinding:
 
 
 def _losses(condition: Condition, most_percent: float) -> Iterator[ServoFinding]:
-    percent = {each: 100 * lost / asked for each, (lost, asked) in condition.losses.items()}
+    # A sound bus loses a reply now and then, however few were asked for.
+    counts = condition.losses.items()
+    percent = {each: 100 * lost / asked for each, (lost, asked) in counts if lost > 1}
     for link in bad_links(percent, most_percent):
         evidence = "{} of {} replies were lost".format(*condition.losses[link.device_id])
         if link.behind:

@@ -83,7 +83,7 @@ def test_install_sh_refuses_a_disk_that_is_too_small(busybox, tmp_path, tmp_path
     def install():
         mount_small_disk(tmp_path, "size=20m")
         done = busybox("sh", script, "--root", tmp_path, "--trust", key)
-        assert (done.returncode, tree(tmp_path)) == (1, {})
+        assert (done.returncode, list(tree(tmp_path))) == (1, [f"{STATE}/trusted_keys/{key.name}"])
         assert "not enough free space" in done.stderr
 
     assert forked(install) == 0
