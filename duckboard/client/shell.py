@@ -7,6 +7,7 @@ token, and then its words, one a line. The answer ends with a NUL and the token,
 import contextlib
 import queue
 import secrets
+import signal
 import subprocess
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -22,7 +23,7 @@ from duckboard.errors import Fault, RobotFault
 BEAT, TYPED, NO_MORE, INTERRUPT = b".", b">", b"$", b"!"
 _BEAT_S = 0.5
 _CLEAN_UP_S = 120
-_OUT, _ERR = 0, 1
+_OUT, _ERR, _CTRL_C = 0, 1, 2
 _CHUNK_BYTES = 1 << 16
 _KEEP_ALIVE = ("-oServerAliveInterval=5", "-oServerAliveCountMax=4")
 
@@ -63,7 +64,7 @@ class Shell:
 
     def __init__(self, host: str, ask_password: Callable[[], str] | None = None) -> None:
         self.host, self._token = host, secrets.token_hex(8)
-        self._heard: queue.Queue[tuple[int, bytes]] = queue.Queue()
+        self._heard: queue.SimpleQueue[tuple[int, bytes]] = queue.SimpleQueue()
         self._sending, self._talking, self._has_folder = threading.Lock(), False, False
         self._ask_password, self.asked_for_password = ask_password, False
         self._prompt = f"password-{self._token}"
@@ -143,9 +144,15 @@ class Shell:
         threading.Thread(target=self._relay, args=(typed,), daemon=True).start()
         ended = threading.Event()
         threading.Thread(target=self._beat, args=(ended,), daemon=True).start()
+        usual = signal.getsignal(signal.SIGINT)
+        if interruptible:
+            # As an exception, it could arrive while a line is shown, and end only this side.
+            signal.signal(signal.SIGINT, lambda *_: self._heard.put((_CTRL_C, b"")))
         try:
-            return self._await_end(shows, interruptible)
+            return self._await_end(shows)
         finally:
+            if interruptible:
+                signal.signal(signal.SIGINT, usual)
             self._talking = False
             ended.set()
 
@@ -188,9 +195,7 @@ class Shell:
                 self._heard.put((stream, chunk))
         self._heard.put((stream, b""))
 
-    def _await_end(
-        self, shows: tuple[Show | None, Show | None] = (None, None), interruptible: bool = False
-    ) -> Done:
+    def _await_end(self, shows: tuple[Show | None, Show | None] = (None, None)) -> Done:
         mark = f"\0{self._token} ".encode()
         heard, shown, closed = [b"", b""], [0, 0], set()
         while not all(b"\n" in each.partition(mark)[2] for each in heard):
@@ -200,9 +205,7 @@ class Shell:
                 if _OUT in closed and self._ssh.poll() is not None:
                     raise self._cut(heard[_ERR][shown[_ERR] :]) from None
                 continue
-            except KeyboardInterrupt:
-                if not interruptible:
-                    raise
+            if stream == _CTRL_C:
                 self._send(INTERRUPT + b"\n", aside=True)
                 continue
             heard[stream] += chunk
