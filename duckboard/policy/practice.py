@@ -22,6 +22,7 @@ from duckboard.robot import (
     CONTROL_HZ,
     OBSERVATION_BLOCKS,
     OBSERVATION_WIDTH,
+    TRAINED_TWIST,
     UPRIGHT_GRAVITY,
 )
 
@@ -29,7 +30,7 @@ Array = NDArray[np.float32]
 
 WEIGHTS_FILE = "practice.npy"
 STRIDE_TICKS = 16
-MOST_TWIST = np.array([0.4, 0.3, 1.0])
+MOST_TWIST = np.array(TRAINED_TWIST)
 """What it is trained for. A larger command counts as this."""
 FULL_STEP_TWIST = np.array([0.05, 0.05, 0.125])
 """Below this its steps shrink, so that it stands still when asked nothing."""

@@ -39,6 +39,8 @@ OBSERVATION_BLOCKS = {
 UPRIGHT_GRAVITY = (0.0, 0.0, -1.0)
 
 CONTROL_HZ = 50
+TRAINED_TWIST = (0.4, 0.3, 1.0)
+"""The most that training asks for: vx and vy in m/s, and vyaw in rad/s."""
 BATTERY_EMPTY_VOLTS = 6.6
 BATTERY_FULL_VOLTS = 8.2
 # Listed beside a servo's hardware errors, though it has latched none: it restarted.

@@ -6,9 +6,10 @@ from statistics import fmean
 from msgspec.structs import replace
 
 from duckboard.errors import Notice
+from duckboard.robot import TRAINED_TWIST
 from duckboard.trial.lineup import Lineup
 from duckboard.trial.results import BLEW_UP, DRIFTS, Judgement, Outing, Run, Scorecard
-from duckboard.trial.run.scenarios import TRAINED_TWIST, Course
+from duckboard.trial.run.scenarios import Course
 
 OUTINGS = 3
 """On the usual body. Their noise is always the same, so that no seed changes a verdict."""

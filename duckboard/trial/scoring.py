@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from duckboard.bodies.twin.figures import Figures
 from duckboard.errors import Notice
 from duckboard.policy.task import Report
+from duckboard.robot import TRAINED_TWIST
 from duckboard.trial import judging
 from duckboard.trial.lineup import Lineup
 from duckboard.trial.results import Judgement, Limits, Outing, Scorecard
 from duckboard.trial.run import scripts
-from duckboard.trial.run.scenarios import GETTING_UP, TRAINED_TWIST, Course, calm_course, stages
+from duckboard.trial.run.scenarios import GETTING_UP, Course, calm_course, stages
 from duckboard.trial.run.scripts import Conditions, Script
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from duckboard.robot import TRAINED_TWIST
 from duckboard.trial import judging
 from duckboard.trial.explain import symptoms
 from duckboard.trial.explain.corrections import Correction
@@ -14,7 +15,6 @@ from duckboard.trial.run.runner import Runner
 from duckboard.trial.run.scenarios import (
     FULL_BACK,
     FULL_FORWARD,
-    TRAINED_TWIST,
     TURN_LEFT,
     TURN_RIGHT,
     Course,

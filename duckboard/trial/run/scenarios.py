@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from duckboard.quantities import Twist
+from duckboard.robot import TRAINED_TWIST
 from duckboard.trial.lineup import Lineup
 
 STILL: Twist = (0.0, 0.0, 0.0)
@@ -13,8 +14,6 @@ _LEAD_S = 0.5
 _AFTER_MOVE_S = 2.5  # less than the robot is given to get up, so that it never tries twice
 _LONGEST_MOVE_S = 60.0
 _LONGEST_SHORT_MOVE_S = 10.0
-TRAINED_TWIST: Twist = (0.4, 0.3, 1.0)
-"""The most that training asks for."""
 
 
 class Scenario(Struct, frozen=True):

@@ -13,12 +13,12 @@ from duckboard.model.file import Model
 from duckboard.policy.network import Network
 from duckboard.policy.runtime import Session
 from duckboard.quantities import Twist
+from duckboard.robot import TRAINED_TWIST
 from duckboard.trial.results import Run
 from duckboard.trial.run.scenarios import (
     FORWARD,
     STAND,
     STILL,
-    TRAINED_TWIST,
     TURN_LEFT,
     Course,
     Scenario,
