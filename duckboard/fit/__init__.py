@@ -1,0 +1,1 @@
+"""From recordings to a robot's figures, and from those to findings."""

@@ -1,0 +1,43 @@
+"""What a fit found. Imports no MuJoCo."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from duckboard.bodies.twin.figures import Figures
+from duckboard.servos.findings import ServoFinding
+
+
+class Estimate(Struct, frozen=True):
+    figure: str
+    """A field of `Figures`, or of `JointFigures` where there is a joint."""
+    joint: str | None
+    value: float
+    uncertainty: float
+    """One standard deviation, in the figure's unit."""
+
+
+class Doubt(Struct, frozen=True):
+    """Something that these recordings cannot tell."""
+
+    id: Literal["too_short", "hardly_moved", "look_alike", "poor_fit"]
+    joint: str | None
+    message: str
+    record: str
+    """What to record, so that a fit can tell."""
+
+
+class Fit(Struct, frozen=True, kw_only=True):
+    figures: Figures
+    """The usual twin's, where there was too little walking to fit any."""
+    good: bool
+    """The twin with these figures moves as the robot did, so a trial on it means something."""
+    walked_s: float
+    error_before_mrad: float | None = None
+    """The joints' RMS distance from the usual twin's, on ticks that were not fitted to."""
+    error_after_mrad: float | None = None
+    """The same from the fitted twin's."""
+    estimates: tuple[Estimate, ...] = ()
+    findings: tuple[ServoFinding, ...] = ()
+    """The likeliest first."""
+    doubts: tuple[Doubt, ...] = ()
