@@ -2,13 +2,15 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 ARCH ?= arm64
-SOAK_S ?= 1800
+SOAK := tests/system/test_soak.py
+# A file's tests share its slow fixtures, so each file stays with one worker.
+BY_FILE := -n 2 --dist loadfile --durations 20
 
 export ORT_DISABLE_TELEMETRY := 1
 # The tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup bundle test test-system test-arm64 test-power soak lint
+.PHONY: demo setup bundle test test-system test-arm64 test-release lint
 
 demo: $(VENV)/runtime.installed
 	mkdir -p build
@@ -19,22 +21,21 @@ setup: $(VENV)/dev.installed
 bundle: setup
 	$(BIN)/python -m tools bundle --arch $(ARCH) --out dist
 
-# These tests mostly wait on a 50 Hz loop, so more workers than cores pay.
+# Many of these tests wait on a 50 Hz loop, so more workers than cores pay.
 test: setup
-	$(BIN)/pytest -n 4 --dist worksteal --ignore tests/arm64 --ignore tests/system
+	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/arm64 --ignore tests/system -m "not slow"
 
 test-system: setup
-	$(BIN)/pytest -n 2 --dist loadfile tests/system --timeout 900
+	$(BIN)/pytest $(BY_FILE) --ignore tests/arm64 -m "slow and not release" --timeout 1200
 
 test-arm64: setup
-	$(BIN)/pytest tests/arm64 --timeout 1800
+	$(BIN)/pytest $(BY_FILE) tests/arm64 -m "not release" --timeout 1800
 
-test-power: setup
-	DUCKBOARD_POWER_CUTS=20 DUCKBOARD_STATE_CUTS=6 $(BIN)/pytest --timeout 0 \
-		tests/arm64/test_power.py tests/arm64/test_power_state.py
-
-soak: setup
-	DUCKBOARD_SOAK_S=$(SOAK_S) $(BIN)/pytest tests/system/test_soak.py --timeout 0 --capture no
+# The soak runs in real time, so the other tests get only the CPU time that it leaves.
+test-release: setup
+	$(BIN)/pytest $(SOAK) & soak=$$!; \
+	nice -n 19 $(BIN)/pytest $(BY_FILE) -m release --ignore $(SOAK) --timeout 3600; others=$$?; \
+	wait $$soak && exit $$others
 
 lint: setup
 	$(BIN)/ruff check .

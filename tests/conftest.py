@@ -1,3 +1,4 @@
+import collections
 import os
 import shutil
 import signal
@@ -8,6 +9,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import duckboard  # noqa: F401  (turns onnxruntime's telemetry off before any test imports it)
+
+SYSTEM_TESTS = Path(__file__).with_name("system")
 
 # No test may power off the machine, even at an emulated empty battery.
 os.environ["DUCKBOARD_POWEROFF_COMMAND"] = "true"
@@ -42,6 +45,24 @@ def socket_path():
     folder = tempfile.mkdtemp(prefix="duck")
     yield Path(folder) / "robot.sock"
     shutil.rmtree(folder)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent == SYSTEM_TESTS:
+            item.add_marker("slow")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Prints what the tests that passed gave to `record_property(title, line)`."""
+    sections = collections.defaultdict(list)
+    for report in terminalreporter.getreports("passed"):
+        for title, line in report.user_properties:
+            sections[title].append(line)
+    for title, lines in sections.items():
+        terminalreporter.section(f"{title}: {len(lines)} passed", "-")
+        terminalreporter.line("\n".join(lines))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,11 +6,14 @@ import select
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.commands import CHECKOUT
 from tests.support.guest import TIMEOUT_S
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.release
 def test_the_practice_robot_gives_a_root_shell_beside_a_healthy_agent(tmp_path):
     terminal, its_end = pty.openpty()
     shown = bytearray()

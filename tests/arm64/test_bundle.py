@@ -119,6 +119,7 @@ def test_every_module_has_bytecode_that_needs_no_clock():
         assert bytecode.read_bytes()[4:8] == unchecked_hash
 
 
+@pytest.mark.release
 def test_another_checkout_with_a_cold_cache_builds_the_same_bytes(tmp_path):
     cached_bundle("arm64")
     cold = tmp_path / "cache"

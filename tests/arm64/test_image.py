@@ -126,6 +126,7 @@ def test_check_passes_a_trained_policy(podman, arch, shared):
     assert [file["ok"] for file in report["files"]] == [True]
 
 
+@pytest.mark.release
 def test_the_demo_runs(podman):
     """It walks the twin in real time, which an emulated processor is too slow for."""
     assert "observation width is 51, expected 61" in podman.duckboard("amd64", "demo")

@@ -16,7 +16,9 @@ from tests.support.updates import (
     wait_out,
 )
 
-CUTS = int(os.environ.get("DUCKBOARD_POWER_CUTS", "2"))
+pytestmark = pytest.mark.release
+
+CUTS = int(os.environ.get("DUCKBOARD_POWER_CUTS", "20"))
 SEED = int(os.environ.get("DUCKBOARD_POWER_SEED", "1"))
 # Cuts go to the phases in turn, the riskiest first. The watch ends with the verdict, a moment
 # before that is announced.
@@ -40,19 +42,9 @@ def seeded_cuts():
             yield pytest.param(phase, share, id=f"{phase}-{share:.2f}")
 
 
-@pytest.fixture(scope="module")
-def table(pytestconfig):
-    rows = []
-    yield rows
-    with pytestconfig.pluginmanager.get_plugin("capturemanager").global_and_fixture_disabled():
-        print(f"\n\n{len(rows)} of {CUTS} boots after a power cut ended healthy (seed {SEED})")
-        print(f"{'cut while':<12}{'how far in':<18}{'came up':<10}settled at boot")
-        print("\n".join(rows))
-
-
 @pytest.mark.parametrize(("phase", "share"), list(seeded_cuts()))
 def test_after_a_power_cut_a_whole_release_comes_up_healthy(
-    good_update, table, tmp_path, phase, share
+    good_update, record_property, tmp_path, phase, share
 ):
     length_s = good_update.seconds[phase]
     # On a machine that is less busy than it was, the phase ends sooner: then aim earlier.
@@ -71,8 +63,12 @@ def test_after_a_power_cut_a_whole_release_comes_up_healthy(
             assert_whole(robot, version)
             assert owners_files(robot) == good_update.owners_files
             assert robot.run("systemctl is-system-running").stdout == "running\n"
-            settled = "rolled back" if "cut off before its verdict" in robot.log("journal") else "-"
-            when = f"{delay_s:.1f} of {length_s:.1f} s"
-            table.append(f"{phase:<12}{when:<18}{'new' if version == NEW else 'old':<10}{settled}")
+            undone = "cut off before its verdict" in robot.log("journal")
+            record_property(
+                f"{CUTS} power cuts during an update, seed {SEED}",
+                f"{phase}, {delay_s:.1f} of {length_s:.1f} s in: "
+                f"the {'new' if version == NEW else 'old'} release came up"
+                + (", rolled back at boot" if undone else ""),
+            )
             return
     pytest.fail(f"no cut fell while {phase}")

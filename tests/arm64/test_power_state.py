@@ -25,7 +25,9 @@ from tests.support.endless_changes import STATE, calibration, policy, tuning
 from tests.support.guest import DUCKBOARD, TIMEOUT_S, Guest
 from tests.support.waiting import wait_for
 
-CUTS = int(os.environ.get("DUCKBOARD_STATE_CUTS", "1"))
+pytestmark = pytest.mark.release
+
+CUTS = int(os.environ.get("DUCKBOARD_STATE_CUTS", "6"))
 SEED = int(os.environ.get("DUCKBOARD_POWER_SEED", "1"))
 KINDS = ("load", "calibration", "note")
 # Cuts go to a load's steps in turn, the riskiest first. The other changes are far shorter.
@@ -93,20 +95,6 @@ def changing(frozen_robot, tmp_path_factory):
     shutil.rmtree(folder)
 
 
-@pytest.fixture(scope="module")
-def table(pytestconfig):
-    rows = []
-    yield rows
-    with pytestconfig.pluginmanager.get_plugin("capturemanager").global_and_fixture_disabled():
-        print(f"\n\n{len(rows)} of {CUTS} boots kept every acknowledged change (seed {SEED})")
-        print(row("how far in", *(f"{kind}: came up" for kind in KINDS)))
-        print("\n".join(rows))
-
-
-def row(*cells):
-    return "".join(f"{cell:<24}" for cell in cells).rstrip()
-
-
 def read(robot, path):
     return robot.run(f"cat {path}").stdout
 
@@ -160,7 +148,7 @@ def kept_note(robot):
 
 @pytest.mark.parametrize(("step", "share"), list(seeded_cuts()))
 def test_a_power_cut_loses_nothing_but_the_changes_under_way(
-    changing, table, tmp_path, step, share
+    changing, record_property, tmp_path, step, share
 ):
     frozen, seconds = changing
     # On a machine that is less busy than it was, the step ends sooner: then aim earlier.
@@ -187,11 +175,14 @@ def test_a_power_cut_loses_nothing_but_the_changes_under_way(
             }
             for kind, change in cut.items():
                 assert kept[kind] in change.may_come_up, f"{kind}: cut at {change}"
-            cells = (
-                f"{cut[kind].step} {cut[kind].number}: "
+            outcomes = (
+                f"{kind} {cut[kind].number} ({cut[kind].step}) came up "
                 + ("new" if kept[kind] == cut[kind].number else "old")
                 for kind in KINDS
             )
-            table.append(row(f"{delay_s:.1f} of {seconds[step]:.1f} s", *cells))
+            record_property(
+                f"{CUTS} power cuts during changes of state, seed {SEED}",
+                f"{delay_s:.1f} of {seconds[step]:.1f} s in: {', '.join(outcomes)}",
+            )
             return
     pytest.fail(f"no cut fell inside all three changes while {step}")

@@ -1,11 +1,15 @@
+"""The demo, from a wheel in a fresh environment. It is long, so this is its one run in CI."""
+
 import re
 
-from tests.support.commands import duckboard
+from tests.support.package import built_wheel, install_package, run_installed
 
 
 def test_the_demo_walks_refuses_a_wrong_export_swaps_and_writes_the_page(tmp_path):
-    done = duckboard("demo", "--html", tmp_path / "demo.html", cwd=tmp_path)
+    programs = install_package(built_wheel(tmp_path), tmp_path)
+    done = run_installed([programs], tmp_path, "duckboard", "demo", "--html", "demo.html")
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
     _, override, walk, refusal, swap, trial = re.split(r"\n\n\d\. ", done.stdout)
     assert "observation width is 51, expected 61" in override
     assert float(re.search(r"walked ([\d.]+) m", walk)[1]) > 1

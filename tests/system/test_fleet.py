@@ -30,6 +30,8 @@ from tools.bundle.build import cached_bundle
 from tools.bundle.layout import PACKAGES
 from tools.bundle.unpack import unpack
 
+pytestmark = pytest.mark.release
+
 NAMES = [f"duck{number}" for number in range(1, 6)]
 END_THIS_SSH_SESSION = """
 pid=$$

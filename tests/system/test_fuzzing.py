@@ -1,6 +1,8 @@
-"""The short forms of `python -m tools fuzz` and `mutate`."""
+"""`python -m tools fuzz` and `mutate`. They count inputs, so a busy machine fuzzes no less."""
 
+import importlib
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -8,14 +10,29 @@ import pytest
 from tests.support.commands import tools
 from tools.fuzz.targets import PARSERS
 
+RUNS = int(os.environ.get("DUCKBOARD_FUZZ_RUNS", "20000"))
+MUTANTS = int(os.environ.get("DUCKBOARD_MUTANTS", "2000"))
+
 
 @pytest.mark.parametrize("parser", PARSERS)
-def test_a_parser_survives_seeded_fuzzing(parser, tmp_path):
-    done = tools("fuzz", parser, "--runs", 600, "--out", tmp_path, "--json")
+def test_a_target_passes_on_its_own_seeds(parser):
+    """So that a change which breaks a target shows before the next release."""
+    target = importlib.import_module(f"tools.fuzz.targets.{parser}")
+    assert target.seeds()
+    for seed in target.seeds():
+        assert len(seed) <= target.MAX_BYTES, "the fuzzer would cut this seed short"
+        target.check(seed)
+
+
+@pytest.mark.release
+@pytest.mark.parametrize("parser", PARSERS)
+def test_a_parser_survives_seeded_fuzzing(parser, tmp_path, record_property):
+    done = tools("fuzz", parser, "--runs", RUNS, "--seconds", 86_400, "--out", tmp_path, "--json")
     assert done.returncode == 0, done.stdout + (tmp_path / parser / "log.txt").read_text()[-3000:]
     (result,) = json.loads(done.stdout)["parsers"]
-    assert result["executions"] == 600
+    assert result["executions"] == RUNS
     assert result["edges"] > 20
+    record_property("fuzzing", f"{parser}: {RUNS:,} inputs, {result['edges']} edges, no finding")
 
 
 def test_the_fuzzer_reports_a_fault_that_was_put_in(tmp_path):
@@ -30,11 +47,17 @@ def test_the_fuzzer_reports_a_fault_that_was_put_in(tmp_path):
     assert "ready too soon" in Path(result["log"]).read_text()
 
 
-def test_each_mutant_of_a_trained_policy_gets_a_verdict(shared):
+@pytest.mark.release
+def test_each_mutant_of_a_trained_policy_gets_a_verdict(shared, record_property):
     policies = [p for kind in ("duck", "exporters") for p in shared.glob(f"policies/{kind}/*.onnx")]
-    done = tools("mutate", *policies, "--count", 150, "--agent-every", 5, "--json")
+    done = tools("mutate", *policies, "--count", MUTANTS, "--json")
     tally = json.loads(done.stdout)
     assert (done.returncode, tally["failure"]) == (0, None)
-    assert sum(tally["verdicts"].values()) == 150
+    assert sum(tally["verdicts"].values()) == MUTANTS
     assert {"accepted", "policy.not_a_model", "policy.will_not_open"} < set(tally["verdicts"])
     assert {"loaded", "refused"} <= set(tally["agent"])
+    accepted = tally["verdicts"]["accepted"]
+    record_property(
+        f"{MUTANTS:,} mutants of {len(policies)} policies",
+        f"{accepted:,} accepted, {MUTANTS - accepted:,} refused; by the agent: {tally['agent']}",
+    )

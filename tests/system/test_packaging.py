@@ -7,6 +7,16 @@ import pytest
 from tests.support.commands import CHECKOUT
 from tests.support.fleet import PLAYBOOKS
 from tests.support.package import built_wheel, install_package, run_installed
+from tools.host.programs import run
+
+PACKAGE = CHECKOUT / "duckboard"
+
+
+def source_files(source):
+    """A wheel is built from the working tree, and a git URL gives the last commit."""
+    committed = run("git", "ls-tree", "-r", "--name-only", "HEAD", cwd=PACKAGE).splitlines()
+    assert "policy/practice.npy" in committed
+    return [name for name in committed if source is git_url or (PACKAGE / name).exists()]
 
 
 def git_url(_folder):
@@ -14,7 +24,8 @@ def git_url(_folder):
 
 
 @pytest.mark.parametrize("source", [built_wheel, git_url])
-def test_the_demo_runs_from_a_fresh_environment(source, tmp_path):
+def test_a_fresh_environment_gets_the_whole_package(source, tmp_path):
+    """test_demo.py runs the demo from such an environment."""
     programs = install_package(source(tmp_path), tmp_path)
 
     def installed(*command):
@@ -25,7 +36,8 @@ def test_the_demo_runs_from_a_fresh_environment(source, tmp_path):
     where = installed("python", "-c", "import duckboard; print(duckboard.__file__)")
     assert where.startswith(str(programs.parent))
     assert "rehearse" in installed("duckboard", "--help")  # which imports every command
-    assert "observation width is 51, expected 61" in installed("duckboard", "demo")
+    package = Path(where.strip()).parent
+    assert [name for name in source_files(source) if not (package / name).is_file()] == []
 
     playbooks = Path(installed("duckboard", "playbooks").strip())
     assert playbooks.is_relative_to(programs.parent)

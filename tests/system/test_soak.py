@@ -1,6 +1,6 @@
 """Two agents, on the emulated bus and on the simulator, meet fault after fault in a seeded order.
 
-`make soak` runs this for 30 minutes; without DUCKBOARD_SOAK_S it runs three rounds.
+It lasts DUCKBOARD_SOAK_S seconds, and at least three rounds.
 """
 
 import contextlib
@@ -8,18 +8,22 @@ import os
 import random
 import time
 
+import pytest
+
 from duckboard.policy.synthetic import synthetic_model
 from tests.support.simulator import simulator
 from tests.system.soaked import Soaked, agent_to_soak
 from tests.system.soaked_walker import soaked_walker
 
-SOAK_S = float(os.environ.get("DUCKBOARD_SOAK_S", "0"))
+pytestmark = [pytest.mark.release, pytest.mark.timeout(0)]
+
+SOAK_S = float(os.environ.get("DUCKBOARD_SOAK_S", "1800"))
 SEED = int(os.environ.get("DUCKBOARD_SOAK_SEED", "1"))
 WARM_ROUNDS = 2
 TURN = 3  # each slow fault comes once in this many rounds
 
 
-def test_an_agent_under_faults_stays_flat_and_tells_the_truth(shared, tmp_path):
+def test_an_agent_under_faults_stays_flat_and_tells_the_truth(shared, tmp_path, record_property):
     chance = random.Random(SEED)
     networks = [synthetic_model(seed, hidden=(512, 256, 128), marked=False) for seed in range(3)]
     with contextlib.ExitStack() as stack:
@@ -52,14 +56,17 @@ def test_an_agent_under_faults_stays_flat_and_tells_the_truth(shared, tmp_path):
             if rounds == WARM_ROUNDS:
                 warm = [one.footprint() for one in both]
 
-        print(f"\n{count} faults in {time.monotonic() - started:.0f} s, seed {SEED}")
+        figures = [f"{count:,} faults in {time.monotonic() - started:.0f} s"]
         on_bus.walk()
-        print(on_bus.summary())
+        figures.append(on_bus.summary())
+        for one, before in zip(both, warm, strict=True):
+            figures.append(f"{one.folder.name}: {before} -> {one.footprint()}")
+        record_property(f"the soak, seed {SEED}", text := "\n".join(figures))
+        print(text)  # shown if what follows fails
         assert on_bus.walked_m > 0.5
         for one, before in zip(both, warm, strict=True):
             # The ring's marks and the allocator's pools fill up over the first minute.
             most = {**before, "memory_mib": before["memory_mib"] + 5}
-            print(f"{one.folder.name}: {before} -> {one.footprint()}")
             one.agent.wait_for(
                 lambda one=one, most=most: all(n <= most[key] for key, n in one.footprint().items())
             )

@@ -1,6 +1,7 @@
 """The process that atheris takes over: `python -m tools.fuzz.engine PARSER LIBFUZZER_ARGS...`."""
 
 import importlib
+import logging
 import sys
 import time
 
@@ -11,6 +12,7 @@ _SLOWEST_INPUT_S = 5
 
 
 def main() -> None:
+    logging.getLogger("duckboard").setLevel(logging.ERROR)  # or each input would add to the log
     with atheris.instrument_imports(include=["duckboard"]):
         target = importlib.import_module(f"tools.fuzz.targets.{sys.argv.pop(1)}")
 

@@ -1,7 +1,6 @@
 """`slot-history.json`, as the agent starts on it, shows it, undoes by it and saves it again."""
 
 import json
-import logging
 import shutil
 import time
 from collections.abc import Callable
@@ -43,7 +42,6 @@ WORDS = (
     *("walk", "roulade", "skill bow", "/a.onnx", "/b.onnx", "9007199254740991"),
 )
 mutate = mutate_value
-logging.getLogger("duckboard").setLevel(logging.ERROR)
 
 
 @dataclass(frozen=True)
