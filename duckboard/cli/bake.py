@@ -7,7 +7,7 @@ import click
 
 from duckboard.bake import SPARE_MIB
 from duckboard.cli.options import PATH
-from duckboard.cli.output import echo
+from duckboard.cli.output import echo, echo_warning
 from duckboard.robot import BOARDS
 from duckboard.text import printable
 
@@ -90,5 +90,5 @@ def command(out: Path, force: bool, trust: tuple[Path, ...], **recipe: Any) -> N
         echo(note)
     echo_slots(map(Slot.read, report.slots))
     for warning in report.warnings:
-        echo(f"warning: {warning}")
+        echo_warning(warning)
     echo(f"wrote {out} and {out.name}.sha256")

@@ -17,14 +17,14 @@ from duckboard.cli.options import (
     stored_tuning_option,
     timeout_option,
 )
-from duckboard.cli.output import echo, echo_fault, echo_json
+from duckboard.cli.output import echo, echo_fault, echo_folded, echo_json
 from duckboard.cli.policy_options import (
     FiniteRange,
     allow_mismatch_option,
     open_source,
     sha256_option,
 )
-from duckboard.cli.views.robot import echo_config_verdict
+from duckboard.cli.views.robot import echo_config_verdict, spell_step
 from duckboard.errors import Fault
 from duckboard.model.declarations import ContradictsRobot, Use, refusal, rejudged
 from duckboard.model.errors import PolicyFault
@@ -270,7 +270,7 @@ def rehearse_command(
             }
         )
     else:
-        echo_verdict(verdict)
+        echo_verdict(structs.replace(verdict, step_ms=None))  # the steps below say more
         _echo_speed(rehearsal, str(trace or "a standing pose"), runtime)
         if comparison:
             echo_comparison(comparison)
@@ -304,8 +304,12 @@ def echo_verdict(verdict: Verdict, name: str | None = None) -> None:
     echo(f"  digest:   {verdict.digest}")
     if verdict.side_files:
         echo(f"  weights:  {', '.join(verdict.side_files)}")
+    if provenance := str(verdict.declared.provenance):
+        echo_folded("  from:     ", provenance)
+    if verdict.step_ms is not None:
+        echo(f"  speed:    {spell_step(verdict.step_ms)}")
     for warning in verdict.warnings:
-        echo(f"  warning:  {warning}")
+        echo_folded("  warning:  ", warning)
 
 
 def echo_refusal(path: Path | str, fault: Fault) -> None:

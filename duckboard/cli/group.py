@@ -3,6 +3,7 @@
 import io
 import pkgutil
 import sys
+from collections import ChainMap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,18 +13,35 @@ import click
 from duckboard.cli.output import echo_fault, echo_json, wants_json
 from duckboard.errors import Fault
 
+_SENTENCE = 160  # click would cut a summary to one line
+
 
 class SystemRefusal(Fault):
     code = "system"
 
 
 class LazyGroup(click.Group):
-    """`places` has each command's `module:function`. An import takes seconds on the board."""
+    """Each section of `--help` has its commands' `module:function`.
 
-    def __init__(self, *args: Any, places: Mapping[str, str], **options: Any) -> None:
+    An import takes seconds on the board, so none is made before it is needed.
+    """
+
+    def __init__(
+        self, *args: Any, sections: Mapping[str, Mapping[str, str]], **options: Any
+    ) -> None:
         options["context_settings"] = {"help_option_names": ["-h", "--help"]}
         super().__init__(*args, **options)
-        self._places = places
+        self._sections = sections
+        self._places = ChainMap(*map(dict, sections.values()))
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        widest = max(map(len, self._places))
+        for title, places in self._sections.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    (name.ljust(widest), pkgutil.resolve_name(place).get_short_help_str(_SENTENCE))
+                    for name, place in places.items()
+                )
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(self._places)
@@ -42,10 +60,11 @@ class LazyGroup(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly when the reader of a pipe has left
         except OSError as error:
+            reason = error.strerror or str(error)
             fault = SystemRefusal(
-                error.strerror or str(error),
+                reason,
                 expected="that the system allows this",
-                found=str(error),
+                found=reason,
                 fix="check the path, its permissions and the free space; a robot's files need sudo",
                 path=Path(str(error.filename)) if error.filename else None,
             )

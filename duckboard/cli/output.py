@@ -1,15 +1,20 @@
 """How commands print. Every line passes through `printable`, since much of it is users' text."""
 
 import json
+import shutil
+import sys
 from collections.abc import Mapping
 
 import click
 
 from duckboard.errors import Fault
-from duckboard.text import printable
+from duckboard.text import folded, printable, short_store_paths
 
 JSON_VERSION = 1
 _JSON_WANTED = "duckboard.json"
+_NARROWEST, _PIPE_WIDTH = 40, 100
+# In characters. A bare value stays beside its counterpart, though the headline has it too.
+_BARE_VALUE, _LONG_DETAIL = 16, 60
 
 
 def remember_json(ctx: click.Context, _: click.Parameter, wanted: bool) -> bool:
@@ -29,9 +34,26 @@ def echo_json(document: Mapping[str, object]) -> None:
     click.echo(json.dumps({"schema_version": JSON_VERSION, **document}, indent=2, default=str))
 
 
+def echo_folded(label: str, text: object, *, err: bool = False) -> None:
+    """Prose that may be long, under its label. A pipe gets whole clauses, which `grep` can find."""
+    on_terminal = (sys.stderr if err else sys.stdout).isatty()
+    width = max(shutil.get_terminal_size().columns, _NARROWEST) if on_terminal else _PIPE_WIDTH
+    for line in folded(label, printable(text), width, within_clauses=on_terminal):
+        echo(line, err=err)
+
+
+def echo_warning(text: object, *, err: bool = False) -> None:
+    echo_folded("warning: ", short_store_paths(text), err=err)
+
+
 def echo_fault(fault: Fault, *, label: str = "error", err: bool = False) -> None:
-    echo(f"{label}: {fault}", err=err)
-    echo(f"  expected: {fault.expected}", err=err)
-    echo(f"  found:    {fault.found}", err=err)
+    """A fault's message stands alone in logs, so it may hold its details. Each is shown once."""
+    headline = str(fault)
+    if len(fault.found) > _LONG_DETAIL:
+        headline = headline.removesuffix(f": {fault.found}")
+    echo_folded(f"{label}: ", short_store_paths(headline), err=err)
+    for name, detail in (("expected", fault.expected), ("found", fault.found)):
+        if len(detail) <= _BARE_VALUE or detail not in headline:
+            echo_folded(f"  {name + ':':<10}", short_store_paths(detail), err=err)
     echo(f"  blame:    the {fault.blame}", err=err)
-    echo(f"  fix:      {fault.fix}", err=err)
+    echo_folded("  fix:      ", fault.fix, err=err)

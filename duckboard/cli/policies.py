@@ -2,14 +2,13 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from duckboard.cli.options import PATH, Connect, json_option, robot_option
-from duckboard.cli.output import echo, echo_json
+from duckboard.cli.output import echo, echo_folded, echo_json, echo_warning
 from duckboard.cli.policy_options import (
     FiniteRange,
     allow_mismatch_option,
@@ -19,12 +18,15 @@ from duckboard.cli.policy_options import (
 )
 from duckboard.cli.views.robot import echo_swap, naming, progress_teller, spell_tuning
 from duckboard.config.settings import SLOTS, is_off
+from duckboard.model.provenance import Provenance
 from duckboard.slots.tuning import SlotTuning
+from duckboard.text import SHORT_DIGEST, short_store_paths
 
 if TYPE_CHECKING:
     from duckboard.protocol.changes import HistoryEntry
 
 _ROW = "  {:<10} {:<16} {:<12} {:<12} {:>8} {:>5}  {}"
+_UNDER_ROW = " " * 13
 
 
 @click.command()
@@ -136,7 +138,7 @@ def history_command(slot: str | None, connect: Connect, as_json: bool) -> None:
     from duckboard.client.changes import history
 
     with connect() as robot:
-        answer = history(robot)
+        answer, policies_on = history(robot), robot.policies().enabled is not False
     entries = [entry for entry in answer.history if slot in (None, entry.slot)]
     if as_json:
         rows = [entry.to_json() for entry in entries]
@@ -148,23 +150,31 @@ def history_command(slot: str | None, connect: Connect, as_json: bool) -> None:
         echo(name)
         for entry in entries:
             if entry.slot == name:
-                for line in entry_lines(entry):
-                    echo(line)
+                row, details = entry_lines(entry, policies_on)
+                echo(row)
+                for detail in details:
+                    echo_folded(_UNDER_ROW, detail)
     for warning in answer.warnings:
-        echo(f"warning: {warning}")
+        echo_warning(warning)
 
 
-def entry_lines(entry: "HistoryEntry") -> Iterator[str]:
-
+def entry_lines(entry: "HistoryEntry", policies_on: bool = True) -> tuple[str, list[str]]:
+    """An entry's row, and the details that go under it."""
     minutes, seconds = divmod(round(entry.driven_s), 60)
     loaded = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.loaded_at))
-    source = (entry.source or "off") + (" (default)" if entry.default else "")
-    digest, driven = (entry.digest or "-")[:12], f"{minutes}:{seconds:02}"
-    yield _ROW.format(entry.state, loaded, digest, entry.trial or "-", driven, entry.falls, source)
-    probation = "on probation" if entry.probation else None
-    for detail in spell_tuning(entry.tuning), probation, entry.trial_reason, entry.note:
-        if detail:
-            yield f"  {'':<10} {detail}"
+    # The socket's "running" means only that it is the slot's present entry.
+    state = "off" if entry.state == "running" and not (entry.path and policies_on) else entry.state
+    source = short_store_paths(entry.source or "none") + (" (default)" if entry.default else "")
+    digest, driven = (entry.digest or "-")[:SHORT_DIGEST], f"{minutes}:{seconds:02}"
+    details = (
+        str(Provenance(entry.run, entry.checkpoint)),
+        spell_tuning(entry.tuning),
+        "on probation" if entry.probation else None,
+        entry.trial_reason,
+        entry.note,
+    )
+    row = _ROW.format(state, loaded, digest, entry.trial or "-", driven, entry.falls, source)
+    return row, [short_store_paths(detail) for detail in details if detail]
 
 
 @click.group()
@@ -235,7 +245,7 @@ def add(
         echo_json({"ok": True, "skill": skill and skill.to_json(), "warnings": list(warnings)})
         return
     for warning in warnings:
-        echo(f"warning: {warning}")
+        echo_warning(warning)
     lasting = f", {skill.duration:g} s" if skill and skill.duration else ""
     echo(f"added {name}{lasting}; `duckboard do` starts it")
 
@@ -280,8 +290,9 @@ def list_skills(connect: Connect, as_json: bool) -> None:
         if skill.entry_pose:
             notes.append(f"starts {skill.entry_pose}")
         detail = f"  ({', '.join(notes)})" if notes else ""
-        echo(f"{skill.name:<14} {skill.duration or 0:>5g} s  {skill.path}{detail}")
+        file = short_store_paths(skill.path)
+        echo(f"{skill.name:<14} {skill.duration or 0:>5g} s  {file}{detail}")
     for name in answer.built_in:
         echo(f"{name:<14} built in")
     for name, error in errors.items():
-        echo(f"{name:<14} error: {error}")
+        echo_folded(f"{name:<14} error: ", short_store_paths(error))

@@ -16,7 +16,7 @@ from msgspec import structs
 from duckboard import paths
 from duckboard.cli import asking, remote, signing
 from duckboard.cli.options import PATH, host_option, json_option, root_option, socket_option
-from duckboard.cli.output import echo, echo_json
+from duckboard.cli.output import echo, echo_json, echo_warning
 from duckboard.cli.servos.remote import lend_port_command
 from duckboard.errors import Fault
 from duckboard.paths import Root
@@ -206,7 +206,7 @@ def list_(root: Root, as_json: bool) -> None:
         echo(f"{kind:<9} {store.current or 'none installed'}{watched}{previous}")
     echo(f"keys      {', '.join(f'{key.id} ({key.file.name})' for key in keys) or 'none trusted'}")
     for warning in filter(None, [*faults, notice]):
-        echo(f"warning: {warning}")
+        echo_warning(warning)
     if entries:
         echo()
     for entry in entries:

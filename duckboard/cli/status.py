@@ -14,7 +14,7 @@ import click
 from msgspec import structs
 
 from duckboard.cli.options import Connect, json_option, robot_option
-from duckboard.cli.output import JSON_VERSION, echo, echo_json
+from duckboard.cli.output import JSON_VERSION, echo, echo_json, echo_warning
 from duckboard.cli.views.robot import echo_status
 from duckboard.errors import Fault
 
@@ -42,7 +42,7 @@ def status_command(ctx: click.Context, connect: Connect, as_json: bool) -> None:
         echo_status(snapshot)
         if notice:
             host = robot.host or "USER@HOST"
-            echo(f"warning: {notice}. To restore it: duckboard service take-over --host {host}")
+            echo_warning(f"{notice}. To restore it: duckboard service take-over --host {host}")
     ctx.exit(0 if snapshot.health.healthy else 1)
 
 

@@ -144,11 +144,11 @@ def reload(robot: Robot, tell: Callable[[str], None]) -> Swap:
     errors += [f"{slot.slot}: {slot.error}" for slot in policies.slots if slot.error]
     skills = [each for each in status.skills if not policies.slot(each.name)] if status else []
     errors += [f"skill {skill.name}: {skill.error}" for skill in skills if skill.error]
-    if errors:
+    if found := "; ".join(errors):
         raise Fault(
-            f"not everything was reloaded: {errors[0]}",
+            f"not everything was reloaded: {found}",
             expected="a config and files that all load",
-            found="; ".join(errors),
+            found=found,
             fix="mend that, and reload again; `duckboard check` tries it without the robot",
         )
     return Swap(changed=True, reason=None, unhealthy=swap.unhealthy, slots=policies.slots)

@@ -23,6 +23,7 @@ from duckboard.model.metadata import (
     numbers,
     per_joint,
 )
+from duckboard.model.provenance import METADATA_KEYS, Provenance, from_metadata
 from duckboard.robot import CONTROL_HZ
 
 DEFAULT_SCALES = {"walk": 0.9, "roller": 0.8}
@@ -31,6 +32,7 @@ _SCALE_TOLERANCE = 0.15  # the robot runs sound policies a tenth under their tra
 _KEYS = (
     *("joint_names", "default_joint_pos", "action_scale", "control_hz"),
     *("observation_names", "observation_terms_scale"),
+    *METADATA_KEYS,
 )
 # The robot's blocks in order, each with the names that training frameworks give it.
 _BLOCKS = {
@@ -66,6 +68,12 @@ class Declared(Struct, frozen=True):
     random_operators: tuple[str, ...] = ()
     entries: tuple[Entry, ...] = ()
     """A set may list one file several times, as two skills or for two modes."""
+
+    @property
+    def provenance(self) -> Provenance:
+        """The model's own word comes first: a manifest may be left from an earlier export."""
+        own = from_metadata(self.metadata)
+        return own.completed_by(self.entries[0].provenance) if self.entries else own
 
 
 class Use(Struct, frozen=True):

@@ -14,6 +14,7 @@ from duckboard import robot
 from duckboard.errors import Notice
 from duckboard.files import MIB, MissingFile, UnreadableFile, read_regular
 from duckboard.model.errors import PolicyFault
+from duckboard.model.provenance import Provenance, from_manifest
 from duckboard.paths import LIVE, Root
 from duckboard.quantities import MAX_COMMAND, Twist
 
@@ -58,6 +59,7 @@ class Entry(Struct, frozen=True):
     servos: tuple[str, ...]
     control_hz: float | None
     description: str | None
+    provenance: Provenance
 
     @property
     def action_scale(self) -> float | None:
@@ -262,6 +264,7 @@ def _entry(fields: Mapping[str, Any], top: Mapping[str, Any], warnings: list[str
         servos=_names(hardware.get("servos")),
         control_hz=number(hardware, "control_hz", most=100_000),
         description=description.strip() if isinstance(description, str) else None,
+        provenance=from_manifest(_table(fields, "training")),
     )
 
 

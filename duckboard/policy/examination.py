@@ -55,12 +55,14 @@ def examine(request: Examination) -> Verdict:
     warnings += export_warnings(header, recurrent)
     declared = read_declared(model, manifest)
     warnings += contradictions(declared, DEFAULT_USE)
+    step_ms = None
     if request.run:
         from duckboard.policy.network import Network  # the gate's caller needs no numpy
 
         network = Network(model, session)
         network.warm_up()
         warnings += network.warnings
+        step_ms = network.step_ms
 
     needed = versions.first_release_for(header) or versions.require_floor(installed)
     return Verdict(
@@ -74,6 +76,7 @@ def examine(request: Examination) -> Verdict:
         side_files=model.side_files,
         root=request.root,
         memory_bytes=memory_bytes,
+        step_ms=step_ms,
     )
 
 

@@ -53,6 +53,7 @@ class Network:
         self.digest = model.digest
         self.recurrent = contract.state_shape is not None
         self.warnings: tuple[Notice, ...] = ()
+        self.step_ms: float | None = None  # known after the warm-up
         self.declared = read_declared(model)
         state_size = 2 * math.prod(contract.state_shape) if contract.state_shape else 0
         self.state: Floats = np.zeros(state_size, np.float32)
@@ -109,6 +110,7 @@ class Network:
             times.append(time.thread_time() - start)
         self.reset()
         median_ms, tick_ms = 1000 * sorted(times)[len(times) // 2], 1000 / hz
+        self.step_ms = median_ms
         if median_ms > _STEP_SHARE * tick_ms:
             text = (
                 f"a step takes {median_ms:.1f} ms on this machine, too slow for the "

@@ -22,12 +22,14 @@ class Verdict(Struct, frozen=True):
     side_files: tuple[str, ...] = ()  # relative to the model's folder
     root: Root = LIVE
     memory_bytes: int = 0  # what its open session keeps
+    step_ms: float | None = None  # where it was run
 
     @property
     def joint_order_difference(self) -> str | None:
         return joint_order_difference(self.declared.metadata)
 
     def to_json(self) -> dict[str, object]:
+        provenance = self.declared.provenance
         return {
             "path": str(self.path),
             "digest": self.digest,
@@ -38,4 +40,7 @@ class Verdict(Struct, frozen=True):
             "joint_order_difference": self.joint_order_difference,
             "synthetic": self.synthetic,
             "side_files": list(self.side_files),
+            "run": provenance.run,
+            "checkpoint": provenance.checkpoint,
+            "step_ms": self.step_ms,
         }

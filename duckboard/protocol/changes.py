@@ -56,6 +56,9 @@ class HistoryEntry(Message):
     falls: int
     probation: bool
     note: str | None
+    run: str | None
+    checkpoint: str | None
+    """With `run`, what the file says of its training."""
 
 
 class SlotHistory(Message):

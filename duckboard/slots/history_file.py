@@ -9,6 +9,7 @@ from duckboard import schema
 from duckboard.config.settings import PolicySettings, Skill
 from duckboard.errors import Notice
 from duckboard.files import MIB
+from duckboard.model.provenance import Provenance
 from duckboard.slots.tuning import UNTUNED, SlotTuning
 from duckboard.state_file import StateFile
 
@@ -65,6 +66,7 @@ class SlotRecord(Struct, frozen=True):
     """It was admitted where a trial applies: on feet, and on the bus or the twin."""
     inherited: bool = False
     """It drove this robot before an update or a take-over, and was admitted for that reason."""
+    provenance: Provenance = Provenance()
 
     @property
     def is_default(self) -> bool:

@@ -13,6 +13,7 @@ from duckboard.agent.policies.trials import failed_trial
 from duckboard.config.settings import PolicySettings
 from duckboard.errors import Fault
 from duckboard.model.errors import PolicyFault
+from duckboard.model.provenance import Provenance
 from duckboard.policy.network import Network
 from duckboard.slots.fingerprint import fingerprint
 from duckboard.slots.history import History
@@ -58,6 +59,7 @@ class Admission:
             override=getattr(plan.policy, slot, None) if configured else None,
             skill=configured_skill(plan.policy, slot) if choice.overridden else None,
             loaded_at=time.time(),
+            provenance=outcome.declared.provenance if outcome else Provenance(),
         )
         running, returning = history.running(slot), proposal.returning
         known = history.of_file(new, default=not choice.overridden)
@@ -76,7 +78,8 @@ class Admission:
             known = structs.replace(known, override=new.override, skill=new.skill)
         if known.state != "running":
             known = structs.replace(known, state="running", note=None)
-        return self._stamped(known, plan, choice, tuning)
+        known = self._stamped(known, plan, choice, tuning)
+        return structs.replace(known, provenance=new.provenance)
 
     def needs_proof(self, record: SlotRecord, proposal: Proposal) -> bool:
         if not record.digest:

@@ -42,6 +42,8 @@ def history_row(manager: Manager, record: SlotRecord) -> HistoryEntry:
         falls=record.falls,
         probation=on_probation(record),
         note=record.note,
+        run=record.provenance.run,
+        checkpoint=record.provenance.checkpoint,
     )
 
 

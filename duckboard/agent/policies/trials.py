@@ -172,11 +172,11 @@ class Trials:
 
 def failed_trial(record: SlotRecord) -> Fault:
     result = record.trial or TrialResult("failed", "it fell")
+    fix = result.fix or "mend the export or its tuning, with `duckboard trial --explain`"
     return FellInTrial(
         f"failed its trial on the twin, where the policy before it stays up: {result.reason}",
         expected="a policy that keeps the twin upright",
         found=str(result.reason),
-        fix=f"{result.fix or 'mend the export, or its tuning'}; `duckboard trial --explain` says "
-        "more, and `duckboard load --no-trial` runs it all the same",
+        fix=f"{fix}; `duckboard load --no-trial` runs it all the same",
         path=Path(str(record.path)),
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from duckboard.bodies.twin.engine import engine
 from duckboard.cli.driving.twin_agent import twin_agent
-from duckboard.cli.output import echo
+from duckboard.cli.output import echo, echo_warning
 from duckboard.cli.policy_options import open_source
 from duckboard.client.robot import Robot
 from duckboard.model.errors import PolicyFault
@@ -46,7 +46,7 @@ def enabled_twin(source: str | None) -> Iterator[Robot]:
             )
         echo(f"The twin, with {policy.origin if policy else 'the practice gait'}.")
         for warning in walk.warnings if policy else ():
-            echo(f"warning: {warning}")
+            echo_warning(warning)
         robot.enable()
         yield robot
 

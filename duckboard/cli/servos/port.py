@@ -16,7 +16,7 @@ from duckboard import paths, robot
 from duckboard.bodies.bus.holders import is_pseudo_terminal
 from duckboard.cli.asking import REACHED_AS
 from duckboard.cli.options import PATH, config_option, host_option
-from duckboard.cli.output import echo
+from duckboard.cli.output import echo_warning
 from duckboard.errors import Fault
 from duckboard.servos.findings import Places
 
@@ -96,7 +96,7 @@ def note_in_vetbook(places: Places, settings: "Settings", kind: "EventKind", tex
 
     real_servos = not is_pseudo_terminal(settings.bus.port)
     if warning := record_event(places.state_dir, real_servos, kind, text):
-        echo(f"warning: {warning}", err=True)
+        echo_warning(warning, err=True)
 
 
 def _bus_settings(config_file: Path | None, port: str | None) -> "Settings":

@@ -13,7 +13,7 @@ import msgspec
 from duckboard import robot
 from duckboard.bodies.bus import xl330
 from duckboard.cli.options import json_option
-from duckboard.cli.output import echo, echo_json
+from duckboard.cli.output import echo, echo_json, echo_warning
 from duckboard.cli.servos.port import (
     Joint,
     bench_options,
@@ -108,7 +108,7 @@ def _or_warn(consequence: str) -> Iterator[None]:
     try:
         yield
     except (Fault, OSError, ValueError) as error:
-        echo(f"warning: {consequence}: {error}", err=True)
+        echo_warning(f"{consequence}: {error}", err=True)
 
 
 def _record_replacement(joint: int, state_dir: Path, port: str) -> None:
@@ -119,7 +119,7 @@ def _record_replacement(joint: int, state_dir: Path, port: str) -> None:
         return
     with _or_warn("the replacement is not in the vet book"):
         if damage := update_book(path, lambda book: replace_servo(book, joint)):
-            echo(f"warning: {damage}", err=True)
+            echo_warning(damage, err=True)
         echo("The vet book has the replacement, and counts this servo's wear from zero.")
 
 
@@ -146,7 +146,7 @@ def swap(first: int, second: int, places: Places, settings: "Settings", yes: boo
     try:
         calibration = calibration_file(state_dir).read()
     except (DamagedState, NewerState) as fault:
-        echo(f"warning: {fault}; its offsets will not follow the servos", err=True)
+        echo_warning(f"{fault}; its offsets will not follow the servos", err=True)
     if calibration:  # or the agent would apply each offset to the wrong joint
         require_writable(state_dir)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from duckboard.cli.output import echo, echo_fault
+from duckboard.cli.output import echo, echo_fault, echo_folded, echo_warning
 from duckboard.model.declarations import Contradiction
 from duckboard.text import printable
 from duckboard.trial.batch import ShowProgress
@@ -121,21 +121,21 @@ def _echo_findings(policy: TriedPolicy) -> None:
         echo(f"  to REF:   {policy.comparison}")
     # A policy that cannot stand falls in the same way in every scenario.
     for reason in card.reasons[:3]:
-        echo(f"  reason:   {reason}")
+        echo_folded("  reason:   ", reason)
     if more := len(card.reasons[3:]):
         echo(f"            and {more} more")
     told = {cause.message for cause in card.causes}
     for warning in card.warnings:
         if not (isinstance(warning, Contradiction) and warning.message in told):
-            echo(f"  warning:  {warning}")
+            echo_folded("  warning:  ", warning)
     _echo_causes(policy)
 
 
 def _echo_causes(policy: TriedPolicy) -> None:
     for rank, cause in enumerate(policy.card.causes):
-        echo(f"  {'or:' if rank else 'cause:':<9} {cause.message}")
+        echo_folded(f"  {'or:' if rank else 'cause:':<10}", cause.message)
         if not rank:
-            echo(f"  fix:      {cause.fix}")
+            echo_folded("  fix:      ", cause.fix)
 
 
 def _echo_in_brief(policies: Sequence[TriedPolicy]) -> None:
@@ -145,7 +145,7 @@ def _echo_in_brief(policies: Sequence[TriedPolicy]) -> None:
         for warning in policy.card.warnings if policy.verdict is Judgement.PASSED else ():
             kinds.setdefault(warning.code, {}).setdefault(policy.path, warning.text)
     for (path, text), *others in map(dict.items, kinds.values()):
-        echo(f"warning: {path}: {text}")
+        echo_warning(f"{path}: {text}")
         if others:
             names = ", ".join(name for name, _ in others[:_TOLD_IN_FULL])
             more = len(others[_TOLD_IN_FULL:])

@@ -8,7 +8,7 @@ from duckboard.doctor.catalog import FAILED, NOTE
 from duckboard.doctor.diagnosis import Diagnosis
 from duckboard.doctor.findings import Finding
 from duckboard.protocol.jsonrpc import Json
-from duckboard.text import printable
+from duckboard.text import printable, short_store_paths
 
 _SUMMARY_COLUMN = 22
 _SHORT_DIGEST = 8
@@ -16,7 +16,7 @@ _SHORT_DIGEST = 8
 
 def render(diagnosis: Diagnosis, width: int = 80, verbose: bool = False) -> list[str]:
     """The verdict and the commands are never wrapped, so that they can be cut and pasted."""
-    lines = [printable(diagnosis.verdict), ""]
+    lines = [printable(short_store_paths(diagnosis.verdict)), ""]
     for name, result in diagnosis.results.items():
         status = result.status.upper() if result.status == FAILED else result.status
         lines += _wrap(f"{status:<9}{name}".ljust(_SUMMARY_COLUMN), result.summary, width)
@@ -51,12 +51,13 @@ def _details(check: str, facts: Json, verbose: bool) -> Iterator[str]:
 
 def _finding(finding: Finding, width: int, verbose: bool) -> Iterator[str]:
     severity = finding.severity.upper() if finding.severity is FAILED else finding.severity
-    yield from _wrap("", f"{severity} [{finding.id}] {finding.message}", width, "  ")
+    message = short_store_paths(finding.message)
+    yield from _wrap("", f"{severity} [{finding.id}] {message}", width, "  ")
     if verbose or finding.severity is not NOTE:
         yield from _wrap("  expected: ", finding.expected, width)
-        yield from _wrap("  found:    ", finding.found, width)
+        yield from _wrap("  found:    ", short_store_paths(finding.found), width)
     for each in finding.consequences:
-        yield from _wrap("  so:       ", f"{each.message} [{each.id}]", width)
+        yield from _wrap("  so:       ", short_store_paths(f"{each.message} [{each.id}]"), width)
     yield from _wrap("  fix:      ", finding.fix, width)
     if finding.command:
         yield f"  run:      {printable(finding.command)}"

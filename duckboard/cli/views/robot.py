@@ -3,10 +3,13 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from duckboard.cli.output import echo, echo_fault, echo_json
+from duckboard.cli.output import echo, echo_fault, echo_folded, echo_json, echo_warning
 from duckboard.errors import Fault
+from duckboard.robot import CONTROL_HZ
+from duckboard.text import SHORT_DIGEST, is_store_path, short_store_paths
 
 if TYPE_CHECKING:
     from duckboard.client.snapshot import Snapshot
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
     from duckboard.protocol.policies import Slot
     from duckboard.slots.verdict import ConfigVerdict
 
+_UNDER_SLOT = " " * 15
 _QUIET_S = 1.0  # a change that ends by then needs no word of its progress
 
 
@@ -21,7 +25,7 @@ def echo_status(snapshot: "Snapshot") -> None:
     from duckboard.doctor.monitor import explained_limits
 
     health, policies, agent = snapshot.health, snapshot.policies, snapshot.agent
-    echo(health.summary)
+    echo_folded("", short_store_paths(health.summary))
     daemon = f"{snapshot.hello.daemon} {snapshot.hello.daemon_version}"
     if agent:
         echo(f"daemon   {daemon}, {agent.body} body, onnxruntime {agent.runtime or '-'}")
@@ -63,29 +67,36 @@ def echo_status(snapshot: "Snapshot") -> None:
     echo_slots(policies.slots)
     echo(f"skills   {', '.join(policies.skills) or 'none'}")
     if policies.change_error:
-        echo(f"error: {policies.change_error}")
+        echo_folded("error: ", short_store_paths(policies.change_error))
     if agent.step_error:
-        echo(f"warning: {agent.step_failures} failed steps; the last: {agent.step_error}")
+        echo_warning(f"{agent.step_failures} failed steps; the last: {agent.step_error}")
     for warning in (*(each.text for each in health.warnings), *agent.warnings):
-        echo(f"warning: {warning}")
+        echo_warning(warning)
     echo_slot_warnings(policies.slots)
 
 
 def echo_slot_warnings(slots: Iterable["Slot"]) -> None:
     for slot in slots:
         for warning in slot.warnings:
-            echo(f"warning: {slot.slot}: {warning}")
+            echo_warning(f"{slot.slot}: {warning}")
 
 
 def spell_tuning(tuning: Mapping[str, float]) -> str:
     return ", ".join(f"{name.replace('_', ' ')} {value:g}" for name, value in tuning.items())
 
 
-def echo_slots(slots: Iterable["Slot"]) -> None:
+def spell_step(step_ms: float) -> str:
+    return f"{step_ms:.3f} ms a step on this machine; a tick has {1000 / CONTROL_HZ:g} ms"
+
+
+def echo_slots(slots: Iterable["Slot"], *, errors: bool = True) -> None:
     for slot in slots:
-        notes = [slot.origin, "override" if slot.overridden else None, (slot.digest or "")[:12]]
+        digest, name = (slot.digest or "")[:SHORT_DIGEST], slot.path or "off"
+        if digest and is_store_path(name):
+            name = PurePosixPath(name).name
+        notes = [slot.origin, "override" if slot.overridden else None, digest]
         detail = f"  ({', '.join(filter(None, notes))})" if any(notes) else ""
-        echo(f"  {slot.slot:<12} {slot.path or 'off'}{detail}")
+        echo(f"  {slot.slot:<12} {short_store_paths(name)}{detail}")
         more = [f"from {slot.source}"] if slot.source not in (None, slot.path) else []
         more += [spell_tuning(slot.tuning)] if slot.tuning else []
         if slot.trial:
@@ -93,28 +104,35 @@ def echo_slots(slots: Iterable["Slot"]) -> None:
         if slot.probation:
             more.append("on probation")
         if more:
-            echo(f"  {'':<12} {'; '.join(more)}")
-        if slot.error:
-            echo(f"  {'':<12} error: {slot.error}")
+            echo_folded(_UNDER_SLOT, "; ".join(more))
+        if slot.error and errors:
+            echo_folded(f"{_UNDER_SLOT}error: ", short_store_paths(slot.error))
 
 
 def echo_config_verdict(verdict: "ConfigVerdict", runtime: str) -> None:
-
     slots = verdict.slots
     word = "loads, but is refused on the bus" if verdict.word == "refused" else verdict.word
     echo(f"{word}: {slots.plan.policy.mode} mode, onnxruntime {runtime}")
-    echo_slots(slots.rows().values())
+    for role, row in slots.rows().items():
+        echo_slots([row], errors=False)  # each follows in full
+        opened = slots.outcomes[role].opened
+        if opened and (provenance := str(slots.outcomes[role].declared.provenance)):
+            echo_folded(_UNDER_SLOT, provenance)
+        if opened and opened.step_ms is not None:
+            echo(_UNDER_SLOT + spell_step(opened.step_ms))
     for warning in verdict.warnings:
-        echo(f"warning: {warning}")
+        echo_warning(warning)
     if verdict.config.upper_fault:
         echo_fault(verdict.config.upper_fault, label="ignored config")
     for role, outcome in slots.outcomes.items():
         if outcome.error:
             echo_fault(outcome.error, label=role)
+        if outcome.default_fault and outcome.default_fault is not outcome.error:
+            echo_fault(outcome.default_fault, label=f"{role}'s default")
     for subject, fault in verdict.bus_refusals.items():
         what = "to start" if subject == "bus" else subject
-        echo(f"on the bus, the agent will refuse {what}: {fault}")
-        echo(f"  fix:      {fault.fix}")
+        echo_folded(f"on the bus, the agent will refuse {what}: ", short_store_paths(fault))
+        echo_folded("  fix:      ", fault.fix)
 
 
 def echo_swap(swap: "Swap", as_json: bool) -> None:
@@ -122,12 +140,12 @@ def echo_swap(swap: "Swap", as_json: bool) -> None:
         echo_json({"ok": True, **swap.to_json()})
         return
     for warning in swap.warnings:
-        echo(f"warning: {warning}")
+        echo_warning(warning)
     echo_slot_warnings(swap.slots)
     echo(swap.reason or ("swapped:" if swap.unhealthy else "swapped; now running:"))
     echo_slots(swap.slots)
     if swap.unhealthy:
-        echo(f"warning: the robot is unhealthy: {swap.unhealthy}")
+        echo_warning(f"the robot is unhealthy: {swap.unhealthy}")
 
 
 def progress_teller() -> Callable[[str], None]:

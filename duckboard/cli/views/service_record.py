@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from duckboard.cli.options import Connect
-from duckboard.cli.output import echo
+from duckboard.cli.output import echo, echo_warning
 from duckboard.files import MissingFile
 from duckboard.protocol.vetbook import Motor, Vetbook, date
 from duckboard.recording import vetbook
@@ -22,7 +22,7 @@ def from_daemon(connect: Connect, note: str | None) -> Vetbook:
 
 def from_file(path: Path, note: str | None) -> Vetbook:
     if note and (damage := vetbook.update_book(path, lambda b: vetbook.add_event(b, "note", note))):
-        echo(f"warning: {damage}", err=True)
+        echo_warning(damage, err=True)
     if (book := vetbook.book_file(path).read()) is None:
         raise MissingFile(
             "there is no vet book yet",

@@ -28,7 +28,7 @@ _EXAMPLE_TICKS = 16
 _RARITY_WEIGHT = 0.03
 _NOTHING_FOUND = Cause(
     "no_correction",
-    "a short search found no correction that helps",
+    "unknown, since a short search found no correction that helps",
     "run `duckboard trial --explain` on it, which tries far more",
 )
 

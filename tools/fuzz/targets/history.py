@@ -137,7 +137,8 @@ def _require_usable(manager: Manager, changes: Changes) -> None:
         assert sum(record.state == "running" for record in of_slot) <= 1, "two run in one slot"
         for record in of_slot:
             jsonrpc.encode(result=(row := history_row(manager, record)))
-            printable("".join(entry_lines(row))).encode()
+            line, details = entry_lines(row)
+            printable("".join([line, *details])).encode()
     saved = history_file(manager.state_dir).read()
     assert saved
     assert {*saved.entries} == {record for each in records.values() for record in each}
