@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from duckboard.policy.gate import check_policy as check_policy
     from duckboard.trial.api import trial_policies as trial_policies
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Both are read once, when onnxruntime and numpy are imported, so they are set before anything else.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
