@@ -40,6 +40,7 @@ from duckboard.config.layers import Config
 from duckboard.control.phases import PhaseEvent
 from duckboard.errors import InstallationFault
 from duckboard.policy.gate import Gate
+from duckboard.policy.known_files import KnownFiles
 from duckboard.servos.findings import Places
 
 log = logging.getLogger(__name__)
@@ -70,7 +71,11 @@ class Agent:
         self.loop = loop = Loop(config.settings, body, clock)
         hz, state_dir = config.settings.control.hz, options.state_dir
         opener = opener or Opener(
-            gate, hz, real_body=body.real, allow_joint_order=options.allow_joint_order
+            gate,
+            KnownFiles(state_dir),
+            hz,
+            real_body=body.real,
+            allow_joint_order=options.allow_joint_order,
         )
         self.manager = manager = Manager(
             loop.controller,
@@ -86,7 +91,7 @@ class Agent:
         self.upkeep = Upkeep(manager, self.changes, self.worker, clock)
         self.recorder = Recorder(loop, state_dir / "recordings")
         self.housekeeping = housekeeping.Housekeeping(loop, manager, self.recorder)
-        self.pickup = PickupLoader(loop.controller, config.settings.pickup)
+        self.pickup = PickupLoader(loop.controller, config.settings.pickup, opener.known)
         self._status = StatusMethods(loop, manager, self.recorder, self.pickup, state_dir)
         uploads = UploadMethods(manager, self.worker)
         self.vetbook = VetbookKeeper(loop, body, options.state_dir)

@@ -47,9 +47,12 @@ def command(
 ) -> None:
     """Run the policies at 50 Hz, in robotd's place."""
     from duckboard.policy.gate import Gate
+    from duckboard.policy.known_files import KnownFiles
 
     gate = click.get_current_context().with_resource(Gate())
-    gate.prepare()
+    known = KnownFiles(state_dir.absolute())
+    if not known.files:
+        gate.prepare()
 
     from duckboard.agent.policies.opener import Opener
     from duckboard.config.layers import read_config
@@ -58,7 +61,11 @@ def command(
     config_file = config_file and config_file.absolute()
     config, on_bus = read_config(config_file), body_spec == "bus"
     opener = Opener(
-        gate, config.settings.control.hz, real_body=on_bus, allow_joint_order=allow_joint_order
+        gate,
+        known,
+        config.settings.control.hz,
+        real_body=on_bus,
+        allow_joint_order=allow_joint_order,
     )
     opener.gate_ahead(plan_slots(config.settings.policy, policy_dir))
 

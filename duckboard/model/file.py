@@ -33,6 +33,7 @@ class Model(Struct, frozen=True):
     header: Header
     side_files: tuple[str, ...]
     content: bytes  # whole: the side files' weights are inside
+    main_digest: str  # of the file at `path` alone
 
 
 def read_model(path: Path, root: Root = LIVE) -> Model:
@@ -78,15 +79,16 @@ def parse_model(data: bytes, path: Path, root: Root = LIVE) -> Model:
         raise _not_a_model(data, path)
     side_files.check_lengths()
     names = tuple(sorted(side_files.contents))
-    return Model(path, _digest(data, side_files.contents), header, names, content)
+    main = hashlib.sha256(data).digest()
+    return Model(path, _digest(main, side_files.contents), header, names, content, main.hex())
 
 
-def _digest(data: bytes, side_files: Mapping[str, bytes]) -> str:
+def _digest(main: bytes, side_files: Mapping[str, bytes]) -> str:
     """One file's SHA-256. With side files, that of all the files' hashes, in order of name."""
     if not side_files:
-        return hashlib.sha256(data).hexdigest()
-    files = [data, *(side_files[name] for name in sorted(side_files))]
-    return hashlib.sha256(b"".join(hashlib.sha256(file).digest() for file in files)).hexdigest()
+        return main.hex()
+    others = (hashlib.sha256(side_files[name]).digest() for name in sorted(side_files))
+    return hashlib.sha256(b"".join((main, *others))).hexdigest()
 
 
 def _not_a_model(data: bytes, path: Path, error: Malformed | None = None) -> NotAModel:

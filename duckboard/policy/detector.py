@@ -10,6 +10,7 @@ from msgspec import Struct
 from duckboard.model.errors import ContractFault, StepFault
 from duckboard.model.file import Model, read_model, read_unchanged
 from duckboard.policy import versions
+from duckboard.policy.known_files import KnownFile, KnownFiles
 from duckboard.policy.runtime import Session, import_runtime, one_line, open_session
 from duckboard.policy.task import Progress, Report
 from duckboard.robot import UPRIGHT_GRAVITY
@@ -53,10 +54,22 @@ class Detector:
         )
 
 
-def open_detector(gate: "Gate", path: Path) -> Detector:
-    """As with a policy, a throwaway process runs the file first."""
+def open_detector(gate: "Gate", known: KnownFiles, path: Path) -> Detector:
+    """As with a policy, a throwaway process runs an unknown file first."""
+    if recalled := known.recall(path, "detector"):
+        model, file = recalled
+        if detector := known.open_known(file.digest, lambda: _open_and_run(model)):
+            return detector
     model = read_unchanged(path, gate.run(_Examination(path), background=True))
-    return Detector(model, open_session(model))
+    detector = _open_and_run(model)
+    known.remember(KnownFile("detector", model.digest, model.main_digest))
+    return detector
+
+
+def _open_and_run(model: Model) -> Detector:
+    detector = Detector(model, open_session(model))
+    detector.run()
+    return detector
 
 
 class _Examination(Struct, frozen=True):
@@ -66,7 +79,7 @@ class _Examination(Struct, frozen=True):
         report(Progress(policy=self.path))
         model = read_model(self.path)
         versions.require_stamps(model, import_runtime().__version__)
-        Detector(model, open_session(model)).run()
+        _open_and_run(model)
         return model.digest
 
 

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
-import platform
 import threading
 import time
 from pathlib import Path
 from typing import Self, TypeVar, cast
+
+from msgspec import structs
 
 from duckboard.errors import Fault, InstallationFault
 from duckboard.files import MIB
@@ -14,6 +15,7 @@ from duckboard.model.errors import HarmfulPolicy, OpenFault
 from duckboard.paths import LIVE, Root
 from duckboard.policy.examination import Examination
 from duckboard.policy.helper import MEMORY_LIMIT, Finished, Job
+from duckboard.policy.processor import CPU_LISTS, cpu_lists_readable, cpu_name
 from duckboard.policy.runtime import packaged_version
 from duckboard.policy.supervisor import Death, Helper, can_fork
 from duckboard.policy.task import Progress, Report, Task
@@ -28,7 +30,6 @@ DEFAULT_TIMEOUT_S = 10
 _FILE_SHARE = 0.8  # of the timeout; the rest is for finding out whom to blame
 _BUILT_IN_TIMEOUT_S = 20
 _BUILT_IN_TIMES = 4  # a real policy is examined within this many times the built-in model's time
-_CPU_LISTS = (Path("/sys/devices/system/cpu/possible"), Path("/sys/devices/system/cpu/present"))
 
 
 class TaskDied(InstallationFault):
@@ -76,12 +77,17 @@ class Gate:
     def prepare(self) -> None:
         """Start the helper now, so that its imports run beside the caller's own."""
         with self._turn, contextlib.suppress(OSError):  # the first call tries again, and reports
-            self._starting = self._starting or Helper(self._forks)
+            if not (self.has_helper or self._closed):
+                self._starting = Helper(self._forks)
+
+    @property
+    def has_helper(self) -> bool:
+        return bool(self._helper or self._starting)
 
     @property
     def idle_s(self) -> float:
         """How long the helper has had nothing to do; 0 without one."""
-        idle = (self._helper or self._starting) and not self._turn.locked()
+        idle = self.has_helper and not self._turn.locked()
         return time.monotonic() - self._used_at if idle else 0.0
 
     def stop_helper(self) -> None:
@@ -107,6 +113,8 @@ class Gate:
                 fair_s = _BUILT_IN_TIMES * self._time_built_in_model(run)
                 if isinstance(answer, Death) and answer.timed_out and fair_s > limit_s:
                     answer = self._ask(request, fair_s)  # the machine was slow, not the file
+                    if isinstance(answer, Verdict):
+                        answer = structs.replace(answer, late=True)
         if isinstance(answer, Death):
             raise HarmfulPolicy(
                 f"onnxruntime {answer.how} on this file, though it handles a known good one",
@@ -167,7 +175,8 @@ class Gate:
         if not isinstance(answer, Verdict):
             how = answer.how if isinstance(answer, Death) else "fails"
             raise BrokenRuntime(
-                f"onnxruntime {self._version} {how} even on the built-in good model, on {_cpu()}",
+                f"onnxruntime {self._version} {how} even on the built-in good model, "
+                f"on {cpu_name()}",
                 expected="a runtime that opens a small, valid model",
                 found=str(answer),
                 fix=f"check the free memory and the load; then {INSTALL}",
@@ -225,7 +234,7 @@ def _start_helper(forks: bool) -> Helper:
 def _died_in_task(death: Death, policy: Path | None) -> Fault:
     if policy is None or death.blameless:
         return TaskDied(
-            f"the throwaway process {death.how}, on {_cpu()}",
+            f"the throwaway process {death.how}, on {cpu_name()}",
             expected="an answer",
             found=str(death),
             fix="check the free memory and the load; then install duckboard again",
@@ -243,26 +252,14 @@ def _died_at_import(death: Death) -> BrokenRuntime:
     fix = INSTALL
     if "SIGILL" in death.how:
         fix = f"this build uses instructions that the CPU lacks: {INSTALL}"
-    elif platform.system() == "Linux" and not all(os.access(file, os.R_OK) for file in _CPU_LISTS):
-        fix = f"let the sandbox or container read {' and '.join(map(str, _CPU_LISTS))}"
+    elif not cpu_lists_readable():
+        fix = f"let the sandbox or container read {' and '.join(map(str, CPU_LISTS))}"
     return BrokenRuntime(
-        f"onnxruntime {packaged_version('onnxruntime')} {death.how} at import, on {_cpu()}",
+        f"onnxruntime {packaged_version('onnxruntime')} {death.how} at import, on {cpu_name()}",
         expected="an onnxruntime that imports on this machine",
         found=str(death),
         fix=fix,
     )
-
-
-def _cpu() -> str:
-    """As in `aarch64 (CPU part 0xd05)`, which is a Cortex-A55."""
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text(errors="replace").splitlines():
-            key, _, value = (word.strip() for word in line.partition(":"))
-            if key == "CPU part":
-                return f"{platform.machine()} (CPU part {value})"
-            if key == "model name" and not value.startswith("ARMv"):
-                return f"{platform.machine()} ({value})"
-    return platform.machine()
 
 
 def check_policy(

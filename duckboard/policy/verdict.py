@@ -23,6 +23,11 @@ class Verdict(Struct, frozen=True):
     root: Root = LIVE
     memory_bytes: int = 0  # what its open session keeps
     step_ms: float | None = None  # where it was run
+    main_digest: str = ""
+    late: bool = False
+    """It passed only with the extra time that a busy machine gets."""
+    remembered: bool = False
+    """From an earlier pass: no child has opened the file this time."""
 
     @property
     def joint_order_difference(self) -> str | None:

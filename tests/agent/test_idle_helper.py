@@ -37,7 +37,8 @@ def helpers_after(monkeypatch):
 def test_it_ends_when_idle_and_the_next_change_starts_another(tmp_path, helpers_after):
     rig = Rig(tmp_path)
     assert helpers_after(rig, HELPER_IDLE_S - 1) == 1
-    assert "reason" not in rig.call("robot.reloadPolicies")
+    assert "fault" not in load(rig, "roulade", write_synthetic(tmp_path / "a.onnx", seed=4))
+    assert "fault" not in change(rig, "duckboard.undo", slot="roulade")
     assert helpers_after(rig, HELPER_IDLE_S - 1) == 1
     assert helpers_after(rig, 2) == 0
 
@@ -62,3 +63,12 @@ def test_it_stays_for_as_long_as_a_policy_is_on_probation(tmp_path, helpers_afte
         rig.enable()
         rig.labels((PROBATION_S + 2) * rig.loop.hz, vx=0.2)
     assert helpers_after(rig, HELPER_IDLE_S + 1) == 0
+
+
+def test_a_start_on_known_files_has_it_only_for_a_probation(tmp_path, helpers_after):
+    Rig(tmp_path).agent.manager.opener.gate.stop_helper()
+    rig = Rig(tmp_path, None)
+    assert helpers_after(rig, 0) == 0
+    assert "fault" not in load(rig, "walk", write_synthetic(tmp_path / "new.onnx", seed=3))
+    rig.agent.manager.opener.gate.stop_helper()
+    assert helpers_after(Rig(tmp_path, None), 0) == 1

@@ -314,6 +314,13 @@ def with_detector(tmp_path, path, more=""):
     return rig
 
 
+def test_a_detector_that_has_passed_before_needs_no_gate(tmp_path):
+    path = with_detector(tmp_path, detector(tmp_path / "detector.onnx")).agent.pickup.path
+    rig = Rig(tmp_path, None)
+    rig.agent.pickup.load(gate=None)
+    assert rig.agent.pickup.path == path == tmp_path / "detector.onnx"
+
+
 def test_a_robot_that_is_picked_up_pauses_and_goes_on_when_it_is_put_down(tmp_path):
     rig = with_detector(tmp_path, detector(tmp_path / "detector.onnx"))
     gyro = rig.body.sample.gyro

@@ -50,7 +50,8 @@ def test_a_hang_costs_only_the_throwaway_child(model):
 def test_a_machine_that_is_slow_on_every_model_blames_no_file(good, at_startup):
     at_startup("import os, time; os.register_at_fork(after_in_child=lambda: time.sleep(0.5))")
     with Gate(timeout_s=0.2) as gate:
-        assert gate.validate(good).path == good
+        verdict = gate.validate(good)
+    assert (verdict.path, verdict.late) == (good, True)
 
 
 def test_a_plain_check_runs_no_inference(gate, model):

@@ -11,13 +11,14 @@ from duckboard.control.pickup import PickupWatch
 from duckboard.errors import Fault, Notice
 from duckboard.policy.detector import open_detector
 from duckboard.policy.gate import Gate
+from duckboard.policy.known_files import KnownFiles
 
 log = logging.getLogger(__name__)
 
 
 class PickupLoader:
-    def __init__(self, controller: Controller, settings: PickupSettings) -> None:
-        self._controller, self._settings = controller, settings
+    def __init__(self, controller: Controller, settings: PickupSettings, known: KnownFiles) -> None:
+        self._controller, self._settings, self._known = controller, settings, known
         self._fault: Fault | None = None
         self.path: Path | None = None
         """The detector that watches."""
@@ -37,7 +38,7 @@ class PickupLoader:
         if not (settings.model or os.path.lexists(path)):
             return
         try:
-            self._controller.pickup = PickupWatch(open_detector(gate, path), settings)
+            self._controller.pickup = PickupWatch(open_detector(gate, self._known, path), settings)
         except Fault as fault:
             self._fault = fault
             log.warning("%s (%s)", self.warnings[0], fault.fix)

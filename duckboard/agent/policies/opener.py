@@ -1,12 +1,19 @@
-"""Opens networks for this body: through the gate first, and one copy for each digest."""
+"""Opens networks for this body: unknown bytes through the gate, and one copy for each digest."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+from msgspec import structs
+
+from duckboard.errors import Fault
 from duckboard.files import MIB
 from duckboard.model.errors import PolicyFault
+from duckboard.model.file import read_unchanged
+from duckboard.policy.examination import checked_manifest, describe
 from duckboard.policy.gate import Gate, Verdict
+from duckboard.policy.known_files import KnownFile, KnownFiles
 from duckboard.policy.network import Network, open_network
 from duckboard.policy.runtime import release_memory
 from duckboard.slots.plan import Plan
@@ -28,8 +35,10 @@ class OverBudget(PolicyFault):
 
 
 class Opener:
-    def __init__(self, gate: Gate, hz: int, *, real_body: bool, allow_joint_order: bool) -> None:
-        self.gate, self._hz = gate, hz
+    def __init__(
+        self, gate: Gate, known: KnownFiles, hz: int, *, real_body: bool, allow_joint_order: bool
+    ) -> None:
+        self.gate, self.known, self._hz = gate, known, hz
         self.runtime: str | None = None
         self._real_body, self.allow_joint_order = real_body, allow_joint_order
         self.networks: dict[str, Network] = {}
@@ -55,11 +64,23 @@ class Opener:
                 self._ahead.popitem()[1].cancel()
 
     def validate(self, path: Path, *, run: bool = False) -> Verdict:
-        self.runtime = self.gate.runtime()
-        verdict = self.gate.validate(path, run=run)
+        if not (verdict := self._recall(path)):
+            self.runtime = self.gate.runtime()
+            verdict = self.gate.validate(path, run=run)
         if self._real_body:
             require_fit_for_bus(verdict, self.allow_joint_order)
         return verdict
+
+    def _recall(self, path: Path) -> Verdict | None:
+        if not (recalled := self.known.recall(path, "policy")):
+            return None
+        (model, file), runtime = recalled, self.known.runtime
+        try:
+            verdict = describe(model, checked_manifest(path), runtime, recurrent=file.recurrent)
+        except Fault:
+            return None  # the gate will say what is wrong
+        self.runtime = runtime
+        return structs.replace(verdict, memory_bytes=file.memory_bytes, remembered=True)
 
     def open_file(self, path: Path) -> Network:
         """The warm-up runs in the gate's child first, so a file that aborts there costs nothing."""
@@ -76,7 +97,7 @@ class Opener:
             verdict = self.validate(path, run=True)
             self._require_room(verdict, counted, budget)
             network = self._open(verdict)
-            counted.add(verdict.digest)
+            counted.add(network.digest)
             return network
 
         return open_file
@@ -109,12 +130,29 @@ class Opener:
     def _open(self, verdict: Verdict) -> Network:
         if verdict.digest not in self.networks:
             self._require_room(verdict, self.networks, CEILING)
-            self.networks[verdict.digest] = open_network(verdict, hz=self._hz)
+            if not (opened := self._open_new(verdict)):
+                read_unchanged(verdict.path, verdict.digest)  # the budget was for these bytes
+                return self._open(self.validate(verdict.path, run=True))
+            self.networks[verdict.digest] = opened
             self._sizes[verdict.digest] = verdict.memory_bytes
         network = self.networks[verdict.digest]
         # Whether it is too slow was measured here, against this robot's own tick.
         of_file = [each for each in verdict.warnings if each.code != SLOW]
         network.warnings = (*of_file, *(each for each in network.warnings if each.code == SLOW))
+        return network
+
+    def _open_new(self, verdict: Verdict) -> Network | None:
+        """None where a remembered verdict did not hold, and has been forgotten."""
+        open_it = partial(open_network, verdict, hz=self._hz)
+        if verdict.remembered:
+            return self.known.open_known(verdict.digest, open_it)
+        network = open_it()
+        slow = any(each.code == SLOW for each in (*verdict.warnings, *network.warnings))
+        if not (slow or verdict.late):
+            digests = verdict.digest, verdict.main_digest
+            self.known.remember(
+                KnownFile("policy", *digests, verdict.recurrent, verdict.memory_bytes)
+            )
         return network
 
     def keep_only(self, used: Iterable[Network]) -> None:

@@ -55,13 +55,16 @@ class Upkeep:
         elif offered is not self._tidied or (offered and manager.holds_unused()):
             self._tidied = offered
             self._task = self._worker.submit(self._tidy)
-        elif gate.idle_s > HELPER_IDLE_S and not self._may_need_gate():
+        elif gate.idle_s > HELPER_IDLE_S and not (
+            changes.queue.unfinished or self._any_on_probation()
+        ):
             self._task = self._worker.submit(gate.stop_helper)
+        elif not gate.has_helper and self._any_on_probation():
+            self._task = self._worker.submit(gate.prepare)
 
-    def _may_need_gate(self) -> bool:
+    def _any_on_probation(self) -> bool:
         """A withdrawal must not depend on a process that has yet to start."""
-        records = itertools.chain(*self._manager.history.records.values())
-        return bool(self._changes.queue.unfinished) or any(map(on_probation, records))
+        return any(map(on_probation, itertools.chain(*self._manager.history.records.values())))
 
     def _tidy(self) -> None:
         manager = self._manager

@@ -14,4 +14,5 @@ PARSERS = (
     "calibration",
     "vetbook",
     "history",
+    "known_files",
 )

@@ -57,7 +57,7 @@ class _Robot:
     """Stands for the controller, the opener, the gate and the worker, so no network runs."""
 
     motions = trouble = last_upright = None
-    idle_s = 0
+    idle_s, has_helper = 0, True
 
     def __init__(self) -> None:
         self.driver = self.gate = self
