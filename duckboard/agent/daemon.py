@@ -34,7 +34,7 @@ from duckboard.agent.rpc.server import Server
 from duckboard.agent.rpc.states import StateFeed
 from duckboard.agent.rpc.status_methods import StatusMethods
 from duckboard.agent.rpc.upload_methods import UploadMethods
-from duckboard.agent.vetbook.keeper import VetbookKeeper
+from duckboard.agent.vetbook.keeper import VetbookKeeper, kept_at
 from duckboard.bodies.body import Body
 from duckboard.config.layers import Config
 from duckboard.control.phases import PhaseEvent
@@ -89,7 +89,7 @@ class Agent:
         self.worker = ThreadPoolExecutor(1, "policies")
         self.changes = Changes(manager, self.worker)
         self.upkeep = Upkeep(manager, self.changes, self.worker, clock)
-        self.recorder = Recorder(loop, state_dir / "recordings")
+        self.recorder = Recorder(loop, state_dir / "recordings", kept_at(options.state_dir, body))
         self.housekeeping = housekeeping.Housekeeping(loop, manager, self.recorder)
         self.pickup = PickupLoader(loop.controller, config.settings.pickup, opener.known)
         self._status = StatusMethods(loop, manager, self.recorder, self.pickup, state_dir)

@@ -69,6 +69,7 @@ def _motor_health(vitals: Vitals | None) -> MotorHealth | None:
         hottest=robot.JOINT_NAMES[temps.index(max(temps))],
         max_c=max(temps),
         mean_c=round(sum(temps) / len(temps), 1),
+        temps_c=temps,
         hardware_errors=errors or None,
     )
 

@@ -58,17 +58,22 @@ def _free_name(there: Path) -> Path:
 
 @click.command()
 @click.argument("recording", type=PATH)
-@click.option("--out", type=PATH, help="A .mcap or .csv file.  [default: RECORDING.mcap]")
+@click.option("--out", type=PATH, help="A .html, .mcap or .csv file.  [default: RECORDING.mcap]")
 @json_option
 def export_command(recording: Path, out: Path | None, as_json: bool) -> None:
-    """Convert a flight recording to MCAP, for Foxglove and PlotJuggler, or to CSV."""
+    """Convert a recording to a page that plays it, to MCAP for Foxglove, or to CSV."""
     from duckboard.recording.export import to_csv, to_mcap
-    from duckboard.recording.file import load_recording
+    from duckboard.recording.file import Recording, load_recording
+
+    def to_html(loaded: Recording) -> bytes:
+        from duckboard.pages.recording import recording_page
+
+        return recording_page(recording.name, loaded).encode()
 
     out = out or recording.with_suffix(".mcap")
-    convert = {".mcap": to_mcap, ".csv": to_csv}.get(out.suffix.lower())
+    convert = {".html": to_html, ".mcap": to_mcap, ".csv": to_csv}.get(out.suffix.lower())
     if not convert:
-        raise click.UsageError(f"--out must end in .mcap or .csv, found {out.name!r}")
+        raise click.UsageError(f"--out must end in .html, .mcap or .csv, found {out.name!r}")
     loaded = load_recording(recording)
     if out.exists() and out.samefile(recording):
         raise click.UsageError("that would overwrite the recording: give another --out")

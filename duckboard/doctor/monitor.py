@@ -28,6 +28,7 @@ class Joint(NamedTuple):
     name: str
     position: float
     target: float
+    current_ma: float
 
     @property
     def error(self) -> float | None:
@@ -41,7 +42,17 @@ def figure(value: float | None, form: str) -> str:
 
 def joints(state: State) -> list[Joint]:
     unknown = [math.nan] * robot.JOINT_COUNT
-    return list(map(Joint, robot.JOINT_NAMES, state.joints or unknown, state.targets or unknown))
+    columns = (each or unknown for each in (state.joints, state.targets, state.currents_ma))
+    return list(map(Joint, robot.JOINT_NAMES, *columns))
+
+
+def currents_ma(recent: Sequence[State]) -> dict[str, float]:
+    """Each joint's RMS, which is what heats it. One reading swings too much to be read."""
+    readings: dict[str, list[float]] = {}
+    for joint in (joint for state in recent for joint in joints(state)):
+        if math.isfinite(joint.current_ma):
+            readings.setdefault(joint.name, []).append(joint.current_ma)
+    return {name: math.hypot(*each) / math.sqrt(len(each)) for name, each in readings.items()}
 
 
 def troubled_joints(glance: Snapshot, recent: Sequence[State]) -> set[str]:
@@ -58,7 +69,7 @@ def troubled_joints(glance: Snapshot, recent: Sequence[State]) -> set[str]:
         troubled |= {j.name for j in joints(glance.state) if abs(j.error or 0) > _FAR_RAD}
     elif glance.state and len(recent) >= _LEAST_STATES:
         for history in zip(*map(joints, recent), strict=False):
-            names, positions, targets = zip(*history, strict=True)
+            names, positions, targets, _ = zip(*history, strict=True)
             moved, asked = (max(angles) - min(angles) for angles in (positions, targets))
             if moved < _STILL_RAD and asked > _FAR_RAD:
                 troubled.add(names[0])
@@ -111,4 +122,7 @@ def status_line(glance: Snapshot) -> str:
     if measured := [joint for joint in joints(glance.state) if joint.error is not None]:
         worst = max(measured, key=lambda joint: abs(joint.error or 0))
         parts.append(f"furthest from target {worst.name} {worst.error:+.3f} rad")
+    if currents := currents_ma([glance.state]):
+        loaded = max(currents, key=currents.__getitem__)
+        parts.append(f"most current {loaded} {currents[loaded]:.0f} mA")
     return " | ".join([*parts, *remarks(glance), glance.health.summary])

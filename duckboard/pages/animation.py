@@ -10,12 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup, escape
-from numpy.typing import ArrayLike
 
-from duckboard.pages.outlines import Flat, lowest_height, outlines
+from duckboard.pages.outlines import Flat, outlines
 from duckboard.robot.kinematics import Pose, link_poses
 from duckboard.robot.links import Point
-from duckboard.robot.odometry import Odometry
 from duckboard.text import printable
 
 FRAMES_PER_S = 25
@@ -44,25 +42,6 @@ class Still(NamedTuple):
     seconds: float
     trunk: Pose
     joints: Sequence[float]
-
-
-def stills_from_sensors(seconds: ArrayLike, quats: ArrayLike, joints: ArrayLike) -> list[Still]:
-    """For a recording, which has no position: by odometry, and resting on the floor."""
-    times, turns, angles = (np.asarray(each, float) for each in (seconds, quats, joints))
-    with np.errstate(all="ignore"):
-        turns = turns / np.linalg.norm(turns, axis=-1, keepdims=True)
-        good = np.isfinite(times + turns.sum(-1) + angles.sum(-1)) & angles.any(-1)
-    if not good.any():
-        return []
-    times, turns, angles = times[good], turns[good], angles[good]
-    places = Odometry().follow(angles, turns)
-    stills = []
-    for index in dict.fromkeys(_shown(times.tolist())):
-        quat, pose = tuple(turns[index].tolist()), angles[index].tolist()
-        height = -lowest_height(link_poses(pose, Pose(quat=quat)))
-        x, y, _ = places[index].tolist()
-        stills.append(Still(float(times[index]), Pose((x, y, height), quat), pose))
-    return stills
 
 
 def animate(stills: Sequence[Still], title: str = "") -> Markup:

@@ -1,11 +1,13 @@
 """The duck's parts as flat outlines, which are SVG paths in mm, or as strokes in space."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 
+from msgspec import Struct
+
 from duckboard.robot.kinematics import Pose, mounted, rotate
-from duckboard.robot.links import FRAMES, SHAPES, SOLES, TRUNK, Point, Shape
+from duckboard.robot.links import FRAMES, LINKS, SHAPES, SOLES, TRUNK, Point, Shape
 
 Flat = tuple[float, float]
 View = Callable[[Point], Flat]
@@ -17,6 +19,7 @@ _BEAK = tuple(
     for side in (-1, 1)
 )
 _EYES = ((-0.03, 0.03, -0.002), (-0.03, -0.03, -0.002))
+_HEEL = (0, 0, 0.008)
 
 
 def outlines(links: dict[str, Pose], view: View) -> dict[str, str]:
@@ -31,7 +34,7 @@ def outlines(links: dict[str, Pose], view: View) -> dict[str, str]:
     }
     for side in ("left", "right"):
         joints = [links[f"{side}_{joint}"].position for joint in ("hip_pitch", "knee", "ankle")]
-        heel = mounted(FRAMES[f"{side}_foot"], links).point((0, 0, 0.008))
+        heel = mounted(FRAMES[f"{side}_foot"], links).point(_HEEL)
         paths[f"{side} leg"] = _line([view(point) for point in (*joints, heel)])
         paths[f"{side} foot"] = _hull([view(corner) for corner in _sole(f"{side}_foot", links)])
     return paths
@@ -55,6 +58,50 @@ def strokes(links: dict[str, Pose]) -> list[list[Point]]:
         sole = [foot.point((ahead, 0, 0)) for ahead in (-0.02, 0.034)]
         lines.append([*joints, *sole, joints[-1]])
     return lines
+
+
+class Part(Struct, frozen=True):
+    name: str
+    solid: bool
+    """It is the hull of its points. Otherwise it is a line through them."""
+    points: list[tuple[str, Point]]
+    """Each in the frame of the link that is named."""
+
+
+def parts() -> list[Part]:
+    """For a page that poses the duck itself."""
+    own = dict.fromkeys(LINKS, Pose())
+
+    def on(link: str, points: Iterable[Point]) -> list[tuple[str, Point]]:
+        return [(link, (round(x, 4), round(y, 4), round(z, 4))) for x, y, z in points]
+
+    def origins(*links: str) -> list[tuple[str, Point]]:
+        return [(link, (0, 0, 0)) for link in links]
+
+    camera, head = mounted(FRAMES["camera"], own), FRAMES["camera"].link
+    found = [
+        Part("trunk", True, on(TRUNK, _corners(_SHAPES[TRUNK], own))),
+        Part("neck", False, origins("neck_pitch", "head_pitch", "head_yaw")),
+        Part("head", True, on("head_roll", _surface(_SHAPES["head_roll"]))),
+        Part("beak", True, on(head, map(camera.point, _BEAK))),
+    ]
+    for side, eye in zip(("left", "right"), _EYES, strict=True):
+        foot = FRAMES[f"{side}_foot"]
+        leg = origins(*(f"{side}_{joint}" for joint in ("hip_roll", "hip_pitch", "knee", "ankle")))
+        found += [
+            Part(f"{side}_eye", True, on(head, [camera.point(eye)])),
+            Part(f"{side}_leg", False, leg + on(foot.link, [mounted(foot, own).point(_HEEL)])),
+            Part(f"{side}_foot", True, on(foot.link, _sole(f"{side}_foot", own))),
+        ]
+    return found
+
+
+def _surface(ellipsoid: Shape) -> Iterator[Point]:
+    (x, y, z), (a, b, c) = ellipsoid.centre, ellipsoid.size
+    for up, around in product(range(-4, 5), range(16)):
+        ring, angle = math.cos(up * math.pi / 8), around * math.pi / 8
+        height = math.sin(up * math.pi / 8)
+        yield x + a * ring * math.cos(angle), y + b * ring * math.sin(angle), z + c * height
 
 
 def lowest_height(links: dict[str, Pose]) -> float:

@@ -1,9 +1,11 @@
 """`robot.health`, and the one verdict that is read from it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 
 from duckboard.protocol.message import Message
+from duckboard.robot import JOINT_COUNT, JOINT_NAMES
 
 
 class Verdict(StrEnum):
@@ -82,6 +84,8 @@ class MotorHealth(Message):
     hottest: str
     max_c: float
     mean_c: float
+    temps_c: Sequence[float] = ()
+    """In the joints' order. robotd and 0.2.0 send none."""
     hardware_errors: Mapping[str, Sequence[str]] | None = None
     """By servo id."""
 
@@ -119,6 +123,15 @@ class Health(Message):
     @property
     def unhealthy(self) -> bool:
         return self.verdict is Verdict.UNHEALTHY
+
+    @property
+    def temps_c(self) -> list[float]:
+        """Each joint's, or NaN. Of a daemon that does not list them, only the hottest is known."""
+        motors = self.motors
+        if motors and len(motors.temps_c) == JOINT_COUNT:
+            return list(motors.temps_c)
+        hottest = {motors.hottest: motors.max_c} if motors else {}
+        return [hottest.get(joint, math.nan) for joint in JOINT_NAMES]
 
     @property
     def codes(self) -> frozenset[str]:

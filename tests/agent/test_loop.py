@@ -83,6 +83,7 @@ def test_health_reports_battery_and_heat_without_judging_them(tmp_path):
     assert rig.labels(4500)[-1] == "walk"
     health = rig.health()
     assert health["battery"] == {"volts": 6.0, "percent": 0}
+    assert health["motors"].pop("temps_c")[3] == 60
     assert health["motors"] == {"hottest": "left_knee", "max_c": 60, "mean_c": 32}
     assert health["healthy"]
 

@@ -22,7 +22,7 @@ def test_the_report_has_the_real_journal_a_recording_and_plots_but_no_secret(rob
     assert b"joined with [redacted], token=[redacted]" in files["journal.txt"]
     assert b"starts on the fake body" in files["journal.txt"]
     assert recording.removeprefix("/var/lib/robot/duckboard/") in files
-    assert files["report.html"].count(b"<svg") >= 18
+    assert b'data-plot="knee"' in files["report.html"]
     assert json.loads(files["findings.json"])["left_out"] == []
     assert json.loads(files["versions.json"])["examiner"]["machine"] == "aarch64"
 

@@ -41,9 +41,9 @@ def robotd(socket_path):
         yield robotd
 
 
-def drawn(glance, width=80):
+def drawn(glance, width=80, recent=()):
     console = Console(file=io.StringIO(), width=width, height=24)
-    console.print(screen(glance, width))
+    console.print(screen(glance, width, recent))
     return console.file.getvalue()
 
 
@@ -72,6 +72,7 @@ def test_it_follows_our_agent_too(tmp_path):
             run("monitor", "--socket", agent.socket, "--json", "--count=1").stdout
         )
     assert re.search(r"policy +held +tilt +0 deg", drawn(glance))
+    assert len(document["health"]["motors"]["temps_c"]) == robot.JOINT_COUNT
     assert (document["schema_version"], document["hello"]["daemon"]) == (1, "duckboard")
 
 
@@ -87,7 +88,7 @@ def test_the_screen_fits_80_by_24_at_its_fullest_and_text_stays_text(robotd):
     assert all(line.isascii() and line.isprintable() for line in lines)
     assert lines[0].startswith(r"degraded: [red]x[/red] \x1b]0;title\x07")
     assert all(name in text for name in (*robot.JOINT_NAMES, "[bold]x", "roulade", "error: [red]"))
-    assert re.search(r"left_knee +\+0.245 +-0.005 +\+0.250 ####", text)
+    assert re.search(r"left_knee +\+0.245 +-0.005 +\+0.250 +- +41 ", text)
     assert re.search(r"left_hip_yaw +- +\+0.000 +- ", text)
 
 
@@ -96,8 +97,19 @@ def test_a_phone_gets_every_figure_whole(robotd, width):
     text = drawn(Snapshot.read(vars(robotd)), width)
     assert max(map(len, text.splitlines())) <= width
     assert all(name in text for name in (*robot.JOINT_NAMES, "2 missed", "41 C (left_knee)"))
-    assert re.search(r"left_knee +\+0.245 +-0.005 +\+0.250", text)
+    assert re.search(r"left_knee +\+0.245 +(-0.005 +)?\+0.250 +- +41", text)
     assert re.search(r"sitstand +alpha_sitstand", text)
+
+
+@pytest.mark.parametrize("width", [40, 80])
+def test_each_joint_has_its_rms_current_and_its_temperature(robotd, width):
+    robotd.health["motors"]["temps_c"] = list(range(30, 45))
+    recent = [
+        State.read({**robotd.state, "currents_ma": [ma] * 14 + [None]}) for ma in (1700, -100)
+    ]
+    text = drawn(Snapshot.read(vars(robotd)), width, recent)
+    assert re.search(r"left_knee .* \+0.250 +1204 +33 ", text)
+    assert re.search(r"right_ankle .* - +44 ", text)
 
 
 def test_under_a_policy_only_a_joint_that_does_not_follow_is_red(robotd):

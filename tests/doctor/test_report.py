@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import shutil
 import tomllib
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 from duckboard import paths
-from duckboard.doctor.report import plots, sources
+from duckboard.doctor.report import sources
 from duckboard.model.file import read_model
 from duckboard.pages.plot import envelope
 from duckboard.paths import Root
@@ -86,12 +87,15 @@ def test_beside_robotd_it_plots_a_live_sample(report, socket_path, monkeypatch):
         robotd.state["joints"][0] = None
         _, files = report("--socket", socket_path)
     page = files["report.html"].decode()
-    assert ("<h2>Live" in page, page.count("<svg")) == (True, 19)
+    assert "<b>Live</b>" in page
+    (data,) = re.findall('<script type="application/json">(.*?)</script>', page)
+    columns = json.loads(data)["columns"]
+    assert columns["left_ankle"] == [0.001, [453, 0, 0, 0, 0]]
+    assert ("qw" in columns, "left_hip_yaw" in columns) == (True, False)
     assert not {"robot.move", "robot.enable", "duckboard.record"} & set(robotd.calls)
 
 
-def test_it_takes_the_newest_recordings_and_the_newest_fall(report, walk, tmp_path, monkeypatch):
-    monkeypatch.setattr(plots, "joints", lambda _: [])
+def test_it_takes_the_newest_recordings_and_the_newest_fall(report, walk, tmp_path):
     recording = load_recording(walk[1])
     for reason in ("fall", "fall", "stall", "stall", "stall", "requested"):
         recording.header["reason"] = reason

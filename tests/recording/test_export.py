@@ -48,10 +48,10 @@ def test_export_writes_beside_the_recording_and_never_over_it(short_walk, tmp_pa
     copy.write_bytes(short_walk[1].read_bytes())
     assert run("export", copy).stdout == f"{tmp_path}/fall.mcap\n"
     assert run("export", copy, "--out", copy).exit_code == 2
-    for name in ("fall.html", "fall", "-"):
+    for name in ("fall.pdf", "fall", "-"):
         done = run("export", copy, "--out", tmp_path / name)
         assert (done.exit_code, (tmp_path / name).exists()) == (2, False)
-        assert "must end in .mcap or .csv" in done.output
+        assert "must end in .html, .mcap or .csv" in done.output
     assert copy.read_bytes() == short_walk[1].read_bytes()
 
 

@@ -1,6 +1,7 @@
 """Recordings that no agent wrote. Each is refused, or can be replayed and exported."""
 
 import io
+import json
 import zipfile
 from pathlib import Path
 
@@ -40,6 +41,19 @@ def test_floats_of_another_width_are_read_as_the_usual_ones(arrays):
     (name,) = arrays
     assert parse_recording(changed(**arrays), Path("a.npz")).ticks[name].dtype == np.float32
     target.check(changed(**arrays))
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"motors": 3, "policies": [], "robot": {}, "wall_time": -1e300},
+        {"motors": [None, {"joint": "mouth", "wear": {"hot_s": 10**400}}], "policies": {"a": 1}},
+        {"policies": {"walk": {"digest": []}}, "stopped_by": "\ud800", "robot": "\ud800"},
+    ],
+)
+def test_a_header_with_odd_fields_still_gets_its_page(more):
+    header = {"format": 1, "reason": "fall", "hz": 50, "wall_time": 1, **more}
+    target.check(changed(header=np.array(json.dumps(header))))
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])

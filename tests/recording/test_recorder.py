@@ -1,5 +1,6 @@
 import itertools
 import json
+import socket
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from duckboard.model.file import read_model
 from duckboard.policy.synthetic import write_synthetic
 from duckboard.recording.file import load_recording
 from duckboard.recording.ring import CHECKPOINT_BYTES
+from duckboard.recording.vetbook import motor, update_book
 from tests.support.agent import running_agent
 from tests.support.policy_sets import only_walk
 from tests.support.recordings import record, run, saved, sway, watch
@@ -132,3 +134,13 @@ def test_record_says_that_robotd_has_no_recorder(socket_path):
         done = run("record", "--socket", socket_path)
     assert done.exit_code == 1
     assert "has no flight recorder" in done.stderr
+
+
+def test_a_recording_names_its_robot_and_each_servos_wear_unless_the_book_is_damaged(rig):
+    book = rig.folder / "state/vetbook.json"
+    update_book(book, lambda book: motor(book, 23)["wear"].update(hot_s=90.0))
+    header = load_recording(record(rig)).header
+    assert header["robot"] == socket.gethostname()
+    assert (header["motors"][3]["joint"], header["motors"][3]["wear"]["hot_s"]) == ("left_knee", 90)
+    book.write_text("{")
+    assert load_recording(record(rig)).header["motors"] == []

@@ -1,7 +1,9 @@
 """Saves the ring, off the tick, after a guard's stop, a fall, a failed step or a stall."""
 
+import contextlib
 import logging
 import math
+import socket
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,9 +15,10 @@ from msgspec import Struct
 from duckboard import __version__, robot
 from duckboard.agent.loop.tick import Loop
 from duckboard.control.phases import Trouble
-from duckboard.errors import RobotFault
+from duckboard.errors import Fault, RobotFault
 from duckboard.recording.file import Recording, save_recording
 from duckboard.recording.ring import KEPT_S
+from duckboard.recording.vetbook import Book, book_file
 from duckboard.slots.tuning import UNTUNED
 
 log = logging.getLogger(__name__)
@@ -34,8 +37,8 @@ class _Run(Struct):
 
 
 class Recorder:
-    def __init__(self, loop: Loop, folder: Path) -> None:
-        self._loop, self._folder = loop, folder
+    def __init__(self, loop: Loop, folder: Path, book: Path | None) -> None:
+        self._loop, self._folder, self._book = loop, folder, book
         self._worker = ThreadPoolExecutor(1, "recorder")
         self._counts = self._count()
         self._runs: dict[str, _Run] = {}
@@ -117,6 +120,13 @@ class Recorder:
             ]
         return recording
 
+    def _wear(self) -> list[Book]:
+        """As of the vet book's last save. A damaged book must not cost a recording."""
+        with contextlib.suppress(Fault):
+            if self._book and (book := book_file(self._book).read()):
+                return list(book["motors"])
+        return []
+
     def _save(self, reason: str, stop: Trouble | None) -> Path:
         controller = self._loop.controller
         outcomes = controller.motions.slots.outcomes if controller.motions else {}
@@ -126,6 +136,8 @@ class Recorder:
             "duckboard": __version__,
             "wall_time": time.time(),
             "body": self._loop.motors.kind,
+            "robot": socket.gethostname(),
+            "motors": self._wear(),
             "step_error": controller.driver.failure,
             "stopped_by": stop.text if stop else None,
             "policies": {

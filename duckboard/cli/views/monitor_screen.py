@@ -8,6 +8,7 @@ from rich.text import Text
 
 from duckboard.client.snapshot import Snapshot
 from duckboard.doctor.monitor import (
+    currents_ma,
     figure,
     joints,
     readings,
@@ -20,8 +21,8 @@ from duckboard.protocol.state import State
 from duckboard.text import printable
 
 _WIDE = 80
-_RAD_PER_MARK = 0.05
-_MOST_MARKS = 6
+_COLUMNS = {"is": 6, "target": 6, "error": 6, "mA": 4, "C": 3}
+_JOINTS_WIDTH = 47  # the width of the joints' table with all of those
 _VERDICT_CHARS = 150  # two lines
 
 
@@ -44,8 +45,8 @@ def screen(
     across = len(figures.columns)
     for start in range(0, len(cells), across):
         figures.add_row(*cells[start : start + across])
-    parts = _joints(glance, recent, wide), _slots(glance)
-    sides = _table(Column(width=47), Column(width=31))
+    parts = _joints(glance, recent, width), _slots(glance)
+    sides = _table(Column(width=_JOINTS_WIDTH), Column(width=31))
     sides.add_row(*parts)
     daemon = f"{hello.daemon} {hello.daemon_version}"
     footer = _cell(f"{daemon}, {glance.policies.mode} mode; Ctrl-C ends", "dim")
@@ -54,18 +55,24 @@ def screen(
     return Group(headline, figures, remark, *([sides] if wide else parts), footer)
 
 
-def _joints(glance: Snapshot, recent: Sequence[State], wide: bool) -> Table:
-    numbers = (Column(justify="right", width=7 if wide else 6) for _ in range(3))
-    table = _table(Column(width=15), *numbers, Column(width=_MOST_MARKS if wide else 1))
-    troubled = troubled_joints(glance, recent)
-    table.add_row(*(_cell(word, "bold") for word in ("joint, rad", "is", "target", "error")))
-    for joint in joints(glance.state):
-        distance = abs(joint.error or 0)
-        marks = "#" * int(min(distance / _RAD_PER_MARK, _MOST_MARKS))
-        marks = "!" if joint.name in troubled else marks * wide
-        angles = (figure(angle, "+.3f") for angle in (joint.position, joint.target, joint.error))
-        style = "red" if joint.name in troubled else ""
-        table.add_row(*(_cell(text, style) for text in (joint.name, *angles, marks)))
+def _joints(glance: Snapshot, recent: Sequence[State], width: int) -> Table:
+    """A phone has no room for the target, which follows from the angle and the error."""
+    shown = [name for name in _COLUMNS if name != "target" or width >= _JOINTS_WIDTH]
+    numbers = (Column(justify="right", width=_COLUMNS[name]) for name in shown)
+    table = _table(Column(width=15), *numbers, Column(width=1))
+    troubled, currents = troubled_joints(glance, recent), currents_ma(recent or [glance.state])
+    table.add_row(*(_cell(word, "bold") for word in ("joint, rad", *shown)))
+    for joint, temp_c in zip(joints(glance.state), glance.health.temps_c, strict=False):
+        cells = {
+            "is": figure(joint.position, "+.3f"),
+            "target": figure(joint.target, "+.3f"),
+            "error": figure(joint.error, "+.3f"),
+            "mA": figure(currents.get(joint.name), ".0f"),
+            "C": figure(temp_c, ".0f"),
+        }
+        mark, style = ("!", "red") if joint.name in troubled else ("", "")
+        texts = (joint.name, *(cells[name] for name in shown), mark)
+        table.add_row(*(_cell(text, style) for text in texts))
     return table
 
 

@@ -76,8 +76,8 @@ def _falls(evidence: Evidence) -> Iterator[Finding]:
     advice = {
         "expected": "a robot that stays up",
         "fix": evidence.places.complete(
-            "the report names the joint that gave way; `duckboard trial` tests the policy, "
-            "and `duckboard selftest` the robot"
+            "`duckboard fit report.tar.gz` says whether a worn part or the policy is to blame, "
+            "and `duckboard selftest` tests the servos"
         ),
         "command": evidence.client_command("report", "--out", "report.tar.gz"),
     }

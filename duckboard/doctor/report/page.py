@@ -1,4 +1,4 @@
-"""The report's page: one file, with no script and nothing to fetch."""
+"""The report's page: one file, with nothing to fetch."""
 
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -6,73 +6,47 @@ from typing import TYPE_CHECKING
 from duckboard.doctor.report.sources import Sources
 from duckboard.pages.templates import render
 from duckboard.protocol.health import Health
-from duckboard.protocol.jsonrpc import Json
 
 if TYPE_CHECKING:
-    from duckboard.doctor.report.falls import Fall
+    from duckboard.pages.recording import Shown
 
 _JOURNAL_LINES = 40
 
 
 def render_page(sources: Sources) -> str:
     """`sources` must have been redacted."""
-    sections, falls = [], []
-    with sources.trying("the plots"):
-        sections = _sections(sources)
-    with sources.trying("the falls"):
-        falls = _falls(sources)
+    recordings, wear = [], []
+    # These need NumPy, which may be the very thing that is broken.
+    with sources.trying("the playback and the wear"):
+        from duckboard.pages.recording import wear_table
+
+        wear = wear_table((sources.diagnosis["vetbook"] or {}).get("motors"))
+        recordings = _recordings(sources)
     return render(
         "report.html",
         diagnosis=sources.diagnosis,
         versions=sources.versions,
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        sections=sections,
-        falls=falls,
+        recordings=recordings,
+        recorded=bool(sources.recordings),
+        wear=wear,
         files=[*sources.configs, *sources.texts, *sources.recordings],
         left_out=sources.left_out,
         journal=sources.texts.get("journal.txt", "").splitlines()[-_JOURNAL_LINES:],
     )
 
 
-def _falls(sources: Sources) -> list[tuple[str, "Fall", str]]:
-    from duckboard.doctor.report.falls import falls_in
-    from duckboard.pages.animation import animate, stills_from_sensors
+def _recordings(sources: Sources) -> list["Shown"]:
+    """Those with a fall come first, and the page opens the first."""
+    from duckboard.pages.playback import playback
+    from duckboard.pages.recording import Shown, shown
+    from duckboard.pages.track import live_track
 
-    # Two recordings that were saved within 30 s hold the same fall.
-    found = {
-        (recording.ticks["time_s"][0] + fall.at_s).round(3): (name, fall)
-        for name, recording in reversed(sources.recordings.items())
-        for fall in falls_in(recording)
-    }
-    falls: list[tuple[str, Fall, str]] = []
-    for name, fall in reversed(found.values()):
-        ticks = sources.recordings[name].ticks
-        sensed = (ticks[column][fall.rows] for column in ("time_s", "quat", "positions"))
-        film = animate(stills_from_sensors(*sensed), "from the recorded joints and IMU")
-        falls.append((name, fall, film))
-    return falls
-
-
-def _sections(sources: Sources) -> list[Json]:
-    from duckboard.doctor.report import plots
-
-    tracks: list[tuple[str, str, plots.Track]] = []
-    for name, recording in sources.recordings.items():
-        header, labels = recording.header, recording.ticks["label"].tolist()
-        notes = [" > ".join(list(dict.fromkeys(labels))[:8]), f"{header.get('body')} body"]
-        notes += [header["step_error"]] if header.get("step_error") else []
-        tracks.append((name, "; ".join(map(str, notes)), plots.recorded_track(recording)))
+    found = [shown(name, recording) for name, recording in sources.recordings.items()]
+    found.sort(key=lambda each: not (each.playback and each.playback.falls))
     if sources.states:
         with sources.trying("the live sample"):
-            track = plots.live_track(sources.states, Health.read(sources.diagnosis["health"]))
-            tracks.append(("Live", "sampled from the daemon as the report was made", track))
-    return [
-        {
-            "title": title,
-            "note": f"{track.time_s[-1] - track.time_s[0]:.1f} s; {note}",
-            "overview": plots.overview(track),
-            "joints": plots.joints(track),
-        }
-        for title, note, track in tracks
-        if len(track.time_s)
-    ]
+            track = live_track(sources.states, Health.read(sources.diagnosis["health"]))
+            about = ["sampled from the daemon as the report was made"]
+            found.append(Shown("Live", about, [], playback(track)))
+    return found

@@ -124,13 +124,16 @@ def _add_journal(
 
 
 def _versions(diagnosis: Json, root: Root) -> Json:
-    system = ""
+    system = hostname = ""
+    with contextlib.suppress(Fault):
+        hostname = _read_text(root, Path("/etc/hostname")).strip()
     with contextlib.suppress(Fault):
         fields = _read_text(root, Path("/etc/os-release")).partition("PRETTY_NAME=")[2]
         system = fields.partition("\n")[0].strip("\"'")
     return {
         **{key: diagnosis[key] for key in ("serial", "release", "policy_set", "daemon", "runtime")},
         "system": system or None,
+        "hostname": hostname or None,
         "examiner": {
             "duckboard": diagnosis["version"],
             "revision": bundle_revision(),

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from duckboard.model.file import parse_model
+from duckboard.pages.recording import recording_page
 from duckboard.policy.network import Network
 from duckboard.policy.runtime import open_session
 from duckboard.policy.synthetic import synthetic_model
@@ -41,6 +42,8 @@ def seeds() -> list[bytes]:
     ticks = {name: np.zeros((_TICKS, *shape), types[k]) for name, (k, shape) in TICK_ARRAYS.items()}
     ticks |= {"time_s": np.arange(_TICKS) / 50, "label": np.array(["walk", "walk", "stand"])}
     header = {"reason": "fall", "hz": 50, "wall_time": 1.7e9, "body": "fake"}
+    header |= {"robot": "duck", "motors": [{"id": 23, "joint": "left_knee", "wear": {"hot_s": 1}}]}
+    header |= {"policies": {"walk": {"path": "/walk.onnx", "digest": "another"}}}
     states = {0: np.zeros(_network().state.size, np.float32)}
     return [
         encode_recording(Recording(header, ticks | {"digest": np.array([digest] * _TICKS)}, states))
@@ -89,6 +92,7 @@ def check(data: bytes) -> None:
         for name, (_, shape) in TICK_ARRAYS.items():
             assert recording.ticks[name].shape == (count, *shape)
         assert to_mcap(recording).startswith(b"\x89MCAP")
+        assert recording_page("fuzzed.npz", recording).encode().endswith(b"</html>")
         _network().reset()
         summary = comparison_json(compare(_network(), recording))
         assert set(summary["rows"]) <= set(range(count))
