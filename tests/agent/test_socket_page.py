@@ -8,13 +8,15 @@ from tests.support.commands import CHECKOUT
 from tests.support.rig import Rig
 
 PAGE = (CHECKOUT / "docs/socket.md").read_text()
-ROWS = re.findall(
-    r"(?m)^\| `(\S+)` \| (supported|different|refused|left out|ours) \|(.*?)\|(.*)\|$", PAGE
-)
+ROWS = re.findall(r"(?m)^\| `(\S+)` \| (supported|different|ours) \|(.*?)\|(.*)\|$", PAGE)
 
 
 def names(cell):
     return re.findall(r"`(\w+)`", cell)
+
+
+def methods_after(words):
+    return re.findall(r"`(\w+\.\w+)`", re.search(rf"(?ms)^{words}, with .*?\n\n", PAGE)[0])
 
 
 @pytest.fixture(scope="module")
@@ -23,12 +25,13 @@ def rig(tmp_path_factory):
 
 
 def test_the_tables_have_every_route_with_its_params_and_no_other(rig):
-    listed = [(name, names(params)) for name, status, params, _ in ROWS if status != "left out"]
+    listed = [(name, names(params)) for name, _, params, _ in ROWS]
+    listed += [(name, []) for name in methods_after("Refused")]
     served = [
         (name, list(route.params.__struct_fields__)) for name, route in rig.agent.routes.items()
     ]
     assert sorted(listed) == sorted(served)
-    left_out = {name for name, status, *_ in ROWS if status == "left out"}
+    left_out = set(methods_after("Left out"))
     assert "robot.volume" in left_out
     assert not left_out & set(rig.agent.routes)
 
