@@ -28,6 +28,9 @@ from duckboard.cli.options import PATH, config_option, policy_dir_option, socket
     show_envvar=True,
     help="bus, twin, fake or sim:HOST:PORT.",
 )
+@click.option(
+    "--robot", type=PATH, metavar="FILE.json", help="With --body twin: one robot's figures."
+)
 @click.option("--socket-group", default="robot", show_default=True, help="Who may use the socket.")
 @click.option(
     "--allow-joint-order",
@@ -42,10 +45,14 @@ def command(
     policy_dir: Path | None,
     state_dir: Path,
     body_spec: str,
+    robot: Path | None,
     socket_group: str,
     allow_joint_order: bool,
 ) -> None:
     """Run the policies at 50 Hz, in robotd's place."""
+    if robot and body_spec != "twin":
+        raise click.UsageError("--robot gives the twin's figures, so it needs --body twin")
+
     from duckboard.policy.gate import Gate
     from duckboard.policy.known_files import KnownFiles
 
@@ -85,7 +92,7 @@ def command(
         body = bus_body(config.settings, state_dir.absolute(), config_file=config_file)
     else:
         try:
-            body = make_body(body_spec, hz=config.settings.control.hz)
+            body = make_body(body_spec, hz=config.settings.control.hz, figures_file=robot)
         except ValueError as error:
             raise click.BadParameter(str(error), param_hint="--body") from None
     options = Options(config_file, policy_dir, state_dir.absolute(), allow_joint_order)

@@ -2,9 +2,11 @@ from random import Random
 
 import pytest
 
+from duckboard.bodies.choose import make_body
 from duckboard.bodies.twin.figures import Figures
 from duckboard.bodies.twin.figures_file import figures_file, read_figures
 from duckboard.errors import Fault
+from tests.support.recordings import run
 
 WORN = '{\r\n"Delay_ms": 45,\r\n\r\n"joints": {"Left_Knee": {"strength": 0.5}}}'
 
@@ -43,3 +45,11 @@ def test_a_wrong_file_is_refused_with_its_cause(tmp_path, text, said):
         path.write_text(text)
     with pytest.raises(Fault, match=said):
         read_figures(path)
+
+
+def test_only_a_twin_that_the_agent_drives_takes_a_robots_figures(tmp_path):
+    (tmp_path / "duck.json").write_text('{"joints": {"left_knee": {"strength": 0.5}}}')
+    body = make_body("twin", figures_file=tmp_path / "duck.json")
+    assert body.twin.figures.joint("left_knee").strength == 0.5
+    done = run("agent", "--body=fake", "--robot", tmp_path / "duck.json")
+    assert (done.exit_code, "needs --body twin" in done.stderr) == (2, True)
