@@ -10,8 +10,11 @@ _STORED_FILE = re.compile(
 )
 # A few last words stay with the clause before them.
 _CLAUSE_END = re.compile(r"(?:(?<=[;.]) |(?<=:) (?=it ))(?=.{30})")
-_COMMAND = re.compile("`[^`]+`")
+# A command, or a number with its unit.
+_UNBROKEN = re.compile(r"`[^`]+`|\d (?:m?s|m|rad|Hz|V|%)(?!\w)")
 _DEEPEST_INDENT = 24
+# In characters. A bare value stays beside its counterpart, though the headline has it too.
+_BARE_VALUE, _LONG_DETAIL = 16, 60
 
 
 def printable(text: object) -> str:
@@ -30,12 +33,24 @@ def is_store_path(path: str) -> bool:
     return bool(_STORED_FILE.fullmatch(path))
 
 
+def said_once(message: str, expected: str, found: str) -> tuple[str, dict[str, str]]:
+    """A headline, and the details that it lacks. A message often repeats them, for the logs."""
+    if len(found) > _LONG_DETAIL:
+        message = message.removesuffix(f": {found}")
+    details = {"expected": expected, "found": found}
+    return short_store_paths(message), {
+        name: short_store_paths(text)
+        for name, text in details.items()
+        if len(text) <= _BARE_VALUE or text not in message
+    }
+
+
 def folded(label: str, text: str, width: int, *, within_clauses: bool) -> list[str]:
-    """Printable text that is too long gets a line for each clause. A `command` is never split."""
+    """Printable text that is too long gets a line for each clause."""
     if len(label + text) <= width:
         return [label + text]
     # Printable text has no NUL, so one can stand for a space at which no line may end.
-    text = _COMMAND.sub(lambda command: command[0].replace(" ", "\0"), text)
+    text = _UNBROKEN.sub(lambda words: words[0].replace(" ", "\0"), text)
     indent = " " * (len(label) if len(label) <= _DEEPEST_INDENT else 4)
     lines: list[str] = []
     for clause in _CLAUSE_END.split(text):

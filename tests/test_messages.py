@@ -99,6 +99,14 @@ def test_a_refusal_with_no_details_is_not_repeated_as_its_own_finding(agent):
     assert "not enabled" in json.loads(agent("do", "roulade", "--json").stdout)["error"]["found"]
 
 
+def test_status_gives_a_failed_loads_cause_once(agent, tmp_path):
+    nans = models.linear(tmp_path / "nan.onnx", models.constant("w", models.WEIGHTS * float("nan")))
+    for done in agent("load", "kick_right", nans), agent("status"):
+        assert (done.exit_code, done.output.count("non-finite actions")) == (1, 1)
+        assert "/store/" not in done.output
+    assert agent("reset", "kick_right").exit_code == 0
+
+
 def test_check_gives_a_slots_fault_once(tmp_path):
     (tmp_path / "robotd.toml").touch()
     (tmp_path / "velstand.onnx").write_text("version https://git-lfs.github.com/spec/v1")

@@ -93,10 +93,10 @@ def _check(stage: Stage, duckboard: list[str], *files: str) -> Json:
 
 
 def _refusal(errors: list[str]) -> WouldNotWalk:
-    more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
+    found = "; ".join(errors)
     return WouldNotWalk(
-        f"the card would not walk: {errors[0]}{more}",
+        f"the card would not walk: {found}",
         expected="that every slot loads, by the paths that it will have on the card",
-        found="; ".join(errors),
+        found=found,
         fix='give good files with --policies; in --config, name them or set a slot to "none"',
     )

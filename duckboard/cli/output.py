@@ -8,13 +8,11 @@ from collections.abc import Mapping
 import click
 
 from duckboard.errors import Fault
-from duckboard.text import folded, printable, short_store_paths
+from duckboard.text import folded, printable, said_once, short_store_paths
 
 JSON_VERSION = 1
 _JSON_WANTED = "duckboard.json"
 _NARROWEST, _PIPE_WIDTH = 40, 100
-# In characters. A bare value stays beside its counterpart, though the headline has it too.
-_BARE_VALUE, _LONG_DETAIL = 16, 60
 
 
 def remember_json(ctx: click.Context, _: click.Parameter, wanted: bool) -> bool:
@@ -47,13 +45,9 @@ def echo_warning(text: object, *, err: bool = False) -> None:
 
 
 def echo_fault(fault: Fault, *, label: str = "error", err: bool = False) -> None:
-    """A fault's message stands alone in logs, so it may hold its details. Each is shown once."""
-    headline = str(fault)
-    if len(fault.found) > _LONG_DETAIL:
-        headline = headline.removesuffix(f": {fault.found}")
-    echo_folded(f"{label}: ", short_store_paths(headline), err=err)
-    for name, detail in (("expected", fault.expected), ("found", fault.found)):
-        if len(detail) <= _BARE_VALUE or detail not in headline:
-            echo_folded(f"  {name + ':':<10}", short_store_paths(detail), err=err)
+    headline, details = said_once(str(fault), fault.expected, fault.found)
+    echo_folded(f"{label}: ", headline, err=err)
+    for name, detail in details.items():
+        echo_folded(f"  {name + ':':<10}", detail, err=err)
     echo(f"  blame:    the {fault.blame}", err=err)
     echo_folded("  fix:      ", fault.fix, err=err)

@@ -8,7 +8,7 @@ from duckboard.doctor.catalog import FAILED, NOTE
 from duckboard.doctor.diagnosis import Diagnosis
 from duckboard.doctor.findings import Finding
 from duckboard.protocol.jsonrpc import Json
-from duckboard.text import printable, short_store_paths
+from duckboard.text import printable, said_once, short_store_paths
 
 _SUMMARY_COLUMN = 22
 _SHORT_DIGEST = 8
@@ -51,13 +51,15 @@ def _details(check: str, facts: Json, verbose: bool) -> Iterator[str]:
 
 def _finding(finding: Finding, width: int, verbose: bool) -> Iterator[str]:
     severity = finding.severity.upper() if finding.severity is FAILED else finding.severity
-    message = short_store_paths(finding.message)
+    message, details = said_once(finding.message, finding.expected, finding.found)
+    if finding.severity is NOTE and not verbose:
+        message, details = short_store_paths(finding.message), {}
     yield from _wrap("", f"{severity} [{finding.id}] {message}", width, "  ")
-    if verbose or finding.severity is not NOTE:
-        yield from _wrap("  expected: ", finding.expected, width)
-        yield from _wrap("  found:    ", short_store_paths(finding.found), width)
+    for name, detail in details.items():
+        yield from _wrap(f"  {name + ':':<10}", detail, width)
     for each in finding.consequences:
-        yield from _wrap("  so:       ", short_store_paths(f"{each.message} [{each.id}]"), width)
+        effect = short_store_paths(each.message.removesuffix(f": {finding.message}"))
+        yield from _wrap("  so:       ", f"{effect} [{each.id}]", width)
     yield from _wrap("  fix:      ", finding.fix, width)
     if finding.command:
         yield f"  run:      {printable(finding.command)}"

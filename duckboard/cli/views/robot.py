@@ -25,7 +25,10 @@ def echo_status(snapshot: "Snapshot") -> None:
     from duckboard.doctor.monitor import explained_limits
 
     health, policies, agent = snapshot.health, snapshot.policies, snapshot.agent
-    echo_folded("", short_store_paths(health.summary))
+    summary = health.summary
+    for error in filter(None, (slot.error for slot in policies.slots)):
+        summary = summary.replace(error, "see its error below")
+    echo_folded("", short_store_paths(summary))
     daemon = f"{snapshot.hello.daemon} {snapshot.hello.daemon_version}"
     if agent:
         echo(f"daemon   {daemon}, {agent.body} body, onnxruntime {agent.runtime or '-'}")
