@@ -21,6 +21,8 @@ TRUSTED_KEYS = STATE_DIR / "trusted_keys"
 POLICY_SETS = STATE_DIR / "policies"
 CURRENT_POLICY_SET = POLICY_SETS / "current"
 
+BOARD_IDENTITIES = ("/proc/device-tree/serial-number", "/etc/machine-id")
+
 
 class Root(Struct, frozen=True):
     """A robot's file system: this machine's own, or a mounted card or copy at `folder`."""

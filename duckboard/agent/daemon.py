@@ -25,6 +25,7 @@ from duckboard.agent.policies.changes import Changes
 from duckboard.agent.policies.manager import Manager
 from duckboard.agent.policies.opener import Opener
 from duckboard.agent.policies.upkeep import Upkeep
+from duckboard.agent.rpc.fit_methods import FitMethods
 from duckboard.agent.rpc.geometry import GeometryMethods
 from duckboard.agent.rpc.motion_methods import MotionMethods
 from duckboard.agent.rpc.pad_methods import PadMethods, left_out_routes
@@ -89,7 +90,8 @@ class Agent:
         self.worker = ThreadPoolExecutor(1, "policies")
         self.changes = Changes(manager, self.worker)
         self.upkeep = Upkeep(manager, self.changes, self.worker, clock)
-        self.recorder = Recorder(loop, state_dir / "recordings", kept_at(options.state_dir, body))
+        book = kept_at(state_dir, body)
+        self.recorder = Recorder(loop, state_dir / "recordings", book)
         self.housekeeping = housekeeping.Housekeeping(loop, manager, self.recorder)
         self.pickup = PickupLoader(loop.controller, config.settings.pickup, opener.known)
         self._status = StatusMethods(loop, manager, self.recorder, self.pickup, state_dir)
@@ -104,6 +106,7 @@ class Agent:
             PolicyMethods(manager, self.changes),
             MotionMethods(loop, Places(options.config_file, options.state_dir)),
             GeometryMethods(),
+            FitMethods(state_dir if book else None, body.kind, self.worker),
         )
         self._body, self._gate = body, gate
         self._priorities = Priorities()

@@ -152,6 +152,8 @@ CATALOG = {
     "servos.loses_replies": Kind(WARNING),
     "selftest.failed": Kind(FAILED, STOPS, ("robot.not_enabled",)),
     "selftest.unreadable": Kind(WARNING),
+    "fit.finding": Kind(WARNING),
+    "fit.unreadable": Kind(WARNING),
     "calibration.unusable": Kind(WARNING),
     "servos.hot": Kind(WARNING),
     "imu.missing": Kind(FAILED, STOPS, _CUT_OFF),

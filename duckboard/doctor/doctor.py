@@ -15,6 +15,7 @@ from duckboard.doctor.checks import (
     bus,
     config,
     daemon,
+    fit,
     installation,
     loop,
     policies,
@@ -40,6 +41,7 @@ CHECKS: dict[str, Callable[[Evidence], Result]] = {
     "board": board.check,
     "bus": bus.check,
     "servos": servos.check,
+    "fit": fit.check,
     "vetbook": vetbook.check,
     "installation": installation.check,
 }

@@ -41,3 +41,12 @@ class Fit(Struct, frozen=True, kw_only=True):
     findings: tuple[ServoFinding, ...] = ()
     """The likeliest first."""
     doubts: tuple[Doubt, ...] = ()
+
+    @property
+    def fitted(self) -> bool:
+        """False where `figures` are only the usual twin's."""
+        return bool(self.estimates)
+
+    @property
+    def tells_something(self) -> bool:
+        return self.good or bool(self.findings)

@@ -52,6 +52,8 @@ TICK_ARRAYS: dict[str, tuple[str, tuple[int, ...]]] = {
 }
 # Earlier releases neither write these nor mind them.
 OPTIONAL_ARRAYS: dict[str, tuple[str, tuple[int, ...]]] = {"temps_c": ("f", _JOINTS)}
+# These have no number, so that no release takes them for the oldest, and deletes them.
+EARLY_WALK, LATEST_WALK = KEPT_WALKS = ("early_walk.npz", "latest_walk.npz")
 _NAME = re.compile(r"([0-9]+)-[a-z_]+\.npz")
 
 
@@ -68,8 +70,16 @@ class Recording(Struct, frozen=True):
 
 def list_recordings(folder: Path) -> list[Path]:
     """Oldest first. They are numbered, since the board's clock is often wrong."""
-    numbered = [(_NAME.fullmatch(path.name), path) for path in folder.glob("*.npz")]
-    return [path for _, path in sorted((int(name[1]), path) for name, path in numbered if name)]
+    numbered = [(number_of(path.name), path) for path in folder.glob("*.npz")]
+    return [path for _, path in sorted(each for each in numbered if each[0] is not None)]
+
+
+def number_of(name: str) -> int | None:
+    return int(found[1]) if (found := _NAME.fullmatch(name)) else None
+
+
+def last_number(folder: Path) -> int:
+    return max((number_of(path.name) or 0 for path in folder.glob("*.npz")), default=0)
 
 
 def encode_recording(recording: Recording) -> bytes:
@@ -82,20 +92,23 @@ def encode_recording(recording: Recording) -> bytes:
 
 
 def save_recording(recording: Recording, folder: Path) -> Path:
+    path = folder / f"{last_number(folder) + 1:06d}-{recording.header['reason']}.npz"
+    keep_recording(recording, path)
+    return path
+
+
+def keep_recording(recording: Recording, path: Path) -> None:
     """One writer at a time. The oldest files then go, until the folder is within its cap."""
+    folder, used = path.parent, 0
     for draft in folder.glob(".*.npz.*"):  # left by a power cut
         draft.unlink()
-    older = list_recordings(folder)
-    number = int(older[-1].name.partition("-")[0]) + 1 if older else 1
-    path = folder / f"{number:06d}-{recording.header['reason']}.npz"
     write_atomically(path, encode_recording(recording))
-    used = path.stat().st_size
-    for old in reversed(older):
+    spared = dict.fromkeys([path, *(folder / name for name in KEPT_WALKS)])
+    for file in spared | dict.fromkeys(reversed(list_recordings(folder))):
         with contextlib.suppress(FileNotFoundError):  # someone is tidying up too
-            used += old.stat().st_size
-            if used > FOLDER_BYTES:
-                old.unlink()
-    return path
+            used += file.stat().st_size
+            if used > FOLDER_BYTES and file not in spared:
+                file.unlink()
 
 
 def load_recording(path: Path) -> Recording:

@@ -12,9 +12,8 @@ from duckboard.bodies.bus.calibration import Calibration, calibration_file
 from duckboard.client.shell import Shell
 from duckboard.errors import Fault
 from duckboard.files import write_atomically
+from duckboard.paths import BOARD_IDENTITIES
 
-# Every robot has the same address on its USB link, so the board's own number names the copy.
-_IDENTITIES = ("/proc/device-tree/serial-number", "/etc/machine-id")
 _NAME = calibration_file(Path()).path.name
 
 
@@ -50,7 +49,8 @@ def restore(shell: Shell, copy: Path, state_dir: PurePosixPath) -> None:
 
 
 def _place(shell: Shell) -> Path | None:
-    for path in _IDENTITIES:
+    # Every robot has the same address on its USB link, so the board's own number names the copy.
+    for path in BOARD_IDENTITIES:
         name = re.sub(rb"[^0-9A-Za-z]", b"", shell.read(PurePosixPath(path)) or b"").decode()[:64]
         if name.strip("0") and name != "uninitialized":
             return Path(click.get_app_dir("duckboard"), "calibrations", f"{name}.json")

@@ -27,6 +27,8 @@ class TrialResult(Struct, frozen=True):
     fell: bool = False
     fix: str | None = None
     """For the export, where the cause was found."""
+    twin: str | None = None
+    """Names the fitted twin, where only that one refused the policy."""
 
     @property
     def warning(self) -> Notice | None:

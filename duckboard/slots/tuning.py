@@ -29,6 +29,12 @@ def config_tuning(policy: PolicySettings) -> PolicySettings:
     return retuned(PolicySettings(), policy)
 
 
+def changed_tuning(policy: PolicySettings) -> dict[str, object]:
+    """Those of these keys that differ from their defaults."""
+    given, usual = structs.asdict(config_tuning(policy)), PolicySettings()
+    return {key: value for key, value in given.items() if value != getattr(usual, key)}
+
+
 def retuned(policy: PolicySettings, tuning: PolicySettings) -> PolicySettings:
     """`policy`, with the scales, gains, filters and timings of `tuning`."""
     return structs.replace(tuning, **{key: getattr(policy, key) for key in _NOT_TUNING})

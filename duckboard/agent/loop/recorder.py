@@ -10,16 +10,18 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from duckboard import __version__, robot
+from duckboard.agent.loop.kept_walks import KeptWalks
 from duckboard.agent.loop.tick import Loop
 from duckboard.control.phases import Trouble
 from duckboard.errors import Fault, RobotFault
+from duckboard.fit.repairs import present_origin
 from duckboard.recording.file import Recording, save_recording
 from duckboard.recording.ring import KEPT_S
 from duckboard.recording.vetbook import Book, book_file
-from duckboard.slots.tuning import UNTUNED
+from duckboard.slots.tuning import UNTUNED, changed_tuning
 
 log = logging.getLogger(__name__)
 _AFTERMATH_S = 1.0  # how the fall ended belongs in the recording too
@@ -40,6 +42,7 @@ class Recorder:
     def __init__(self, loop: Loop, folder: Path, book: Path | None) -> None:
         self._loop, self._folder, self._book = loop, folder, book
         self._worker = ThreadPoolExecutor(1, "recorder")
+        self._walks = KeptWalks(loop, folder, self._worker, self._snapshot)
         self._counts = self._count()
         self._runs: dict[str, _Run] = {}
         self._last_stop = 0
@@ -55,6 +58,8 @@ class Recorder:
 
     def watch(self) -> None:
         self._note_temperatures()
+        if self._book:  # a simulation in a real robot's folder has none, and must keep no walk
+            self._walks.watch()
         now, before, self._counts = self._loop.clock(), self._counts, self._count()
         motions = self._loop.controller.motions
         networks = {role: net.digest for role, net in motions.networks.items()} if motions else {}
@@ -75,6 +80,8 @@ class Recorder:
                 run.seen_at, run.count = now, run.count + count - before[reason]
 
     def save(self, reason: str) -> Future[Path]:
+        if reason == "requested":  # by someone who will want the latest walk too
+            self._worker.submit(self._walks.write)
         return self._worker.submit(self._save, reason, self._loop.controller.trouble)
 
     def close(self) -> None:
@@ -82,6 +89,7 @@ class Recorder:
         self._save_stops(math.inf)
         for reason in list(self._runs):
             self._end_run(reason)
+        self._worker.submit(self._walks.write)
         self._worker.shutdown()
 
     def _save_stops(self, now: float) -> None:
@@ -127,7 +135,7 @@ class Recorder:
                 return list(book["motors"])
         return []
 
-    def _save(self, reason: str, stop: Trouble | None) -> Path:
+    def _snapshot(self, reason: str, stop: Trouble | None = None) -> Recording:
         controller = self._loop.controller
         outcomes = controller.motions.slots.outcomes if controller.motions else {}
         tunings = controller.motions.tunings if controller.motions else {}
@@ -135,7 +143,7 @@ class Recorder:
             "reason": reason,
             "duckboard": __version__,
             "wall_time": time.time(),
-            "body": self._loop.motors.kind,
+            **to_builtins(present_origin(self._folder.parent, self._loop.motors.kind)),
             "robot": socket.gethostname(),
             "motors": self._wear(),
             "step_error": controller.driver.failure,
@@ -150,10 +158,13 @@ class Recorder:
                 if outcome.opened
             },
         }
+        if controller.motions:
+            header["policy_settings"] = changed_tuning(controller.motions.slots.plan.policy)
+        return self._with_temperatures(self._loop.ring.snapshot(header))
+
+    def _save(self, reason: str, stop: Trouble | None) -> Path:
         try:
-            path = save_recording(
-                self._with_temperatures(self._loop.ring.snapshot(header)), self._folder
-            )
+            path = save_recording(self._snapshot(reason, stop), self._folder)
         except OSError as error:
             fault = RobotFault(
                 f"a recording cannot be saved: {error.strerror}",

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from duckboard.agent.policies.opener import SLOW
 from duckboard.agent.policies.proposal import ConfigEdit, Proposal, configured_skill
-from duckboard.agent.policies.trials import failed_trial
+from duckboard.agent.policies.trials import Trials, failed_trial
 from duckboard.config.settings import PolicySettings
 from duckboard.errors import Fault
 from duckboard.model.errors import PolicyFault
@@ -41,8 +41,10 @@ class TuningLost(PolicyFault):
 
 
 class Admission:
-    def __init__(self, history: History, state_dir: Path, *, body_has_trials: bool) -> None:
-        self._history, self._state_dir = history, state_dir
+    def __init__(
+        self, history: History, trials: Trials, state_dir: Path, *, body_has_trials: bool
+    ) -> None:
+        self._history, self._trials, self._state_dir = history, trials, state_dir
         self._body_has_trials = body_has_trials
 
     def record(
@@ -94,7 +96,9 @@ class Admission:
         failure = self._history.failure(record)
         if failure and failure.state == "withdrawn":
             return withdrawn(failure)
-        return failed_trial(failure) if failure and trials_on else None
+        if failure and trials_on and self._trials.still_holds(failure.trial):
+            return failed_trial(failure)
+        return None
 
     def obstacle(self, record: SlotRecord, network: Network, *, trials_on: bool) -> Fault | None:
         """Why this file may not drive from startup on, with no further proof."""

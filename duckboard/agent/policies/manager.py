@@ -55,8 +55,10 @@ class Manager:
         merge_old_store(state_dir)
         self.history = history = History(state_dir)
         self.probation = Probation(history, controller, self._hz)
-        self._admission = Admission(history, state_dir, body_has_trials=self.body_has_trials)
-        self._trials = Trials(opener.gate, history, config.settings, state_dir)
+        self._trials = trials = Trials(opener.gate, history, config.settings, state_dir, body_kind)
+        self._admission = Admission(
+            history, trials, state_dir, body_has_trials=self.body_has_trials
+        )
         plan = plan_slots(config.settings.policy, policy_dir)
         self.slots: Slots = Validation(plan, {s: Outcome(c[0]) for s, c in plan.choices.items()})
         """The latest that was offered to the tick; before the first, what is about to load."""

@@ -4,6 +4,7 @@ The twin is an estimate, and a false refusal is worse than none. So it refuses o
 falls where the one doing that job stays up. A trial that does not finish raises.
 """
 
+import hashlib
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -13,9 +14,11 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, structs
 
 from duckboard.agent.policies.queue import Change
+from duckboard.bodies.twin.figures import Figures
 from duckboard.config.settings import Settings
 from duckboard.control.motions import MotionTable
 from duckboard.errors import Fault
+from duckboard.fit.store import fitted_figures
 from duckboard.model.errors import PolicyFault
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.policy.network import Network
@@ -47,22 +50,53 @@ class Setup(Struct, frozen=True):
 
 
 class Trials:
-    def __init__(self, gate: Gate, history: History, settings: Settings, state_dir: Path) -> None:
-        self._gate, self._history = gate, history
+    def __init__(
+        self, gate: Gate, history: History, settings: Settings, state_dir: Path, body: str
+    ) -> None:
+        self._gate, self._history, self._body = gate, history, body
         self._settings, self._state_dir = settings, state_dir
 
     def judge(self, change: Change, slot: str, new: Setup, old: Setup) -> TrialResult:
-        """Only a verdict of "failed" refuses it."""
-        candidate = self._lineup(slot, new.slots, new.tunings)
+        """Only a verdict of "failed" refuses it. The robot's fitted twin is asked first."""
+        if not (figures := fitted_figures(self._state_dir, self._body)):
+            return self._compare(change, slot, new, old, None)
+        fitted = self._compare(change, slot, new, old, figures)
+        if not fitted.fell:
+            return fitted
+        # On a robot so worn that every policy falls, a broken export must still be refused.
+        if (usual := self._compare(change, slot, new, old, None)).verdict == "failed":
+            return usual
+        reason = f"with this robot's fitted figures, {fitted.reason}"
+        record = new.records[slot]
+        # What has driven this robot before stays a way back.
+        if fitted.verdict != "failed" or any(
+            map(record.drives_like, self._history.admitted(record))
+        ):
+            return TrialResult("inconclusive", reason, fell=True)
+        fix = "repair what `duckboard doctor` names, or train on the ranges from `duckboard fit`"
+        return TrialResult("failed", reason, True, fix, twin=_name_of(figures))
+
+    def still_holds(self, result: TrialResult | None) -> bool:
+        """A fitted twin's refusal ends with that twin, as after a repair."""
+        if not (result and result.twin):
+            return True
+        return result.twin == _name_of(fitted_figures(self._state_dir, self._body))
+
+    def _compare(
+        self, change: Change, slot: str, new: Setup, old: Setup, figures: Figures | None
+    ) -> TrialResult:
+        candidate = replace(self._lineup(slot, new.slots, new.tunings), figures=figures)
         result = self._run(change, candidate, f"trying {slot} on the twin")
         if not result.fell:
             return result
         excuse = "no policy is in that slot to compare it with"
         for rival in self._rivals(slot, new, old):
-            yardstick = self._run(change, rival, f"trying the present {slot} on the twin")
+            doing = f"trying the present {slot} on the twin"
+            yardstick = self._run(change, replace(rival, figures=figures), doing)
             self._note(slot, rival, yardstick)
             if yardstick.verdict == "passed":
-                return self._explain(change, candidate, rival, result)
+                # The search looks for a mistake in the export, which a worn twin would mislead.
+                return result if figures else self._explain(change, candidate, rival, result)
             excuse = "so does the policy that did that job"
             if not yardstick.fell:
                 excuse = f"the one before it cannot be tried: {yardstick.reason}"
@@ -168,6 +202,10 @@ class Trials:
             result = structs.replace(result, reason=reason, fix=causes[0].fix)
             self._history.remember(trial_key(fallen), result)
         return result
+
+
+def _name_of(figures: Figures | None) -> str:
+    return hashlib.sha256(repr(figures).encode()).hexdigest()[:16]
 
 
 def failed_trial(record: SlotRecord) -> Fault:

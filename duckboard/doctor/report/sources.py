@@ -146,8 +146,8 @@ def _versions(diagnosis: Json, root: Root) -> Json:
 
 
 def _add_recordings(sources: Sources, root: Root, folder: Path) -> None:
-    """The newest few, and the newest fall and fault even where later ones have pushed them down."""
-    from duckboard.recording.file import list_recordings
+    """The newest few, the newest fall and fault however old, and the walks kept for `fit`."""
+    from duckboard.recording.file import KEPT_WALKS, list_recordings
 
     with contextlib.suppress(FileNotFoundError):
         os.listdir(root.locate(folder))  # a glob would hide that it is forbidden
@@ -155,7 +155,7 @@ def _add_recordings(sources: Sources, root: Root, folder: Path) -> None:
     names = [name for name in newest if f"recordings/{name}" not in sources.recordings]
     faults = [name for name in names if not name.endswith("-requested.npz")]
     falls = [name for name in names if name.endswith("-fall.npz")]
-    for name in dict.fromkeys(names[:RECORDINGS] + faults[:1] + falls[:1]):
+    for name in dict.fromkeys([*names[:RECORDINGS], *faults[:1], *falls[:1], *KEPT_WALKS]):
         with sources.trying(folder / name):
             sources.recordings[f"recordings/{name}"] = _load(root, folder / name)
 

@@ -15,4 +15,6 @@ PARSERS = (
     "vetbook",
     "history",
     "known_files",
+    "report",
+    "fit",
 )
