@@ -7,9 +7,12 @@ import sys
 
 import pytest
 from click.testing import CliRunner
+from msgspec import structs
 
 from duckboard.cli.main import main
 from duckboard.cli.output import echo_fault
+from duckboard.cli.views import diagnosis
+from duckboard.doctor.findings import finding
 from duckboard.errors import Fault
 from duckboard.model.file import read_model
 from duckboard.model.provenance import Provenance, from_manifest, from_metadata
@@ -105,6 +108,16 @@ def test_status_gives_a_failed_loads_cause_once(agent, tmp_path):
         assert (done.exit_code, done.output.count("non-finite actions")) == (1, 1)
         assert "/store/" not in done.output
     assert agent("reset", "kick_right").exit_code == 0
+
+
+def test_doctor_gives_a_cause_once_though_its_consequence_quotes_it():
+    cause = "walk: a.onnx: it ran away on the twin"
+    told = {"expected": "a walk", "fix": "mend it"}
+    effect = finding("daemon.degraded", f"it is degraded: {cause}", found=cause, **told)
+    first = finding("policy.missing", cause, found="it ran away on the twin", **told)
+    first = structs.replace(first, consequences=(effect,))
+    said = "\n".join(diagnosis._finding(first, 200, verbose=False))
+    assert (said.count("ran away"), "it is degraded [daemon.degraded]" in said) == (1, True)
 
 
 def test_check_gives_a_slots_fault_once(tmp_path):
