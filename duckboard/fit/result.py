@@ -10,7 +10,10 @@ from duckboard.servos.findings import ServoFinding
 
 class Estimate(Struct, frozen=True):
     figure: str
-    """A field of `Figures`, or of `JointFigures` where there is a joint."""
+    """A field of `Figures`, or of `JointFigures` where there is a joint.
+
+    The trunk's shift is three: `trunk_shift_x_mm`, `trunk_shift_y_mm` and `trunk_shift_z_mm`.
+    """
     joint: str | None
     value: float
     uncertainty: float

@@ -34,7 +34,6 @@ _WORDS: dict[Wear, tuple[str, str]] = {
         "tighten its horn's screw, or replace the horn; then run `duckboard calibrate {}`",
     ),
 }
-_MAY_HAVE_METAL_GEARS = ("hip_pitch", "knee", "neck_pitch")
 # No figure is published, so this allows for twice a plastic gearbox's loss.
 _METAL_LOSS = 0.35
 # The limp head flops about, and strikes hard, so its joints' figures scatter more.
@@ -66,7 +65,7 @@ class Comparison(Struct, frozen=True):
         share = 1.0 if own.strength is None else own.strength / self._usual(joint, "strength")
         if own.friction_ma is not None:
             most_ma = self._usual(joint, "friction_ma") + limits.max_extra_friction_ma
-            if joint.endswith(_MAY_HAVE_METAL_GEARS):
+            if may_have_metal_gears(joint):
                 most_ma += _METAL_LOSS * (own.load_ma or 0) * min(share, 1)
             # A weak motor needs more current for the same friction.
             if own.friction_ma * min(share, 1) > most_ma:
@@ -107,7 +106,7 @@ class Comparison(Struct, frozen=True):
         """The mirror joint bears the same load, so it counts for half, unless it is far off too."""
         values = (getattr(each, figure) for each in self.joints.values())
         usual = max(float(median(value for value in values if value is not None)), 1e-3)
-        mirror = getattr(self.joints.get(_mirror(joint)), figure, None)
+        mirror = getattr(self.joints.get(mirror_of(joint)), figure, None)
         ratio = self.limits.weak_ratio
         return (usual + mirror) / 2 if mirror and 1 / ratio <= mirror / usual <= ratio else usual
 
@@ -115,14 +114,19 @@ class Comparison(Struct, frozen=True):
         number = layout.partition(" ")[0]
         others = {
             "as usual here": self._usual(joint, figure),
-            "in its mirror joint": getattr(self.joints.get(_mirror(joint)), figure, None),
+            "in its mirror joint": getattr(self.joints.get(mirror_of(joint)), figure, None),
             "in the last sound test": getattr(self.baseline.get(joint), figure, None),
         }
         told = (f"{number.format(v)} {where}" for where, v in others.items() if v is not None)
         return f"{layout.format(getattr(self.joints[joint], figure))}, beside {', '.join(told)}"
 
 
-def _mirror(joint: str) -> str:
+def may_have_metal_gears(joint: str) -> bool:
+    return joint.endswith(("hip_pitch", "knee", "neck_pitch"))
+
+
+def mirror_of(joint: str) -> str:
+    """Empty for a joint of the head."""
     side, _, part = joint.partition("_")
     return {"left": f"right_{part}", "right": f"left_{part}"}.get(side, "")
 

@@ -47,6 +47,8 @@ class Figures(Struct, frozen=True, kw_only=True):
     trunk_shift_mm: tuple[_Shift, _Shift, _Shift] = (0.0, 0.0, 0.0)
     """Of its centre of mass: ahead, to the left, and up."""
     rotor_inertia: Annotated[float, Meta(ge=0.5, le=10)] = 1.0
+    stiffness: Annotated[float, Meta(ge=0.2, le=3)] = 1.0
+    """A factor of what every servo makes of its gain. One real servo had two thirds."""
     floor_friction: Annotated[float, Meta(ge=0.01, le=10)] = 1.0
     volts: Annotated[float, Meta(ge=3, le=12)] = links.NOMINAL_VOLTS
     sag_volts_per_nm: Annotated[float, Meta(ge=0, le=2)] = 0.1

@@ -79,7 +79,7 @@ class Flock:
 
         self._strengths, self._extra_frictions, self._gear_frictions = np.zeros((3, *shape))
         self._offsets, self._supply_amps, self._loads = np.zeros((3, *shape))
-        self.volts, self._sags = np.zeros((2, count, 1))
+        self.volts, self._sags, self._duty_per_gain_rad = np.zeros((3, count, 1))
         # The newest is last in each of these histories, which have a row for each step.
         longest = round(LONGEST_DELAY_MS / 1000 / self.step_s)
         self._written = np.zeros((longest + self.tick_steps, *shape))
@@ -103,6 +103,7 @@ class Flock:
         self._gear_frictions[index] = [joint.gear_friction for joint in joints]
         self._offsets[index] = [joint.offset_rad for joint in joints]
         self.volts[index], self._sags[index] = figures.volts, figures.sag_volts_per_nm
+        self._duty_per_gain_rad[index] = servo.DUTY_PER_GAIN_RAD * figures.stiffness
         delay_steps = round(figures.delay_ms / 1000 / self.step_s)
         self._due[:, index] = np.arange(-self.tick_steps, 0) - delay_steps
 
@@ -222,7 +223,7 @@ class Flock:
         goals = written[self._due[-steps:], self._all] - self._offsets
         if steps < self.tick_steps:
             self._speeds[:-steps], self._imu[:-steps] = self._speeds[steps:], self._imu[steps:]
-        duty_per_rad = self.gains * servo.DUTY_PER_GAIN_RAD
+        duty_per_rad = self.gains * self._duty_per_gain_rad
         nm_per_amp = self._strengths * self.powered * servo.NM_PER_AMP
         highest, lowest = self.duty_limits, -self.duty_limits
         lowest_volts = np.minimum(self.volts, servo.LOWEST_VOLTS)
