@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from duckboard.client.errors import UnknownMethod as UnknownMethod
     from duckboard.client.robot import Robot as Robot
     from duckboard.errors import Fault as Fault
+    from duckboard.fit.api import fit_robot as fit_robot
     from duckboard.policy.gate import check_policy as check_policy
     from duckboard.trial.api import trial_policies as trial_policies
 
@@ -24,6 +25,7 @@ _MODULE_OF = {
     "Robot": "client.robot",
     "check_policy": "policy.gate",
     "trial_policies": "trial.api",
+    "fit_robot": "fit.api",
     "Fault": "errors",
     **dict.fromkeys(
         ("CallFailed", "DaemonUnreachable", "NoDaemon", "Refused", "UnknownMethod"), "client.errors"

@@ -37,6 +37,7 @@ if not bundle_root():
     _OWNER["playbooks"] = "duckboard.cli.playbooks:command"
 _TECHNICIAN = {
     "doctor": "duckboard.cli.doctor:doctor_command",
+    "fit": "duckboard.cli.fit.command:command",
     "selftest": "duckboard.cli.servos.selftest:command",
     "calibrate": "duckboard.cli.servos.calibrate:command",
     "servo": "duckboard.cli.servos.servo:command",

@@ -99,11 +99,11 @@ _OTHER_FORMATS = (
 )
 
 
-def refuse_to_replace(out: Path, *endings: str) -> None:
+def refuse_to_replace(out: Path, *endings: str, option: str = "--out") -> None:
     """A slip of the tab key must not cost a policy, nor a name promise another format."""
     if out.name.lower().endswith(endings):
         return
     if out.suffix.lower() in _OTHER_FORMATS:
-        raise click.UsageError(f"--out must end in {endings[0]}, found {out.name!r}")
+        raise click.UsageError(f"{option} must end in {endings[0]}, found {out.name!r}")
     if out.exists():
-        raise click.UsageError(f"{out} exists, and is no {endings[0]}: give another --out")
+        raise click.UsageError(f"{out} exists, and is no {endings[0]}: give another {option}")

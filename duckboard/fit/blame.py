@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from duckboard import robot, schema
-from duckboard.bodies.twin.figures import NOMINAL, Figures
+from duckboard.bodies.twin.figures import LONGEST_DELAY_MS, NOMINAL, Figures
 from duckboard.config.settings import ControlSettings, PolicySettings, Settings
 from duckboard.errors import Fault
 from duckboard.fit.result import Fit
@@ -29,9 +29,12 @@ from duckboard.trial.run.scenarios import Course, Scenario
 
 RUNS = 12
 """On each twin, with other noise each time."""
+# A fit finds the delay to within this, and as little can decide whether a policy falls.
+_DELAY_MS = 5.0
 _ROLES = ("walk", "stand")
 _LONGEST_S = 15.0
-_BEYOND_S = 5.0  # a twin need not fall at the very moment that the robot did
+_BEYOND_S = 10.0  # a twin need not fall at the very moment that the robot did
+_MOST_OTHERS = 20  # a training run's folder may have thousands
 _COMMAND_S = 0.2
 _STOPPED_S = 2.0
 _TIPPING_S = 0.5  # by then the driver may have let go
@@ -160,7 +163,10 @@ def verdict(recording: str, usual: int, fitted: int | None = None) -> Blame:
     elif fitted - usual >= RUNS / 4 and fitted >= 2 * usual:
         blamed, words = "robot", "the robot's fault"
     elif fitted == usual == 0:
-        blamed, words = "neither", "neither twin falls, so look for a push, a step or a cable"
+        blamed, words = (
+            "neither",
+            "neither twin falls, so it may have met a push, a step or a cable",
+        )
     else:
         words = "cannot tell, since it falls only now and then"
     return Blame(
@@ -174,8 +180,10 @@ def verdict(recording: str, usual: int, fitted: int | None = None) -> Blame:
 
 
 def find_policy(path: str, digest: str, folders: Sequence[Path], state_dir: Path) -> Path | None:
-    """Where it was on the robot, in the store, or under the same name in one of `folders`."""
-    places = [Path(path), *(folder / PurePosixPath(path).name for folder in folders)]
+    """Where it was on the robot, in the store, or under any name in one of `folders`."""
+    named = (folder / PurePosixPath(path).name for folder in folders)
+    others = (file for folder in folders for file in folder.glob("*.onnx"))
+    places = [Path(path), *named, *itertools.islice(others, _MOST_OTHERS)]
     return next(filter(None, (find_bytes(place, digest, state_dir) for place in places)), None)
 
 
@@ -191,9 +199,17 @@ class Replay(Struct, frozen=True):
         from duckboard.trial.run.scripts import Conditions, stays_up
 
         runner = Runner(self.lineup, report)
-        bodies = (Conditions("fall", twin, noise) for twin in self.twins for noise in range(RUNS))
+        bodies = (
+            Conditions("fall", _delayed(twin, more_ms), noise)
+            for twin in self.twins
+            for noise, more_ms in enumerate(np.linspace(-_DELAY_MS, _DELAY_MS, RUNS).tolist())
+        )
         stayed = runner.play((stays_up(self.course, body) for body in bodies), progress_to=1)
         return [stayed[first : first + RUNS].count(False) for first in range(0, len(stayed), RUNS)]
+
+
+def _delayed(figures: Figures, more_ms: float) -> Figures:
+    return replace(figures, delay_ms=min(max(figures.delay_ms + more_ms, 0), LONGEST_DELAY_MS))
 
 
 def _course(recording: Recording, rows: range) -> Course:

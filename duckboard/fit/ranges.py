@@ -19,12 +19,14 @@ SURE_SIGMAS = 3.0
 _COVERED_SIGMAS = 2.0
 TILT = "imu_tilt_deg"
 _TILTS = ("imu_roll_deg", "imu_pitch_deg")
+_SHIFTS = tuple(f"trunk_shift_{axis}_mm" for axis in "xyz")
 # Training holds these at one value, which no real robot has exactly.
 _FIXED = {
     "strength": SOUND.strength,
     "friction_nm": SOUND.friction_nm,
     "backlash_deg": SOUND.backlash_deg,
     "head_extra_g": NOMINAL.head_extra_g,
+    "stiffness": 1.0,
 }
 LEAST_DIFFERENCE = {
     "strength": 0.1,
@@ -32,9 +34,11 @@ LEAST_DIFFERENCE = {
     "backlash_deg": 1.0,
     "offset_rad": 0.02,
     "gear_friction": 0.1,
+    "stiffness": 0.1,
     "delay_ms": 3.0,
     "head_extra_g": 10.0,
     "trunk_extra_g": 10.0,
+    **dict.fromkeys(_SHIFTS, 3.0),
     **dict.fromkeys((TILT, *_TILTS), 1.0),
 }
 """Less than this is not worth a word, however sure the fit is of it."""
@@ -42,9 +46,10 @@ _TRAINED = {
     **TRAINED_RANGES,
     **{name: (value, value) for name, value in _FIXED.items()},
     "delay_ms": (min(TRAINED_DELAYS_MS), max(TRAINED_DELAYS_MS)),
+    **dict.fromkeys(_SHIFTS, TRAINED_RANGES["trunk_shift_mm"]),
     TILT: (0.0, TRAINED_TILT_DEG),
 }
-_SIGNED = ("offset_rad", "trunk_extra_g", "head_extra_g", "trunk_shift_mm")
+_SIGNED = ("offset_rad", "trunk_extra_g", "head_extra_g", *_SHIFTS)
 
 
 class Range(Struct, frozen=True):

@@ -28,9 +28,10 @@ class Simulator:
 
 
 @contextlib.contextmanager
-def simulator(shared, port=0, hand="once"):
+def simulator(shared, port=0, hand="once", unit=None):
     """The judge: the robot as it is trained, in code that is not ours. A write is a tick."""
     command = [sys.executable, shared / "sim/body_server.py", "--body=trained", f"--port={port}"]
+    command += ["--unit", json.dumps(unit)] if unit else []
     with subprocess.Popen([*command, f"--hand={hand}"], stdout=subprocess.PIPE) as process:
         try:
             yield Simulator(process)
