@@ -254,5 +254,6 @@ def test_every_fault_of_the_gate_has_an_id():
 
 def test_the_troubleshooting_page_lists_every_id_with_its_severity():
     page = (CHECKOUT / "docs/troubleshooting.md").read_text()
-    listed = re.findall(r"^\| `(\w+\.\w+)` \| (\w+) \|", page, re.M)
+    marked = re.findall(r"^- `(\w+\.\w+)`(?: \((\w+)\))?:", page, re.M)
+    listed = [(id, severity or "failed") for id, severity in marked]
     assert sorted(listed) == sorted((id, kind.severity) for id, kind in CATALOG.items())
