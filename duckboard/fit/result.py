@@ -1,5 +1,6 @@
 """What a fit found. Imports no MuJoCo."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct
@@ -53,3 +54,9 @@ class Fit(Struct, frozen=True, kw_only=True):
     @property
     def tells_something(self) -> bool:
         return self.good or bool(self.findings)
+
+
+def to_uncertainty(value: float, uncertainty: float) -> str:
+    """Rounded at the first digit of its uncertainty."""
+    decimals = -math.floor(math.log10(uncertainty)) if 0 < uncertainty < math.inf else 2
+    return f"{value:z.{min(max(decimals, 0), 4)}f}"

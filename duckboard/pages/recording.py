@@ -13,6 +13,7 @@ from duckboard.pages.track import Floats, recorded_track
 from duckboard.protocol.vetbook import Motor, date
 from duckboard.recording.falls import falls_in
 from duckboard.recording.file import Recording
+from duckboard.recording.origin import REAL_BODY, origin_of
 
 
 class Shown(Struct, frozen=True):
@@ -52,7 +53,8 @@ def shown(
 ) -> Shown:
     header = recording.header
     about = [f"saved {date(int(header['wall_time']))} UTC ({header['reason']})"]
-    about += [f"{header['body']} body"] if header.get("body") else []
+    if (body := origin_of(header).body) not in (REAL_BODY, ""):
+        about.append(f"a simulation ({body})")
     about += _policies_that_ran(recording)
     troubles = {"The agent stopped it": "stopped_by", "A step failed": "step_error"}
     return Shown(

@@ -7,11 +7,15 @@ import pytest
 
 from duckboard import paths, robot
 from duckboard.bodies.twin.body import TwinBody
+from duckboard.bodies.twin.figures import NOMINAL
+from duckboard.fit.page import fit_page
+from duckboard.fit.result import Estimate, Fit
 from duckboard.pages.recording import recording_page
 from duckboard.recording.falls import falls_in
 from duckboard.recording.file import load_recording
 from duckboard.recording.vetbook import motor, new_book, update_book
 from duckboard.robot.kinematics import Pose, from_angles, link_poses, multiply, yaw_of
+from duckboard.servos.wear import worn
 from duckboard.text import printable
 from tests.support.browser import browser
 from tests.support.commands import duckboard
@@ -205,6 +209,26 @@ def test_the_duck_has_the_recorded_pose_upright_and_then_down(fall, show):
         assert ankle == pytest.approx([1000 * x, -1000 * z], abs=1)
         heights.append(page.evaluate(top))
     assert heights[0] - heights[1] > 50
+
+
+def test_a_fit_adds_its_finding_its_figures_and_a_ghost_that_follows_the_walk(fall, show):
+    weak = (worn("weak", 23, HOSTILE),)
+    estimates = Estimate("strength", "left_knee", 0.5512, 0.031), Estimate("delay_ms", None, 21, 2)
+    fit = Fit(figures=NOMINAL, good=True, walked_s=6, estimates=estimates, findings=weak)
+    page = show(fit_page("a", load_recording(fall), fit, "the robot's fault"), 390)
+    assert text(page, ".finding").split("\n\n")[:2] == ["left_knee is weak", printable(HOSTILE)]
+    assert text(page, "#blame") == "The fall: the robot's fault"
+    assert text(page, "#figures .suspect") == "left_knee\t0.55 ± 0.03"
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+    choose(page, ".timeline input", 5)
+    lines = page.evaluate(LINES)
+    for joint in LEGS:
+        assert lines[f"{joint} ghost"][:2] == pytest.approx(lines[joint][:2], abs=10)
+    ducks = "[...document.querySelectorAll('.side .duck')].map(duck => duck.classList[1])"
+    assert page.evaluate(ducks) == ["ghost", "real"]
+    choose(page, ".timeline input", 100)
+    assert page.evaluate(ducks) == ["real"], "a fall is not replayed"
 
 
 @pytest.mark.parametrize("width", [320, 390])

@@ -42,7 +42,10 @@ def _recordings(sources: Sources) -> list["Shown"]:
     from duckboard.pages.recording import Shown, shown
     from duckboard.pages.track import live_track
 
-    found = [shown(name, recording) for name, recording in sources.recordings.items()]
+    found = []
+    for name, recording in sources.recordings.items():
+        with sources.trying(f"the playback of {name}"):
+            found.append(shown(name, recording))
     found.sort(key=lambda each: not (each.playback and each.playback.falls))
     if sources.states:
         with sources.trying("the live sample"):
