@@ -9,6 +9,7 @@ from duckboard import paths
 from duckboard.errors import Fault
 from duckboard.fit.blame import blame, checked_policies, find_policy, last_fall
 from duckboard.fit.changes import compare
+from duckboard.fit.fitting import fit_recordings
 from duckboard.fit.live import LiveRobot
 from duckboard.fit.outcome import FitResult, date_of
 from duckboard.fit.pooling import joined, pool
@@ -88,6 +89,4 @@ def fit_robot(
 
 
 def _fit(named: Sequence[Named], doing: str, show: ShowProgress) -> Fit:
-    from duckboard.fit.fitting import fit_recordings
-
     return fit_recordings(joined(named), lambda done, total: show(doing, done / max(total, 1)))

@@ -28,11 +28,12 @@ class Comparison(Struct, frozen=True):
 
 def compare(early: Fit, early_at: str, latest: Fit) -> Comparison:
     """The floor and the battery are not the robot's, and so are not compared."""
-    if not (early.good and latest.good):
+    if not (early.conclusive and latest.conclusive):
         return Comparison(early_at, None, early.findings)
     before, changes = {(each.figure, each.joint): each for each in early.estimates}, []
+    compared = LEAST_DIFFERENCE.keys() - {"floor_friction"}
     for now in latest.estimates:
-        if (then := before.get((now.figure, now.joint))) and now.figure in LEAST_DIFFERENCE:
+        if (then := before.get((now.figure, now.joint))) and now.figure in compared:
             uncertainty = math.hypot(then.uncertainty, now.uncertainty)
             least = max(SURE_SIGMAS * uncertainty, LEAST_DIFFERENCE[now.figure])
             if (clarity := abs(now.value - then.value) / least) > 1:

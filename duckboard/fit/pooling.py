@@ -6,6 +6,7 @@ from datetime import timedelta
 import numpy as np
 from msgspec import Struct
 
+from duckboard.fit.fitting import MOST_S
 from duckboard.fit.sources import Gathered, Named, SourceFault
 from duckboard.recording.file import Recording
 from duckboard.recording.origin import Origin, origin_of
@@ -14,7 +15,6 @@ from duckboard.recording.walks import walked_s
 APART_S = timedelta(days=1).total_seconds()
 ENOUGH_S = 15.0
 """Of a robot's own files, older ones are added only up to this: a fault may be new."""
-MOST_S = 90.0
 
 
 class Pool(Struct, frozen=True):
@@ -65,7 +65,7 @@ def pool(gathered: Gathered) -> Pool:
 
 
 def joined(named: Sequence[Named]) -> list[Recording]:
-    """Two that were saved within 30 s of each other share ticks, and become one."""
+    """Two that were saved within 30 s of each other share ticks, and become one. Oldest first."""
     whole: list[Recording] = []
     for new in (each.recording for each in named):
         apart = []
@@ -81,7 +81,7 @@ def joined(named: Sequence[Named]) -> list[Recording]:
             else:
                 apart.append(old)
         whole = [*apart, new]
-    return whole
+    return whole[::-1]
 
 
 def _shared(one: Recording, other: Recording) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:

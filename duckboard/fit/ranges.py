@@ -26,15 +26,14 @@ _FIXED = {
     "friction_nm": SOUND.friction_nm,
     "backlash_deg": SOUND.backlash_deg,
     "head_extra_g": NOMINAL.head_extra_g,
-    "stiffness": 1.0,
+    "stiffness": NOMINAL.stiffness,
 }
 LEAST_DIFFERENCE = {
     "strength": 0.1,
     "friction_nm": 0.01,
     "backlash_deg": 1.0,
     "offset_rad": 0.02,
-    "gear_friction": 0.1,
-    "stiffness": 0.1,
+    **dict.fromkeys(("gear_friction", "stiffness", "rotor_inertia", "floor_friction"), 0.1),
     "delay_ms": 3.0,
     "head_extra_g": 10.0,
     "trunk_extra_g": 10.0,

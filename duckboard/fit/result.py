@@ -52,8 +52,13 @@ class Fit(Struct, frozen=True, kw_only=True):
         return bool(self.estimates)
 
     @property
+    def conclusive(self) -> bool:
+        """A few strides are easily matched, and must neither clear a finding nor judge a policy."""
+        return self.good and all(each.id != "too_short" for each in self.doubts)
+
+    @property
     def tells_something(self) -> bool:
-        return self.good or bool(self.findings)
+        return self.conclusive or bool(self.findings)
 
 
 def to_uncertainty(value: float, uncertainty: float) -> str:

@@ -63,7 +63,7 @@ def store_fit(fit: Fit, origin: Origin, state_dir: Path, present: Origin) -> Pat
     unsure, found_again = {each.joint for each in fit.doubts}, set(map(_subject, findings))
     if old and old.origin.same_robot(origin):
         for each in old.findings:
-            if _subject(each) not in found_again and (each.joint in unsure or not fit.good):
+            if _subject(each) not in found_again and (each.joint in unsure or not fit.conclusive):
                 findings.append(replace(each, found_at=each.found_at or old.fitted_at))
                 if each.joint and (name := _FIGURE_OF.get(each.id)):
                     value = getattr(old.figures.joint(each.joint), name)
@@ -71,7 +71,7 @@ def store_fit(fit: Fit, origin: Origin, state_dir: Path, present: Origin) -> Pat
     stored = StoredFit(
         fitted_at=datetime.now(UTC).isoformat(timespec="seconds"),
         origin=replace(origin, parts=origin.parts or present.parts),
-        good=fit.good,
+        good=fit.conclusive,
         figures=figures,
         findings=tuple(findings),
     )

@@ -1,9 +1,7 @@
 """The command around the fit, which is replaced here by one that was made by hand."""
 
 import json
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -25,8 +23,7 @@ from tests.support.fits import SOUND_FIT, TOO_SHORT, WEAK_KNEE, a_walk
 def fits(tmp_path, monkeypatch):
     """What the next fits will give. One more than these is an error."""
     coming = []
-    fitting = SimpleNamespace(fit_recordings=lambda *_: coming.pop(0))
-    monkeypatch.setitem(sys.modules, "duckboard.fit.fitting", fitting)
+    monkeypatch.setattr("duckboard.fit.api.fit_recordings", lambda *_: coming.pop(0))
     monkeypatch.chdir(tmp_path)
     keep_recording(a_walk(), tmp_path / "walk.npz")
     return coming
@@ -42,7 +39,7 @@ def test_a_finding_comes_first_and_its_figures_are_what_trial_reads(fits):
     done = run("walk.npz", "--out", "duck.json")
     assert (done.exit_code, read_figures(Path("duck.json"))) == (1, WEAK_KNEE.figures)
     assert done.stdout.startswith("finding: right_knee has weak")
-    for words in "31.0 mrad", "8.0 on the fitted", "right_knee 0.40+-0.02", "0.36 to 1 covers":
+    for words in "31.0 mrad", "8.0 on the fitted", "right_knee 0.40±0.02", "0.36 to 1 covers":
         assert words in done.stdout
     document = json.loads(run("walk.npz", "--json").stdout)
     assert (document["ok"], document["verdict"], document["stored"]) == (False, "fault", None)
@@ -107,7 +104,7 @@ def test_with_no_agent_the_kept_walk_is_fitted_and_only_a_telling_fit_is_stored(
     state_dir = Path("state")
     walk = a_walk(origin=present_origin(state_dir, "bus"))
     keep_recording(walk, state_dir / "recordings/latest_walk.npz")
-    fits += [WEAK_KNEE, TOO_SHORT, SOUND_FIT]
+    fits += [WEAK_KNEE, replace(SOUND_FIT, doubts=TOO_SHORT.doubts), SOUND_FIT]
     assert "Stored on the robot" in run().stdout
     assert "not stored" in run().stdout
     assert run(state_dir / "recordings/latest_walk.npz").exit_code == 0

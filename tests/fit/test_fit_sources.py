@@ -48,10 +48,11 @@ def names(named):
 
 
 def test_no_tick_counts_twice(files):
-    rebooted = a_walk(0, 10)
+    first = a_walk(0, 10)
+    rebooted = a_walk(0, 5)
     rebooted.ticks["positions"] += 0.01
-    used = files(a=a_walk(0), b=a_walk(30), between=a_walk(15), copy=a_walk(0), c=rebooted).used
-    assert sorted(map(walked_s, joined(used))) == [10, 50]
+    used = files(a=first, b=a_walk(15, 10), between=a_walk(8, 10), copy=first, c=rebooted).used
+    assert list(map(walked_s, joined(used))) == [5, 25]
 
 
 @pytest.mark.parametrize("other", [{"board": "b2"}, {"body": "sim"}])

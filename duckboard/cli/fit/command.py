@@ -81,7 +81,7 @@ def command(
         echo(f"error: {out} is not written, since no figure could be fitted", err=True)
     elif out:
         figures_file(out).write(result.figures)
-        poor = "" if result.fit.good else "; the fit is poor, so a trial on it says little"
+        poor = "" if result.fit.conclusive else "; the fit is rough, so a trial on it says little"
         echo(f"wrote {out}{poor}", err=True)
     if html:
         from duckboard.fit.page import fit_page

@@ -18,7 +18,7 @@ def echo_result(result: FitResult) -> None:
     fit = result.fit
     if result.verdict == "sound":
         echo("No fault found.")
-    elif result.verdict == "cannot_tell" and fit.good:
+    elif result.verdict == "cannot_tell" and fit.conclusive:
         echo("Cannot tell for all of this robot. The rest shows no fault.")
     elif result.verdict == "cannot_tell":
         echo("Cannot tell whether this robot is sound.")
@@ -87,7 +87,7 @@ def _ranges(ranges: Sequence[Range]) -> Iterator[str]:
 
 
 def _figures(fit: Fit) -> Iterator[str]:
-    yield "Figures, +- one standard deviation:"
+    yield "Figures, ± one standard deviation:"
     for each in fit.estimates:
         if not each.joint:
             yield f"  {each.figure:<{_COLUMN}} {_estimate(each)}"
@@ -101,7 +101,7 @@ def _figures(fit: Fit) -> Iterator[str]:
 
 
 def _estimate(each: Estimate) -> str:
-    return "+-".join(_number(value, each.uncertainty) for value in (each.value, each.uncertainty))
+    return "±".join(_number(value, each.uncertainty) for value in (each.value, each.uncertainty))
 
 
 def _number(value: float, uncertainty: float) -> str:
