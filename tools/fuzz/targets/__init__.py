@@ -6,6 +6,12 @@ may also have `mutate`, where plain changes to the bytes would not get past the 
 
 PARSERS = (
     "header",
+    "graph",
+    "figures",
+    "selftest",
+    "backup",
+    "keys",
+    "redaction",
     "manifest",
     "config",
     "socket",
