@@ -75,12 +75,16 @@ def _reader(hint: Any) -> Callable[[Any], object]:
         return lambda value: {k: read(v) for k, v in value.items()} if _fits(hint, value) else {}
     if issubclass(hint, Message):
         return hint.read  # type: ignore[no-any-return]
+    if hint is int:
+        return lambda value: round(value) if _fits(hint, value) else 0
     empty = math.nan if hint is float else hint()
     return lambda value: value if _fits(hint, value) else empty
 
 
 def _fits(hint: Any, value: object) -> bool:
-    if hint in (int, float):
+    if hint is int:
+        return type(value) is int or (type(value) is float and math.isfinite(value))
+    if hint is float:
         return type(value) in (int, float)
     if hint in (bool, str):
         return type(value) is hint

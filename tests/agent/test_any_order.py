@@ -1,5 +1,6 @@
 """What holds after any commands and faults in any order, on the twin."""
 
+import collections
 import os
 import re
 
@@ -84,7 +85,7 @@ class FaultyTwin(TwinBody):
 def test_the_robot_is_safe_and_health_says_why_after_any_commands_and_faults(tmp_path):
     wild = models.linear(tmp_path / "wild.onnx", models.constant("w", models.WEIGHTS * 57))
     config = f'[policy]\nkick_left = "{wild}"\n[duckboard]\ntrial = false\n'
-    phases, stops = set(), set()
+    phases, stops, judged = set(), set(), collections.Counter()
 
     class AnyOrder(RuleBasedStateMachine):
         def __init__(self):
@@ -156,7 +157,9 @@ def test_the_robot_is_safe_and_health_says_why_after_any_commands_and_faults(tmp
         @invariant()
         def a_relax_ends_with_torque_off(self):
             # What a servo refused is sent again within a second.
-            assert not (self.relaxed and self.well_ticks > 51 and self.body.torque)
+            if self.relaxed and self.well_ticks > 51:
+                judged["relaxed"] += 1
+                assert not self.body.torque
 
         @invariant()
         def only_an_enable_or_an_init_turns_torque_on(self):
@@ -165,6 +168,7 @@ def test_the_robot_is_safe_and_health_says_why_after_any_commands_and_faults(tmp
         @invariant()
         def no_joint_is_left_pulling_against_a_stop(self):
             if self.body.torque and self.controller.phase in IDLE | {READY}:
+                judged["holding"] += 1
                 targets = self.controller.targets.values[JOINTS]
                 assert (targets > LOWEST - GIVE_RAD).all()
                 assert (targets < HIGHEST + GIVE_RAD).all()
@@ -175,6 +179,7 @@ def test_the_robot_is_safe_and_health_says_why_after_any_commands_and_faults(tmp
             about_to = controller.commands.orders or controller.phase not in IDLE | BALANCING
             blind_for_a_moment = controller.commands.enabled and self.well_ticks < 52
             if self.wants_to_walk and not (controller.stepped or about_to or blind_for_a_moment):
+                judged["kept from walking"] += 1
                 assert health.get("reasons") or health.get("warnings")
 
         def teardown(self):
@@ -186,10 +191,12 @@ def test_the_robot_is_safe_and_health_says_why_after_any_commands_and_faults(tmp
             seed(number)(AnyOrder),
             settings=settings(max_examples=8 * DEPTH, stateful_step_count=30),
         )
-        if len(phases) >= 10 and len(stops) >= 3:
+        if len(phases) >= 10 and len(stops) >= 3 and len(judged) == 3:
             break
     assert len(phases) >= 10
     assert len(stops) >= 3
+    print(judged)
+    assert len(judged) == 3, "an invariant never applied"
 
 
 def test_every_event_has_a_rule_and_a_disable_and_a_relax_act_in_every_phase():

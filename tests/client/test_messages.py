@@ -1,5 +1,6 @@
 """Answers as types: what is sent, and what reading tolerates."""
 
+import collections
 import copy
 import json
 import math
@@ -15,12 +16,28 @@ from duckboard.protocol.state import State
 from tests.support.commands import duckboard
 from tests.support.robotd import stock_robotd
 
-KEYS = st.sampled_from(
-    ["health", "policies", "agent", "state", "bus", "missing", "slots", "joints", "move", "reason"]
-)
-ANY_JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.text(max_size=3),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3)
+ANY_JSON = SCALARS | st.lists(SCALARS, max_size=2) | st.dictionaries(st.text(max_size=1), SCALARS)
+
+
+def mostly(usual):
+    """Each level of a message may be junk, but seldom, or no example would reach a deep field."""
+    return st.integers(0, 7).flatmap(lambda dice: ANY_JSON if dice == 7 else usual)
+
+
+def table(**fields):
+    return mostly(st.fixed_dictionaries(fields))
+
+
+def array(item):
+    return mostly(st.lists(item, min_size=1, max_size=3))
+
+
+SNAPSHOTS = table(
+    health=table(healthy=SCALARS, degraded=SCALARS, bus=table(missing=array(ANY_JSON))),
+    state=table(joints=array(ANY_JSON)),
+    policies=table(slots=array(table(slot=ANY_JSON))),
+    agent=table(skills=array(table(name=ANY_JSON))),
 )
 
 
@@ -34,13 +51,26 @@ def test_a_field_with_a_default_is_left_out_and_one_without_is_sent_as_null():
     }
 
 
-@given(ANY_JSON)
-def test_whatever_is_received_is_read_as_the_declared_types(received):
-    snapshot = Snapshot.read(received)
-    assert snapshot.health.verdict in Verdict
-    assert all(type(servo) is int for servo in snapshot.health.bus.missing)
-    assert all(type(angle) in (int, float) for angle in snapshot.state.joints)
-    assert all(type(name) is str for name in snapshot.slots)
+def test_whatever_is_received_is_read_as_the_declared_types():
+    reached = collections.Counter()
+
+    @given(SNAPSHOTS)
+    def check(received):
+        snapshot = Snapshot.read(received)
+        missing, joints = snapshot.health.bus.missing, snapshot.state.joints
+        assert snapshot.health.verdict in Verdict
+        assert all(type(servo) is int for servo in missing)
+        assert all(type(angle) in (int, float) for angle in joints)
+        assert all(type(name) is str for name in snapshot.slots)
+        reached.update(missing=bool(missing), joints=bool(joints), slots=bool(snapshot.slots))
+
+    check()
+    assert min(reached.values()) >= 20
+
+
+def test_a_whole_number_that_is_sent_as_a_float_is_read_as_an_integer():
+    health = Health.read({"bus": {"missing": [23.0]}, "goal_pwm": math.inf})
+    assert (repr(health.bus.missing), health.goal_pwm) == ("(23,)", None)
 
 
 def test_a_sensors_null_is_read_as_nan_and_an_absent_block_as_none():

@@ -1,8 +1,9 @@
+import collections
 import json
 import tomllib
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from duckboard.doctor.own_values import MASK, own_config, own_manifest, own_variables
@@ -120,8 +121,21 @@ def test_a_document_loses_its_secrets_and_keeps_its_shape():
 
 
 PIECES = [*"=:\"'\\[]{}#@ \t\n\x0b\xa0a1", "wifi", "policy", '"""', "[x]\n", "[bus]\n"]
+# Noise alone is almost never TOML, and then the whole file is left out.
+LINES = st.sampled_from(["[bus]", "[policy]", "[[policy.skill]]", "[x]", "gain = 1", "# a", ""])
+NOISE = st.lists(st.sampled_from(PIECES)).map("".join)
 
 
-@given(st.lists(st.sampled_from(PIECES)).map("".join))
-def test_whatever_comes_before_it_another_programs_value_stays_out(noise):
-    assert "swordfish" not in own_config(f'{noise}\nwifi = "swordfish"', [])
+def test_whatever_comes_before_it_another_programs_value_stays_out():
+    reached = collections.Counter()
+
+    @settings(max_examples=200)
+    @given(st.lists(LINES, max_size=2), st.just("") | NOISE, st.lists(LINES, max_size=3))
+    def check(before, noise, after):
+        config = own_config("\n".join([*before, noise, *after, 'wifi = "swordfish"']), [])
+        assert "swordfish" not in config
+        if f'wifi = "{MASK}"' in config:
+            reached["broken" if config.startswith("#") else "valid"] += 1
+
+    check()
+    assert min(reached["broken"], reached["valid"]) >= 10

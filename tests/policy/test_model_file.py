@@ -1,3 +1,4 @@
+import collections
 import gzip
 import hashlib
 import os
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from duckboard.files import MIB
@@ -101,13 +102,24 @@ def test_endless_nesting_is_cut_short():
         parse_model(encode((1, 6), (7, graph)), NOWHERE)
 
 
-@given(st.integers(0, len(GOOD)), st.integers(0, 8), st.binary(max_size=12))
-def test_damage_gives_a_policy_fault_or_a_header_and_nothing_else(at, dropped, inserted):
-    damaged = GOOD[:at] + inserted + GOOD[at + dropped :]
-    try:
-        assert parse_model(damaged, NOWHERE).header.opsets
-    except PolicyFault:
-        assert damaged != GOOD
+def test_damage_gives_a_policy_fault_or_a_header_and_nothing_else():
+    reached = collections.Counter()
+
+    # Damage that changes the length is nearly always refused, so with None it only overwrites.
+    @settings(max_examples=200)
+    @given(st.sampled_from(range(len(GOOD))), st.none() | st.integers(0, 8), st.binary(max_size=12))
+    def check(at, dropped, inserted):
+        end = at + (len(inserted) if dropped is None else dropped)
+        damaged = GOOD[:at] + inserted + GOOD[end:]
+        try:
+            assert parse_model(damaged, NOWHERE).header.opsets
+            reached["read"] += damaged != GOOD
+        except PolicyFault:
+            assert damaged != GOOD
+            reached["refused"] += 1
+
+    check()
+    assert min(reached["read"], reached["refused"]) >= 10
 
 
 def test_a_field_of_the_wrong_wire_type_hides_nothing_that_onnxruntime_would_read():
