@@ -1,4 +1,5 @@
 import collections
+import gc
 import os
 import shutil
 import signal
@@ -16,6 +17,10 @@ SYSTEM_TESTS = Path(__file__).with_name("system")
 os.environ["DUCKBOARD_POWEROFF_COMMAND"] = "true"
 # A mistyped path may look like a Hub name. No client can connect to this address.
 os.environ["HF_ENDPOINT"] = "none://no-hub"
+
+# A sync in this process guards nothing, and waits for all that other tests have written. The tests
+# of syncs watch the calls, and the power cuts run the real thing.
+os.fsync = os.fstat
 
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -52,6 +57,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent == SYSTEM_TESTS:
             item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk every imported module and collected test
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -7,6 +7,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from click.testing import CliRunner
+
+from duckboard.cli.main import main
 from duckboard.client.connection import Connection
 from duckboard.client.errors import DaemonUnreachable, refusal
 from duckboard.client.robot import Robot
@@ -18,6 +21,14 @@ from tests.support.waiting import wait_for
 # How fast a shared or emulated machine ticks says nothing, so it must not decide health.
 ANY_SPEED = "\n[update_gate]\nmin_achieved_hz = 0\nstall_periods = 100000\n"
 TIMEOUT_S = 240
+_PLAIN_CLIENTS = ("status", "load", "reset", "undo", "reload", "history", "skill")
+
+
+def _in_process(*args):
+    """Spares the start of a Python, for a command that only reads files and talks to the socket."""
+    words = [str(word) for word in args]
+    done = CliRunner().invoke(main, words, input="", catch_exceptions=False, prog_name="duckboard")
+    return subprocess.CompletedProcess(words, done.exit_code, done.stdout, done.stderr)
 
 
 class RunningAgent:
@@ -65,7 +76,8 @@ class RunningAgent:
         self.wait_for(lambda: self.label() not in ("held", "homing"))
 
     def cli(self, *args, **options):
-        return duckboard(*args, "--socket", self.socket, **options)
+        run = _in_process if args[0] in _PLAIN_CLIENTS and not options else duckboard
+        return run(*args, "--socket", self.socket, **options)
 
     def stop(self):
         self.process.terminate()

@@ -1,6 +1,8 @@
 """A whole default policy set, of small synthetic networks."""
 
-from duckboard.policy.synthetic import write_synthetic
+import functools
+
+from duckboard.policy.synthetic import synthetic_model
 from duckboard.slots.history import TAKE_OVER_MARK
 
 DEFAULT_FILES = {
@@ -11,13 +13,15 @@ DEFAULT_FILES = {
     "kick_right": "ball_kick_right.onnx",
     "roulade": "roulade.onnx",
 }
+_model = functools.cache(synthetic_model)
 
 
 def write_set(folder, **options):
     """Unmarked, so that the bus body takes them too. Files that exist are kept."""
+    folder.mkdir(parents=True, exist_ok=True)
     for seed, name in enumerate([*DEFAULT_FILES.values(), "roller.onnx", "roller_crouch.onnx"]):
         if not (folder / name).exists():
-            write_synthetic(folder / name, seed=100 + seed, **{"marked": False, **options})
+            (folder / name).write_bytes(_model(100 + seed, **{"marked": False, **options}))
     return folder
 
 

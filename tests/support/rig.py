@@ -12,13 +12,13 @@ from duckboard.agent.rpc.routes import Connection
 from duckboard.agent.rpc.states import state
 from duckboard.bodies.fake import FakeBody
 from duckboard.config.layers import read_config
-from duckboard.policy.gate import Gate
+from tests.support.gate import CachingGate
 from tests.support.policy_sets import mark_as_taken_over, write_set
 
 
 @functools.cache
 def shared_gate():
-    gate = Gate(timeout_s=60)
+    gate = CachingGate(timeout_s=60)
     atexit.register(gate.close)
     return gate
 
