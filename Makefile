@@ -23,7 +23,7 @@ bundle: setup
 
 # Many of these tests wait on a 50 Hz loop, so more workers than cores pay.
 test: setup
-	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/arm64 --ignore tests/system -m "not slow"
+	$(BIN)/pytest -n 4 --dist worksteal --ignore tests/arm64 --ignore tests/system -m "not slow"
 
 test-system: setup
 	$(BIN)/pytest $(BY_FILE) --ignore tests/arm64 -m "slow and not release" --timeout 1200

@@ -258,6 +258,7 @@ class World:
                 assert named == (config.get(slot) and Path(config[slot]))
 
 
+@pytest.mark.slow
 def test_what_drives_is_proved_and_the_config_and_the_history_agree(tmp_path, policies, caplog):
     caplog.set_level(logging.ERROR)
     seen = collections.Counter()

@@ -5,6 +5,7 @@ import os
 import re
 
 import numpy as np
+import pytest
 from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -82,6 +83,7 @@ class FaultyTwin(TwinBody):
         self.faults.discard("overload")
 
 
+@pytest.mark.slow
 def test_the_robot_is_safe_and_health_says_why_after_any_commands_and_faults(tmp_path):
     wild = models.linear(tmp_path / "wild.onnx", models.constant("w", models.WEIGHTS * 57))
     config = f'[policy]\nkick_left = "{wild}"\n[duckboard]\ntrial = false\n'

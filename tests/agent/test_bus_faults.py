@@ -98,6 +98,7 @@ def test_one_bad_read_is_coasted_over(bench, how):
     bench.assert_recovers_without_a_jump()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "named"),
     [
@@ -116,6 +117,7 @@ def test_reads_that_keep_failing_coast_then_hold_and_are_unhealthy(bench, how, n
     bench.assert_recovers_without_a_jump()
 
 
+@pytest.mark.slow
 def test_a_missing_servo_is_named_and_gets_no_torque_until_asked(bench):
     bench.bus.unplug(23)
     health = bench.until(lambda health: health["bus"].get("missing") == [23])
@@ -152,6 +154,7 @@ def test_a_missing_imu_is_named(bench):
     bench.assert_recovers_without_a_jump()
 
 
+@pytest.mark.slow
 def test_a_port_that_vanishes_is_reopened(bench):
     bench.bus.remove_port()
     assert bench.until_reason(f"cannot open the servo port {bench.bus.link}")["degraded"]
@@ -172,6 +175,7 @@ def test_a_frozen_imu_holds_the_pose(bench):
     bench.drive()
 
 
+@pytest.mark.slow
 def test_an_overload_stops_the_policy_until_the_servo_is_rebooted(bench):
     bench.bus.overload(23)
     health = bench.until_reason("servo 23 (left_knee) reports: overload")
@@ -195,6 +199,7 @@ def test_a_wrong_setting_is_reported_and_mended(bench):
     bench.assert_recovers_without_a_jump()
 
 
+@pytest.mark.slow
 def test_a_wrong_homing_offset_blocks_torque_until_it_is_mended(bench):
     bench.rig.call("robot.relax")
     bench.rig.tick(5)
@@ -211,6 +216,7 @@ def test_a_wrong_homing_offset_blocks_torque_until_it_is_mended(bench):
     bench.drive()
 
 
+@pytest.mark.slow
 def test_a_new_servo_is_missing_until_it_is_adopted(bench):
     bench.bus.fit_new_servo(13)
     assert bench.until_reason("no answer from servo 13 (right_knee)")["degraded"]
@@ -219,6 +225,7 @@ def test_a_new_servo_is_missing_until_it_is_adopted(bench):
     bench.drive()
 
 
+@pytest.mark.slow
 def test_a_sagging_battery_is_reported_and_changes_no_verdict(bench):
     bench.bus.set_battery(6.8)
     health = bench.until(lambda health: health["battery"]["volts"] < 6.9)
@@ -229,6 +236,7 @@ def test_a_sagging_battery_is_reported_and_changes_no_verdict(bench):
     bench.assert_recovers_without_a_jump()
 
 
+@pytest.mark.slow
 def test_at_an_empty_battery_it_sits_then_cuts_torque_and_powers_off(bench, monkeypatch, tmp_path):
     monkeypatch.setenv("DUCKBOARD_POWEROFF_COMMAND", f"touch {tmp_path / 'off'}")
     bench.bus.set_battery(6.0)
@@ -242,6 +250,7 @@ def test_at_an_empty_battery_it_sits_then_cuts_torque_and_powers_off(bench, monk
     assert (tmp_path / "off").exists()
 
 
+@pytest.mark.slow
 def test_an_enable_that_arrives_during_the_poll_of_a_limp_servo_is_obeyed(bench, monkeypatch):
     bench.bus.set_register(23, "torque", 0)
     bench.until_reason("lost torque")

@@ -73,6 +73,7 @@ def test_an_overload_stops_the_gait_and_a_reboot_of_that_servo_mends_it(walking)
     assert (registers(bus, "torque"), set(registers(bus, "p_gain"))) == (ALL, {200})
 
 
+@pytest.mark.slow
 def test_it_walks_on_with_one_read_in_five_lost_and_is_degraded(walking):
     rig, bus = walking()
     for _ in range(20):
@@ -82,6 +83,7 @@ def test_it_walks_on_with_one_read_in_five_lost_and_is_degraded(walking):
     assert rig.health()["reason"].startswith("20 % of reads are lost")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "cure"), [("checksum 32", "mend"), ("freeze", "thaw")])
 def test_after_an_outage_of_just_over_a_second_it_does_not_walk_again(walking, fault, cure):
     rig, bus = walking()
@@ -92,6 +94,7 @@ def test_after_an_outage_of_just_over_a_second_it_does_not_walk_again(walking, f
     assert (enabled(rig), codes(rig, "warnings")[0]) == (False, "stopped.outage")
 
 
+@pytest.mark.slow
 def test_a_servo_that_is_silent_for_a_moment_does_not_end_the_walk(walking):
     rig, bus = walking(timeout_s=SHORT_TIMEOUT_S)
     inject(bus, "loss 23 100")
@@ -112,6 +115,7 @@ def test_a_servo_that_comes_back_limp_after_a_moment_ends_the_walk_at_once(walki
     assert (enabled(rig), codes(rig, "warnings")[0]) == (False, "stopped.servo_limp")
 
 
+@pytest.mark.slow
 def test_a_hot_servo_has_the_robot_lowered_before_it_cuts_out(walking):
     rig, bus = walking()
     inject(bus, "heat 13 69")
@@ -120,6 +124,7 @@ def test_a_hot_servo_has_the_robot_lowered_before_it_cuts_out(walking):
     assert codes(rig, "warnings") == ["stopped.servo_hot", "servo.hot"]
 
 
+@pytest.mark.slow
 def test_a_rest_ends_limp_and_reboots_a_servo_that_latched_on_the_way(walking, shared):
     sits = f'sitstand = "{shared}/trained/stand.onnx"'  # which stays up, if it does not sit
     rig, bus = walking(only_walk(shared / "trained/walk.onnx").replace('sitstand = "none"', sits))

@@ -99,6 +99,7 @@ def test_old_firmware_is_degraded_and_names_the_key(tmp_path, bus):
         assert Rig(tmp_path, body=body).health()["healthy"]
 
 
+@pytest.mark.slow
 def test_a_config_for_other_servos_ends_the_agent_before_the_port_is_opened(
     tmp_path, bus, socket_path
 ):
@@ -109,6 +110,7 @@ def test_a_config_for_other_servos_ends_the_agent_before_the_port_is_opened(
     assert not bus.responder.requests
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("allowed", [False, True])
 def test_another_joint_order_is_refused_unless_it_is_allowed(tmp_path, bus, allowed):
     path = tmp_path / "mirrored.onnx"
@@ -121,6 +123,7 @@ def test_another_joint_order_is_refused_unless_it_is_allowed(tmp_path, bus, allo
     assert allowed or "--allow-joint-order" in answer["fault"]["fix"]
 
 
+@pytest.mark.slow
 def test_relax_does_not_claim_that_torque_is_off_while_the_servos_are_out_of_reach(tmp_path):
     with (
         EmulatedBus(tmp_path / "bus") as bus,

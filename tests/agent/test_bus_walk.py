@@ -1,9 +1,12 @@
+import pytest
+
 from tests.support.bus import body_on, bus_with_simulator
 from tests.support.policy_sets import only_walk
 from tests.support.rig import Rig
 from tests.support.simulator import simulator
 
 
+@pytest.mark.slow
 def test_the_duck_walks_through_rustypot_the_terminal_and_the_simulator(tmp_path, shared):
     with simulator(shared) as sim:
         with bus_with_simulator(tmp_path / "bus", sim) as bus, body_on(bus) as body:

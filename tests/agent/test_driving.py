@@ -157,6 +157,7 @@ def test_rest_lies_the_robot_down_and_do_waits_for_the_seat(agent):
     assert (status(agent)["torque"], status(agent)["phase"]) == (False, "relaxed")
 
 
+@pytest.mark.slow
 def test_one_command_walks_the_twin_and_stands_it_up_after_a_fall(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("DUCKBOARD_HOST", "ignored.invalid")
@@ -179,6 +180,7 @@ def test_one_command_walks_the_twin_and_stands_it_up_after_a_fall(tmp_path, monk
     assert not list(tmp_path.glob("duckboard-*"))
 
 
+@pytest.mark.slow
 def test_the_twin_runs_the_given_policy_and_ends_with_a_killed_drive(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     policy = write_synthetic(tmp_path / 'it\'s "new"/policy.onnx')
@@ -195,6 +197,7 @@ def test_the_twin_runs_the_given_policy_and_ends_with_a_killed_drive(tmp_path, m
     wait_for(lambda: all(map(has_ended, children)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "width", "error"),
     [("old.onnx", 51, "width is 51, expected 61"), ("caf\udce9.onnx", 61, "not UTF-8")],
@@ -206,6 +209,7 @@ def test_a_bad_policy_is_refused_and_nothing_stands_in(tmp_path, name, width, er
         assert terminal.ends() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [["walk.onnx"], ["--twin"]])
 def test_the_twin_and_a_robot_are_not_confused(agent, words):
     done = run(agent, "drive", *words)

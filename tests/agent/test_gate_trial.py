@@ -38,6 +38,7 @@ def on_twin(folder, walk, more=""):
     return Rig(folder, only_walk(walk) + more, body=TwinBody())
 
 
+@pytest.mark.slow
 def test_a_policy_that_falls_is_refused_with_its_cause_once(tmp_path, shared, wrong, trials):
     rig = on_twin(tmp_path, shared / "trained/walk.onnx")
     config, knees = rig.config.read_text(), wrong("knees_reversed")
@@ -81,6 +82,7 @@ def test_a_fall_is_inconclusive_without_a_policy_that_stays_up(tmp_path, shared,
     assert why in loaded["warnings"][-1]
 
 
+@pytest.mark.slow
 def test_ignoring_commands_is_only_a_warning(tmp_path, shared, wrong):
     rig = on_twin(tmp_path, shared / "trained/walk.onnx")
     (walk,) = load(rig, "walk", wrong("ignores_commands"))["slots"]
@@ -95,6 +97,7 @@ def test_the_flag_and_the_key_each_turn_the_trial_off(tmp_path, shared, wrong, t
     assert trials == []
 
 
+@pytest.mark.slow
 def test_a_set_is_compared_with_the_files_that_it_overwrote(tmp_path, shared, wrong):
     default = write_set(tmp_path / "set") / "velstand.onnx"
     shutil.copyfile(shared / "trained/walk.onnx", default)
@@ -107,6 +110,7 @@ def test_a_set_is_compared_with_the_files_that_it_overwrote(tmp_path, shared, wr
     assert rig.slots()["walk"]["digest"] == before
 
 
+@pytest.mark.slow
 def test_in_mid_trial_nothing_is_saved_and_no_answer_waits(tmp_path, shared, monkeypatch):
     rig = on_twin(tmp_path, shared / "trained/walk.onnx")
     config, real = rig.config.read_text(), short.short_trial
@@ -132,6 +136,7 @@ def test_in_mid_trial_nothing_is_saved_and_no_answer_waits(tmp_path, shared, mon
     assert "no such file" in rig.slots()["stand"]["error"]
 
 
+@pytest.mark.slow
 def test_an_agent_on_the_bus_tries_a_policy_without_loading_mujoco(tmp_path, shared):
     with (
         EmulatedBus(tmp_path / "bus") as bus,

@@ -42,6 +42,7 @@ def test_frames_are_where_mujoco_has_them_with_the_camera_in_image_axes(tmp_path
             assert pytest.approx(np.array(expected), abs=1e-4) == axes(frame).T
 
 
+@pytest.mark.slow
 def test_the_skeleton_is_that_of_the_reference_model(shared, tmp_path):
     rig, model = Rig(tmp_path), Model(shared / "sim/microduck.xml")
     bones = rig.call("robot.model")["skeleton"]
@@ -73,6 +74,7 @@ def test_the_camera_looks_through_the_point(point, neck):
     assert not clamped
 
 
+@pytest.mark.slow
 def test_odometry_follows_a_walk_that_nobody_watched_for_longer_than_the_ring_keeps(tmp_path):
     rig = twin_rig(tmp_path)
     rig.enable()

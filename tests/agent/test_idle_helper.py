@@ -34,6 +34,7 @@ def helpers_after(monkeypatch):
         yield count
 
 
+@pytest.mark.slow
 def test_it_ends_when_idle_and_the_next_change_starts_another(tmp_path, helpers_after):
     rig = Rig(tmp_path)
     assert helpers_after(rig, HELPER_IDLE_S - 1) == 1
@@ -52,6 +53,7 @@ def test_it_ends_where_policies_are_off(tmp_path, helpers_after):
     assert (helpers_after(rig, 0), helpers_after(rig, HELPER_IDLE_S + 1)) == (1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("undone", [True, False])
 def test_it_stays_for_as_long_as_a_policy_is_on_probation(tmp_path, helpers_after, undone):
     rig = Rig(tmp_path)

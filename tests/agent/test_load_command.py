@@ -18,6 +18,7 @@ def agent(tmp_path_factory):
         yield running
 
 
+@pytest.mark.slow
 def test_the_copy_has_side_files_and_manifest_and_outlives_the_original(shared, tmp_path):
     upload = tmp_path / "upload"
     upload.mkdir()
@@ -36,6 +37,7 @@ def test_the_copy_has_side_files_and_manifest_and_outlives_the_original(shared, 
         assert Path(stand["path"]).with_name("manifest.json").exists()
 
 
+@pytest.mark.slow
 def test_load_prints_the_warnings_and_reset_puts_the_default_back(agent, tmp_path):
     bare = models.linear(tmp_path / "bare.onnx")
     done = agent.cli("load", "roulade", bare, "--in-place")
@@ -73,6 +75,7 @@ def test_text_that_the_terminal_cannot_encode_is_spelled_out(tmp_path):
     assert (done.returncode, "\\u9e2d.onnx" in done.stdout) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_load_accepted_just_before_a_restart_applies_after_it(tmp_path):
     new = write_synthetic(tmp_path / "new.onnx", hidden=(512, 256))
     with running_agent(tmp_path) as agent:
@@ -81,6 +84,7 @@ def test_a_load_accepted_just_before_a_restart_applies_after_it(tmp_path):
     assert str(new) in agent.config.read_text()
 
 
+@pytest.mark.slow
 def test_the_same_model_with_another_manifest_leaves_the_first_copy_alone(agent, tmp_path):
     claims = {"a": {"obs_len": 61}, "b": {"policies": [{"file": "a.onnx", "obs_len": 51}]}}
     for slot, name in (("kick_left", "a"), ("kick_right", "b")):
@@ -101,6 +105,7 @@ def test_a_name_that_a_config_cannot_hold_is_refused_before_it_is_copied(agent, 
     assert set(agent.state_dir.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_a_load_into_a_broken_set_does_not_say_that_it_runs(tmp_path):
     (write_set(tmp_path / "set") / "alpha_sitstand.onnx").write_text("no model")
     with running_agent(tmp_path) as agent:

@@ -15,6 +15,7 @@ def policies(process):
     return Counter(os.sched_getscheduler(tid) & ~os.SCHED_RESET_ON_FORK for tid in threads)
 
 
+@pytest.mark.slow
 def test_threads_that_share_the_interpreter_are_real_time_except_under_a_flood(tmp_path):
     with running_agent(tmp_path) as agent, socket.socket(socket.AF_UNIX) as flood:
         if not agent.call("duckboard.status")["realtime"]:
@@ -36,6 +37,7 @@ def test_threads_that_share_the_interpreter_are_real_time_except_under_a_flood(t
         agent.wait_for(lambda: policies(process).keys() == {os.SCHED_FIFO, os.SCHED_RR})
 
 
+@pytest.mark.slow
 def test_without_the_right_to_it_the_agent_warns_and_runs(tmp_path):
     dropped = ["setpriv", "--bounding-set=-sys_nice"] * (os.geteuid() == 0)
     command = ["prlimit", "--rtprio=0", *dropped, *DUCKBOARD]

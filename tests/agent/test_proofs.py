@@ -137,6 +137,7 @@ def test_a_trial_whose_process_is_killed_changes_nothing(tmp_path, number):
     assert [row["state"] for row in history(rig, "walk")] == ["running"]
 
 
+@pytest.mark.slow
 def test_a_service_that_is_stopped_in_mid_trial_starts_again_as_it_was(tmp_path):
     write_practice(default_walk(tmp_path))
     with running_agent(tmp_path, WALK_ONLY, body="twin") as agent:
@@ -151,6 +152,7 @@ def test_a_service_that_is_stopped_in_mid_trial_starts_again_as_it_was(tmp_path)
     assert driving(on_twin(tmp_path, None)) == digest(default_walk(tmp_path))
 
 
+@pytest.mark.slow
 def test_an_empty_stand_is_compared_with_the_walk_and_a_first_skill_with_nothing(tmp_path):
     rig, bad = on_twin(tmp_path), falling(tmp_path / "bad.onnx")
     assert load(rig, "stand", bad)["fault"]["code"] == "policy.failed_trial"
@@ -159,6 +161,7 @@ def test_an_empty_stand_is_compared_with_the_walk_and_a_first_skill_with_nothing
     assert (kick["error"], kick["warning_codes"][-1]) == (None, "trial.inconclusive")
 
 
+@pytest.mark.slow
 def test_a_network_too_slow_for_the_tick_is_refused_even_with_no_trial(tmp_path):
     rig, slow = Rig(tmp_path), models.looping(tmp_path / "slow.onnx", 30_000)
     before = driving(rig)
@@ -184,6 +187,7 @@ def test_a_step_must_leave_the_bus_its_part_of_the_tick(tmp_path, monkeypatch, s
     assert [each.code for each in open_network(verdict, hz=50).warnings] == codes
 
 
+@pytest.mark.slow
 def test_stand_is_not_turned_off_under_a_walk_that_cannot_stand(tmp_path):
     walk, stand = unable_to_stand(tmp_path / "walk.onnx"), sound(tmp_path / "stand.onnx")
     rig = on_twin(tmp_path, f'[policy]\nwalk = "{walk}"\nstand = "{stand}"\n{NO_SKILLS}')
@@ -194,6 +198,7 @@ def test_stand_is_not_turned_off_under_a_walk_that_cannot_stand(tmp_path):
     assert (driving(rig), driving(rig, "stand")) == (digest(walk), None)
 
 
+@pytest.mark.slow
 def test_a_walk_that_was_loaded_on_rollers_is_compared_with_the_last_one_on_feet(tmp_path):
     sound(tmp_path / "set/roller.onnx")
     write_practice(default_walk(tmp_path))
@@ -209,6 +214,7 @@ def test_a_walk_that_was_loaded_on_rollers_is_compared_with_the_last_one_on_feet
     assert "failed its trial" in policies["change_error"]
 
 
+@pytest.mark.slow
 def test_the_configs_tuning_is_tried_at_a_reload_and_at_a_restart(tmp_path):
     rig = on_twin(tmp_path)
     scale = rig.controller.motions.walk.scale
@@ -223,6 +229,7 @@ def test_the_configs_tuning_is_tried_at_a_reload_and_at_a_restart(tmp_path):
     assert rig.health()["healthy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reloaded", [True, False])
 @pytest.mark.parametrize("file", ["mine.onnx", "set/velstand.onnx"])
 def test_a_bad_file_in_place_of_the_running_one_never_drives(tmp_path, monkeypatch, file, reloaded):
@@ -246,6 +253,7 @@ def test_a_bad_file_in_place_of_the_running_one_never_drives(tmp_path, monkeypat
     assert rig.health()["degraded"]
 
 
+@pytest.mark.slow
 def test_startup_waits_for_no_trial_and_a_new_override_drives_after_its_own(tmp_path, monkeypatch):
     rig, mine = on_twin(tmp_path), sound(tmp_path / "mine.onnx")
     rig.config.write_text(f'{WALK_ONLY}walk = "{mine}"\n')
@@ -259,6 +267,7 @@ def test_startup_waits_for_no_trial_and_a_new_override_drives_after_its_own(tmp_
     assert (rig.health()["healthy"], rig.slots()["walk"]["probation"]) == (True, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("before", ["nothing", "robotd", "0.1.0", "0.2.0"])
 def test_bytes_that_drove_before_an_update_or_a_take_over_keep_driving(tmp_path, before):
     bad, state = falling(tmp_path / "bad.onnx"), tmp_path / "state"
@@ -369,6 +378,7 @@ def test_with_a_full_disk_a_runaway_is_withdrawn_at_once_and_saved_later(
     ] == "withdrawn"
 
 
+@pytest.mark.slow
 def test_set_skill_is_tried_and_its_answer_does_not_wait(tmp_path, monkeypatch):
     rig, go_on, real = on_twin(tmp_path), threading.Event(), short.short_trial
     bow = sound(tmp_path / "bow.onnx")
@@ -401,6 +411,7 @@ def test_a_sets_new_file_is_on_probation_and_its_predecessor_comes_back(tmp_path
     assert (driving(robot), robot.health()["healthy"]) == (digest(default), True)
 
 
+@pytest.mark.slow
 def test_what_ran_only_on_the_fake_body_is_tried_before_it_drives_a_robot(tmp_path):
     write_practice(default_walk(tmp_path))
     load(Rig(tmp_path, WALK_ONLY), "walk", falling(tmp_path / "bad.onnx"))

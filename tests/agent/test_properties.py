@@ -64,6 +64,7 @@ class StrictBody(FakeBody):
         self.torque = on
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bus", "sim"])
 def test_no_sequence_writes_a_bad_target_or_turns_torque_on_unasked(tmp_path, kind):
     # Linear networks pass on whatever they are fed, and these two amplify it without bound.
@@ -155,6 +156,7 @@ def test_no_sequence_writes_a_bad_target_or_turns_torque_on_unasked(tmp_path, ki
     assert {"walk", "stand", "homing", "held"} <= labels
 
 
+@pytest.mark.slow
 def test_the_config_the_report_and_the_running_network_always_agree(tmp_path):
     files = [
         str(write_synthetic(tmp_path / f"{n}.onnx", seed=n, recurrent=n == 0)) for n in range(3)

@@ -126,6 +126,7 @@ def test_one_connection_too_many_is_told_so(agent):
     agent.wait_for(lambda: agent.cli("status").returncode == 0)
 
 
+@pytest.mark.slow
 def test_a_stop_gets_through_when_every_connection_is_taken(tmp_path):
     with running_agent(tmp_path) as agent, contextlib.ExitStack() as stack:
         agent.enable()
@@ -137,6 +138,7 @@ def test_a_stop_gets_through_when_every_connection_is_taken(tmp_path):
         assert "torque is off" in agent.cli("relax", "--yes").stdout
 
 
+@pytest.mark.slow
 def test_a_second_agent_is_refused_and_the_first_keeps_its_socket(agent):
     second = agent.cli("agent", "--body=fake", "--config", agent.config)
     assert second.returncode == 1
@@ -145,6 +147,7 @@ def test_a_second_agent_is_refused_and_the_first_keeps_its_socket(agent):
     assert json.loads(agent.cli("status", "--json").stdout)["health"]["healthy"]
 
 
+@pytest.mark.slow
 def test_a_file_at_the_sockets_path_is_left_alone(socket_path, tmp_path):
     socket_path.write_text("precious")
     done = duckboard("agent", "--body=fake", "--socket", socket_path, "--config", tmp_path / "none")
@@ -192,6 +195,7 @@ def test_systemd_hears_ready_then_the_watchdog_and_sigterm_ends_everything(tmp_p
             assert [child for child in children if child.is_running()] == []
 
 
+@pytest.mark.slow
 def test_the_agent_waits_for_a_late_simulator_and_walks_its_duck(shared, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

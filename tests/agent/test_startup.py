@@ -68,6 +68,7 @@ def test_walk_cannot_be_turned_off(tmp_path):
     assert 'cannot be "none"' in rig.slots()["walk"]["error"]
 
 
+@pytest.mark.slow
 def test_a_broken_runtime_keeps_every_override_and_blames_no_file(tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/onnxruntime.py").write_text("import os\nos.kill(os.getpid(), 4)")

@@ -145,6 +145,7 @@ def test_a_replaced_servo_starts_from_zero_and_the_screen_shows_it(path):
     assert "\\x1b[2J" in shown
 
 
+@pytest.mark.slow
 def test_the_distance_is_what_the_twin_walked(tmp_path, shared):
     body = TwinBody()
     rig = Rig(tmp_path, only_walk(shared / "trained/walk.onnx"), body=body)

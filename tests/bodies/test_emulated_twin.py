@@ -109,6 +109,7 @@ def test_the_hand_holds_a_twin_with_offsets_until_its_policy_drives(tmp_path):
         assert bus.duck.mechanics.twin.held
 
 
+@pytest.mark.slow
 def test_a_joint_that_jams_during_a_walk_stays_where_it_is_and_the_bus_lives(tmp_path, shared):
     config = f'[policy]\nwalk = "{shared}/trained/walk.onnx"\nstand = "none"'
     with rig_on_twin(tmp_path, config) as (rig, bus):

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 
 from duckboard.bodies.twin.figures import JOINTS, Figures
 from duckboard.bodies.twin.flock import Flock
@@ -42,6 +43,7 @@ def replay_error(log, folder):
     return np.abs(errors).mean()
 
 
+@pytest.mark.slow
 def test_replayed_open_loop_its_mean_error_is_within_80_mrad(shared, tmp_path):
     files = sorted((shared / "real/xl330").glob("*.json"))
     errors = {

@@ -277,6 +277,7 @@ def test_physics_that_blows_up_is_a_fault_and_leaves_no_log_file(twin, tmp_path,
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_without_mujoco_the_agent_blames_the_installation(tmp_path):
     program = "import sys; sys.modules['mujoco'] = None; import duckboard.__main__"
     (tmp_path / "robotd.toml").touch()

@@ -29,6 +29,7 @@ def on_both(shared, folder, policy, ticks, **twist):
         return body.twin, duck.read(), states[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("policy", "axis", "speed"),
     [
@@ -50,12 +51,14 @@ def test_both_reach_the_same_speed_without_a_fall(shared, tmp_path, policy, axis
     assert ours[part] == pytest.approx(theirs[part], rel=0.15)
 
 
+@pytest.mark.slow
 def test_both_fall_under_a_wrong_export(shared, tmp_path):
     twin, truth, _ = on_both(shared, tmp_path, write_wrong_export(tmp_path / "wrong.onnx"), 150)
     assert twin.falls > 0
     assert truth["falls"] > 0
 
 
+@pytest.mark.slow
 def test_odometry_is_within_five_per_cent_after_two_metres(shared, tmp_path):
     _, truth, state = on_both(shared, tmp_path, shared / "trained/walk.onnx", 650, vx=0.3)
     walked = math.hypot(*truth["trunk"][:2])

@@ -75,6 +75,7 @@ def test_the_page_names_all_that_is_public():
     assert all(hasattr(duckboard, name) for name in duckboard.__all__)
 
 
+@pytest.mark.slow
 def test_the_pages_examples_run(agent, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_synthetic(tmp_path / "policy.onnx")

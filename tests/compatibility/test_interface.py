@@ -24,6 +24,7 @@ def test_every_released_command_takes_its_released_arguments(release):
     assert unannounced(broken_arguments(pinned(release, "arguments"), command_line())) == []
 
 
+@pytest.mark.slow
 def test_every_released_answer_keeps_its_exit_code_keys_and_types(tmp_path, socket_path):
     now = tour(DUCKBOARD, tmp_path, socket_path)
     broken = unannounced(broken_answers(pinned(LATEST, "answers"), now))

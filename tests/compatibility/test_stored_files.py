@@ -47,6 +47,7 @@ def answer(*words):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "policy"), [(1, "plain.onnx"), (2, "lstm.onnx")])
 def test_a_recording_opens_whole_and_its_policy_reproduces_it(robot, number, policy):
     (file,) = robot.glob(f"{STATE}/recordings/{number:06d}-*.npz")
@@ -61,6 +62,7 @@ def test_a_recording_opens_whole_and_its_policy_reproduces_it(robot, number, pol
     assert answer("rehearse", model, file)["recording"]["reproduced"] is True
 
 
+@pytest.mark.slow
 def test_the_config_that_load_edited_runs_its_stored_policies_and_the_installed_set(robot):
     report = answer("check", "--run", "--root", robot)
     paths = {slot["slot"]: slot["path"] for slot in report["slots"]}
@@ -93,6 +95,7 @@ def test_the_calibration_opens_whole(robot):
     assert within(stored, msgspec.to_builtins(calibration_file(robot / STATE).read()))
 
 
+@pytest.mark.slow
 @since_0_2
 def test_doctor_shows_the_whole_self_test(robot):
     stored = json.loads((robot / STATE / "selftest.json").read_text())

@@ -172,6 +172,7 @@ def test_a_sets_ground_pick_is_held_to_the_scale_that_it_will_run_at(tmp_path):
     assert check(folder)[0] == 0
 
 
+@pytest.mark.slow
 def test_no_sound_trained_policy_is_refused(shared):
     files = [*shared.glob("trained/*.onnx"), *shared.glob("policies/duck/*.onnx")]
     code, report = check(*files)
@@ -288,6 +289,7 @@ def test_beside_robotd_the_command_itself_refuses(tmp_path, socket_path):
         assert not {"robot.loadPolicy", "robot.setSkill"} & set(robotd.calls)
 
 
+@pytest.mark.slow
 def test_rehearse_warns_of_wild_actions(tmp_path):
     weights = np.zeros((61, 14))
     weights[5, 3] = 64_476

@@ -75,6 +75,7 @@ def test_skills_that_are_scattered_through_the_file_keep_their_comments(config):
         assert "# second" in config.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_kill_at_any_system_call_of_a_write_leaves_the_old_file_or_the_new(config):
     old, new = '[policy]\nwalk = "/old"\n', '[policy]\nwalk = "/new"\n'

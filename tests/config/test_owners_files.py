@@ -41,12 +41,14 @@ def test_other_sections_start_cleanly_and_survive_a_load(shared, tmp_path, saved
     assert lines == text.splitlines()
 
 
+@pytest.mark.slow
 def test_a_typo_is_a_warning_with_a_suggestion(shared, tmp_path):
     done = check(shared, tmp_path, "typo.toml")
     assert done.returncode == 0
     assert "unknown key policy.wlak is ignored; did you mean walk?" in done.stdout
 
 
+@pytest.mark.slow
 def test_other_servos_fail_check_and_keep_the_bus_closed(shared, tmp_path, socket_path):
     report = json.loads(check(shared, tmp_path, "other_servos.toml", "--json").stdout)
     assert (report["ok"], len(report["warnings"])) == (False, 2)
@@ -77,6 +79,7 @@ def test_a_set_manifest_gives_skills_and_a_ground_pick_for_each_mode(shared, tmp
     assert "../elsewhere.onnx" in warning.text
 
 
+@pytest.mark.slow
 def test_a_single_manifests_control_characters_never_reach_the_terminal(shared, tmp_path):
     shutil.copy(shared / "configs/single_manifest.json", tmp_path / "manifest.json")
     write_synthetic(tmp_path / "policy.onnx")

@@ -58,6 +58,7 @@ def run(command, folder, text, *options):
     return CliRunner().invoke(main, [command, *map(str, (*where, *options))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "said"),
     [
@@ -84,6 +85,7 @@ def test_bake_refuses_another_joint_order_unless_the_card_allows_it(folder, tmp_
         require_fit_for_body(config, root)
 
 
+@pytest.mark.slow
 def test_doctor_tells_a_doubtful_value_and_a_retired_key_from_a_typo(folder, tmp_path):
     text = "[control]\nhz = 60\n[policy]\nkick_duration = 1\nallow_community = true"
     options = ("--socket", tmp_path / "none.sock", "--state-dir", tmp_path)
@@ -164,6 +166,7 @@ CONFIGS = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(CONFIGS)
 def test_check_and_the_bus_agent_reach_the_same_verdict(folder, table):
@@ -207,6 +210,7 @@ def test_agent_env_is_read_and_edited_as_people_save_it():
     assert (parse_agent_env(edited), "Fake" in edited) == (AgentEnv("bus", True), False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tuned", "said"), [(0.35, None), (2, "0.35, but the robot uses 2:")])
 def test_all_hold_a_declared_scale_to_the_slots_stored_tuning(folder, tmp_path, tuned, said):
     (tmp_path / "set").symlink_to(folder / "set")

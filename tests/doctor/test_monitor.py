@@ -63,6 +63,7 @@ def test_in_a_pipe_it_prints_plain_lines_from_robotds_fields_alone(robotd):
     assert set(robotd.calls) == ONLY_QUESTIONS
 
 
+@pytest.mark.slow
 def test_it_follows_our_agent_too(tmp_path):
     with running_agent(tmp_path, only_walk(write_synthetic(tmp_path / "walk.onnx"))) as agent:
         with contextlib.closing(Watch(lambda: Robot(agent.socket))) as watch:

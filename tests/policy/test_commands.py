@@ -110,6 +110,7 @@ def test_check_itself_imports_neither_onnxruntime_nor_numpy(model, at_startup):
     assert "judged for 1.28.0" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["check", "rehearse"])
 def test_both_commands_work_without_what_windows_lacks(model, at_startup, command):
     at_startup(LIKE_WINDOWS)

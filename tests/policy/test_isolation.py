@@ -77,12 +77,14 @@ def test_bloat_is_refused(gate, model):
         gate.validate(models.bloats_when_opened(model))
 
 
+@pytest.mark.slow
 def test_bloat_is_refused_where_the_system_sets_no_limit(model, at_startup):
     at_startup(WITHOUT_RLIMITS)
     with Gate(120) as gate, pytest.raises(HarmfulPolicy, match="over 384 MiB of memory"):
         gate.validate(models.bloats_when_opened(model))
 
 
+@pytest.mark.slow
 def test_without_fork_each_file_gets_a_new_process(model, good, at_startup):
     at_startup(f"{WITHOUT_RLIMITS}; import os, signal; del os.fork, signal.alarm")
     with Gate(120, fork=False) as gate:
@@ -104,6 +106,7 @@ def test_the_helper_is_single_threaded_and_ignores_ctrl_c(gate, good):
     assert helper.num_threads() == 1
 
 
+@pytest.mark.slow
 def test_a_dead_helper_is_replaced_and_no_file_is_blamed(gate, good):
     helper = helper_of(gate)
     helper.suspend()

@@ -38,6 +38,7 @@ def speeds(rig, ticks, **twist):
     return dict(zip(LEAST_SPEEDS, total / ticks, strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("figures", [NOMINAL, VARIED], ids=["nominal", "varied"])
 def test_it_stands_walks_every_way_and_stops(tmp_path, figures):
     rig = twin_rig(tmp_path, body=TwinBody(Twin(figures)))
@@ -83,6 +84,7 @@ def test_it_never_drives_real_servos(tmp_path):
     assert "synthetic" in twin_rig(tmp_path, body=body).slots()["walk"]["error"]
 
 
+@pytest.mark.slow
 def test_a_seed_trains_the_same_bytes_again_and_they_make_a_small_policy(tmp_path, gate):
     runs, output = [], tmp_path / "weights.npy"
     for seed, threads in ((0, "1"), (0, "2"), (1, "1")):
@@ -95,6 +97,7 @@ def test_a_seed_trains_the_same_bytes_again_and_they_make_a_small_policy(tmp_pat
     assert gate.validate(tmp_path / "new.onnx", run=True).synthetic
 
 
+@pytest.mark.slow
 def test_the_policy_computes_what_the_trainer_trains():
     actor = network.Network(LAYER_WIDTHS, np.random.default_rng(0))
     actor.weights[:] = stored_weights()

@@ -25,6 +25,7 @@ def one_past_each(stamps):
     return [stamps._replace(**{name: stamp + 1}) for name, stamp in stamps._asdict().items()]
 
 
+@pytest.mark.slow
 def test_onnxruntime_1_20_is_too_old_and_no_file_is_blamed(model):
     old = {"PYTHONPATH": str(install_pinned("ort-1.20.1"))}
     done = duckboard("check", write_synthetic(model), env=old)
@@ -33,6 +34,7 @@ def test_onnxruntime_1_20_is_too_old_and_no_file_is_blamed(model):
     assert model.name not in done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_onnxruntime_1_23_runs_its_newest_stamps_and_is_spared_newer_ones(tmp_path):
     newest = versions.NEWEST_STAMPS[1, 23]
     all_stamps = [newest, (13, 17, 1), *one_past_each(newest)]

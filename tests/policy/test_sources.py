@@ -48,6 +48,7 @@ def refusal(source, sha256=None):
     return caught.value
 
 
+@pytest.mark.slow
 def test_a_folder_a_url_and_a_hub_name_each_bring_the_whole_policy(server, run):
     url = server.publish("ann/duck", run) + "/policy.onnx"
     origins = {
@@ -166,6 +167,7 @@ def test_sha256_refuses_other_bytes(server, run):
     assert refusal(url, "0" * 64).found == refusal("runs/best", "0" * 64).found == right
 
 
+@pytest.mark.slow
 def test_check_takes_every_kind_of_source_and_goes_on_after_a_bad_one(server, run):
     url = server.publish("ann/duck", run) + "/policy.onnx"
     done = duckboard("check", "--json", "ann/goose", url, "ann/duck", run)
@@ -175,6 +177,7 @@ def test_check_takes_every_kind_of_source_and_goes_on_after_a_bad_one(server, ru
     assert "downloading" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_folder_a_url_and_a_hub_name_each_load(server, run, tmp_path):
     (run / "manifest.json").write_text('{"kind": "episodic", "robot": {"control_hz": 100}}')
     url = server.publish("ann/duck", run) + "/policy.onnx"

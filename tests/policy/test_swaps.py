@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from duckboard.policy.synthetic import write_synthetic
 
 SWAPS = """
@@ -22,6 +24,7 @@ for swaps in (10, 60):
 """
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_many_swaps(model):
     write_synthetic(model, hidden=(512, 256, 128))
     before, after = map(int, subprocess.check_output([sys.executable, "-c", SWAPS, model]).split())

@@ -56,6 +56,7 @@ def test_a_fall_is_saved_with_its_aftermath_and_a_quiet_walk_is_not(rig):
     assert len(watch(rig, 600)) == 1
 
 
+@pytest.mark.slow
 def test_a_run_of_falls_is_saved_at_its_first_and_the_rest_are_counted(rig):
     for _ in range(3):
         assert fall_and_get_up(rig) == ["000001-fall.npz"]

@@ -17,6 +17,7 @@ def rewritten(folder, recording, **changes):
     return folder / "changed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["../trained/walk.onnx", "exporters/rsl_rl_lstm.onnx"])
 def test_a_simulated_fall_leaves_a_recording_that_replays_within_1e_5(shared, tmp_path, policy):
     policy = shared / "policies" / policy
@@ -46,6 +47,7 @@ def long_walk(tmp_path_factory):
     return folder / "set", record(rig)
 
 
+@pytest.mark.slow
 def test_an_lstm_starts_from_a_checkpoint_and_afresh_after_another_network(long_walk):
     policies, path = long_walk
     recording, report = load_recording(path), rehearse(policies / "velstand.onnx", path)
@@ -74,6 +76,7 @@ def test_without_checkpoints_the_replay_begins_at_a_zeroed_state(long_walk, tmp_
     assert "does not fit" in run("rehearse", policies / "velstand.onnx", bare).stderr
 
 
+@pytest.mark.slow
 def test_another_policy_answers_the_same_observations_joint_by_joint(long_walk, tmp_path):
     ticks = load_recording(long_walk[1]).ticks
     other = write_synthetic(tmp_path / "other.onnx", seed=7, recurrent=True)

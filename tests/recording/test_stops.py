@@ -74,6 +74,7 @@ def test_a_command_adds_an_event_that_robotd_can_read(tmp_path):
     assert [event["text"] for event in events(tmp_path, "selftest")] == ["passed ?"]
 
 
+@pytest.mark.slow
 def test_a_newer_book_is_named_and_neither_overwritten_nor_shown_as_blank(tmp_path):
     path = tmp_path / "state/vetbook.json"
     path.parent.mkdir()
@@ -87,6 +88,7 @@ def test_a_newer_book_is_named_and_neither_overwritten_nor_shown_as_blank(tmp_pa
     assert path.read_text() == newer
 
 
+@pytest.mark.slow
 def test_a_report_has_the_last_30_s_by_itself(tmp_path):
     out = tmp_path / "report.tar.gz"
     with running_agent(tmp_path) as agent:

@@ -56,6 +56,7 @@ def test_install_sh_stops_with_no_key_and_takes_the_users_own(root, bundles):
     assert "nothing had to change" in run(*words)
 
 
+@pytest.mark.slow
 def test_a_card_of_another_processor_gets_its_first_release_and_an_update(root, bundles, tmp_path):
     other, number = {"amd64": ("arm64", 183), "arm64": ("amd64", 62)}[ARCH]
     (root / "bin").mkdir()
@@ -109,6 +110,7 @@ def test_hand_back_names_only_what_this_robot_has(machine, root):
         assert ("robotd will ignore" in said, "calibration" in said) == (True, calibrated)
 
 
+@pytest.mark.slow
 def test_the_commands_work_without_what_windows_lacks(tmp_path, monkeypatch):
     """The stand-in for ssh fails as a robot that is off does."""
     (tmp_path / "ssh").write_text("#!/bin/sh\necho No route to host >&2; exit 255\n")

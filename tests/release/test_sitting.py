@@ -42,6 +42,7 @@ def robotd(socket_path, monkeypatch):
         yield robotd
 
 
+@pytest.mark.slow
 def test_a_balancing_agent_sits_and_an_idle_one_is_left_alone(tmp_path):
     with running_agent(tmp_path) as agent:
         assert prepare(agent.socket, tmp_path) == ""
@@ -91,6 +92,7 @@ def test_a_robot_that_someone_drives_is_not_taken_from_them(robotd, tmp_path):
     assert set(robotd.calls) == {"robot.safeToRestart"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sitstand", [False, True])
 def test_the_laptop_asks_for_a_release_that_never_does(tmp_path, sitstand):
     with running_agent(tmp_path, "" if sitstand else '[policy]\nsitstand = "none"\n') as agent:

@@ -138,6 +138,7 @@ def test_one_bad_file_refuses_a_set_even_if_no_slot_uses_it(machine, root, tmp_p
     assert not tree(root / STATE / "policies")
 
 
+@pytest.mark.slow
 def test_pack_takes_a_sets_own_files_and_gives_the_same_bytes_twice(tmp_path):
     write_synthetic(tmp_path / "velstand.onnx")
     (tmp_path / "manifest.json").write_text('{"policies": [{"file": "velstand.onnx"}]}')
@@ -155,6 +156,7 @@ def test_pack_takes_a_sets_own_files_and_gives_the_same_bytes_twice(tmp_path):
     assert names == ["manifest.json", "set.json", "velstand.onnx"]
 
 
+@pytest.mark.slow
 def test_pack_refuses_a_set_that_no_slot_would_use_unless_the_config_names_a_file(tmp_path):
     write_synthetic(tmp_path / "mine.onnx")
     (tmp_path / "robotd.toml").write_text('[policy]\nwalk = "mine.onnx"\n')
@@ -185,6 +187,7 @@ def test_a_second_rollback_does_not_bring_back_another_build_of_the_same_version
         update.roll_back(machine, Kind.RELEASE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rest", ["", "[broken"])
 def test_pruning_spares_an_owners_copy_and_a_set_that_the_config_names(
     machine, root, tmp_path, rest

@@ -36,6 +36,7 @@ def examine(tmp_path, monkeypatch):
     return examine
 
 
+@pytest.mark.slow
 def test_guard_firmware_is_no_finding(examine):
     report, found = examine("set all firmware 4")
     assert (found, report["selftest"], report["calibration"]) == ({}, None, None)
@@ -50,10 +51,12 @@ def test_a_mode_fails_and_a_current_limit_or_a_bad_cable_warns(examine):
     }
 
 
+@pytest.mark.slow
 def test_swapped_knees_are_the_cause_of_their_wrong_offsets(examine):
     assert examine("swap 22 23")[1] == {"servos.swapped": "failed"}
 
 
+@pytest.mark.slow
 def test_it_shows_the_last_selftest_and_a_calibration_that_was_kept_aside(examine, tmp_path):
     jam = finding("jammed", 23, "is jammed", "it moved 0.00 rad", "free it")
     selftest_file(tmp_path).write(Selftest(ok=False, finished_at="2026-01-01", findings=(jam,)))
@@ -70,6 +73,7 @@ def only(report):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "id", "words"),
     [
@@ -94,12 +98,14 @@ def test_two_servos_on_one_id_are_a_possible_cause_with_a_way_to_tell(examine):
     assert "unplug the servo in right_knee" in found["fix"]
 
 
+@pytest.mark.slow
 def test_a_printed_command_keeps_the_config_and_the_state_folder(examine, tmp_path):
     found = only(examine("new 23")[0])
     wanted = f"servo adopt left_knee --config {tmp_path}/bus.toml --state-dir {tmp_path}"
     assert (found["command"].endswith(wanted), f"{wanted}`" in found["fix"]) == (True, True)
 
 
+@pytest.mark.slow
 def test_a_voltage_error_stands_under_the_setting_that_causes_it(examine):
     found = only(examine("set 10 shutdown 53", "battery 8.2")[0])
     assert [each["id"] for each in found["consequences"]] == ["servos.hardware_error"]

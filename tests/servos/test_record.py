@@ -47,6 +47,7 @@ def enable(folder, *faults):
         return answer
 
 
+@pytest.mark.slow
 def test_swapped_ids_stand_and_refuse_enable_until_a_hand_has_checked_them(run, tmp_path):
     swapped = {("swapped", "left_hip_roll"), ("swapped", "head_roll")}
     assert named(run("swap 21 33", guided=True)) == swapped
@@ -59,6 +60,7 @@ def test_swapped_ids_stand_and_refuse_enable_until_a_hand_has_checked_them(run, 
     assert enable(tmp_path)["accepted"]
 
 
+@pytest.mark.slow
 def test_a_jam_stands_until_that_joint_moves_and_is_never_the_baseline(run):
     sound = run(moved=[13, 23, 24])
     assert sound.baseline == sound.joints != {}
@@ -68,12 +70,14 @@ def test_a_jam_stands_until_that_joint_moves_and_is_never_the_baseline(run):
     assert run(moved=[13, 23, 24]).findings == ()
 
 
+@pytest.mark.slow
 def test_what_all_joints_have_lost_shows_against_the_baseline(run):
     run(moved=[13, 23])
     later = run("weak 13 0.6", "weak 23 0.6", moved=[13, 23])
     assert (later.ok, named(later)) == (True, {("slower", "left_knee"), ("slower", "right_knee")})
 
 
+@pytest.mark.slow
 def test_a_jammed_mouth_fails_the_test_and_does_not_refuse_enable(run, tmp_path):
     assert named(run("stuck mouth", moved=[34])) == {("jammed", "mouth")}
     assert enable(tmp_path)["accepted"]
@@ -97,6 +101,7 @@ def test_a_newer_record_is_not_overwritten(run, tmp_path):
     assert (named(run()), path.read_text()) == ({("not_saved", None)}, newer)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("silent", [20, 10])
 def test_the_others_are_tested_while_one_servo_is_unplugged(run, monkeypatch, silent):
     monkeypatch.setattr(survey.xl330, "OTHER_BAUDS", ())

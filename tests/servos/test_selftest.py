@@ -40,6 +40,7 @@ def named(result):
     return {(each.id, each.joint) for each in result.findings}
 
 
+@pytest.mark.slow
 def test_a_sound_twin_passes_and_no_joint_meets_a_stop_even_under_another_id(tmp_path):
     figures = replace(Figures.draw(random.Random(2)), volts=7.9)
     swap = "swap mouth right_hip_yaw"  # only a hand can show this one
@@ -68,6 +69,7 @@ def test_a_sound_twin_passes_and_no_joint_meets_a_stop_even_under_another_id(tmp
     assert selftest_file(tmp_path).read().joints == result.joints
 
 
+@pytest.mark.slow
 def test_each_fault_is_named_with_its_joint_and_no_other_joint_is(tmp_path):
     faults = (
         "stuck 23",
@@ -147,6 +149,7 @@ def test_torque_is_cut_through_a_port_that_failed_and_came_back(tmp_path):
     assert named(result) == {("unfinished", None)}
 
 
+@pytest.mark.slow
 def test_a_robot_left_on_the_floor_is_told_so_and_no_joint_is_blamed(tmp_path):
     with twin_on_bench(tmp_path, "put_down") as (bench, bus):
         (found,) = run_selftest(bench, tmp_path, guided=False).findings

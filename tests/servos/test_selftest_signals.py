@@ -59,6 +59,7 @@ def test_a_held_ctrl_c_interrupts_no_further_wait_for_a_servo():
         assert signal.getsignal(signal.SIGINT) is signal.SIG_IGN
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("step", "powered"), STEPS)
 def test_signals_at_a_step_and_in_its_clean_up_leave_torque_off(tmp_path, step, powered):
     with (

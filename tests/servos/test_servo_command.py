@@ -194,6 +194,7 @@ def test_fix_names_swapped_ids_instead_of_hiding_them_and_swap_mends_them(bus):
     assert_sound(bus)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hip", [23, 22], ids=["after one step", "after two"])
 def test_a_swap_that_was_cut_short_can_be_run_again(bus, monkeypatch, hip):
     monkeypatch.setattr(survey.xl330, "OTHER_BAUDS", ())
@@ -242,6 +243,7 @@ def test_watch_names_the_first_bad_link_of_a_chain(bus):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [1, 4])
 def test_fix_mends_a_bus_whose_servos_all_have_another_baud_rate(bus, monkeypatch, rate):
     monkeypatch.setattr(survey, "SLOW_TIMEOUT_S", 0.1)
@@ -280,6 +282,7 @@ def test_swap_leaves_a_newer_calibration_alone_and_says_so(bus, tmp_path):
     assert (tmp_path / "calibration.json").read_text() == newer
 
 
+@pytest.mark.slow
 def test_the_advice_for_two_servos_on_one_id_leads_to_a_sound_bus(bus, monkeypatch, tmp_path):
     monkeypatch.setattr(survey.xl330, "OTHER_BAUDS", ())
     inject(bus, "set 23 id 22")

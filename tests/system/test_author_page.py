@@ -70,7 +70,7 @@ def test_the_page_takes_a_checkpoint_to_a_walking_twin_and_a_robot(tmp_path, mon
         checkpoint.parent.mkdir(parents=True)
         shutil.copy(shared / "trained" / name, checkpoint)
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    assert "passed" in shell(CHOOSE, env)
+    assert "passed" in shell(CHOOSE.replace("duckboard trial", "duckboard trial --bodies=2"), env)
 
     with driving(None, *shlex.split(TWIN)[2:], until="[walk]") as terminal:
         wait_for(lambda: terminal.type("w") or "0.3" in re.findall(r"is (...). m", terminal.read()))

@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 from duckboard.files import MIB
-from duckboard.policy.synthetic import write_synthetic
+from duckboard.model.protobuf import encode
+from duckboard.policy.synthetic import synthetic_model, write_synthetic
 from tests.support import models
 from tests.support.agent import running_agent
 from tests.support.commands import DUCKBOARD
@@ -83,14 +84,15 @@ def test_no_load_of_several_at_once_claims_anothers_file(agent, tmp_path):
 
 
 def test_large_files_are_refused_before_the_agent_outgrows_its_unit(tmp_path):
+    file, model = tmp_path / "large.onnx", synthetic_model(hidden=(3900, 3900))
     with running_agent(tmp_path) as agent:
-        for number, slot in enumerate(["kick_left", "kick_right", "roulade", "stand"]):
-            file = write_synthetic(tmp_path / "large.onnx", seed=number, hidden=(3900, 3900))
+        for slot in "kick_left", "kick_right", "roulade", "stand":
+            file.write_bytes(model + encode((6, slot)))  # another doc_string gives another digest
             assert file.stat().st_size > 56 * MIB
             done = agent.cli("load", slot, file, "--in-place", "--json")
             if done.returncode:
                 break
-        assert number >= 2, done.stdout
+        assert slot in ("roulade", "stand"), done.stdout
         assert "over the memory budget" in json.loads(done.stdout)["error"]["message"]
 
 

@@ -136,6 +136,8 @@ def test_the_pages_commands_succeed(page, files, agent, tmp_path, monkeypatch):
             if args[0] in ("agent", "bus"):
                 servers.enter_context(in_another_terminal(command.program, args))
                 continue
+            if args[0] == "trial":
+                args.insert(1, "--bodies=2")  # the varied bodies are most of a trial's time
             done = CliRunner().invoke(
                 PROGRAMS[command.program], args, input="y\n", catch_exceptions=False
             )

@@ -42,18 +42,21 @@ def test_a_correction_with_the_right_words_undoes_each_mistake(name):
     )
 
 
+@pytest.mark.slow
 def test_the_true_cause_comes_first_where_several_corrections_keep_it_up(wrong, explained):
     first, *_ = explained(wrong("gyro_degrees"), "the gyro is divided")
     assert first.message == "it passes if the gyro is divided by 57.3"
     assert "degrees" in first.fix
 
 
+@pytest.mark.slow
 def test_of_factors_that_walk_alike_the_true_one_comes_first(wrong, explained):
     first, *others = explained(wrong("strong"), "its actions are divided")
     assert first.message == "it passes if its actions are divided by 4"
     assert others
 
 
+@pytest.mark.slow
 def test_one_lost_command_or_sensor_is_named(wrong, explained):
     (cause,) = explained(wrong(scaled(TWIST[2:], 0)))
     assert (cause.code, "the turn (vyaw) command" in cause.message) == ("ignores_commands", True)
@@ -66,6 +69,7 @@ def test_constant_actions_are_named(wrong, explained):
     assert codes(explained(wrong(Mistake(after=np.zeros((14, 14)))))) == ["constant_output"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("hearing", "code"), [(0, "ignores_commands"), (0.01, "never_learned")])
 def test_a_policy_that_only_balances_may_never_have_learned_to_walk(
     wrong, explained, hearing, code
@@ -75,6 +79,7 @@ def test_a_policy_that_only_balances_may_never_have_learned_to_walk(
     assert "normaliser" not in cause.message + cause.fix
 
 
+@pytest.mark.slow
 def test_a_missing_normaliser_comes_last_and_only_for_a_file_that_has_none(wrong, explained):
     factors = np.random.default_rng(0).uniform(0.05, 20, 61)
     nothing, normaliser = explained(file := wrong(scaled(list(range(61)), factors)), "gravity is")
@@ -89,6 +94,7 @@ def test_a_missing_normaliser_comes_last_and_only_for_a_file_that_has_none(wrong
     assert codes(explained(file)) == ["no_correction"]
 
 
+@pytest.mark.slow
 def test_the_search_stops_at_its_bound(wrong, explained, monkeypatch):
     monkeypatch.setattr(explanation, "ROUNDS", {(Rarity.FAR_FETCHED,): 1})
     nothing, *_ = explained(wrong("gravity_up"), "")
@@ -102,6 +108,7 @@ def test_what_a_file_declares_comes_before_any_search(wrong, explained):
     assert codes(explained(file, "left_knee and right_knee")) == ["home_pose"]
 
 
+@pytest.mark.slow
 def test_a_narrow_clip_at_the_end_is_named_first(walk, tmp_path, explained):
     model = onnx.load(walk)
     last = model.graph.node[-1]

@@ -36,6 +36,7 @@ def test_ignoring_commands_is_only_a_warning(wrong):
     assert (card.verdict, set(codes(card.warnings))) == ("passed", {"trial.ignores"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [("knees", "left_knee and right_knee are reversed"), ("shuffled", "found no correction")],
@@ -49,6 +50,7 @@ def test_the_cause_of_a_refusal_takes_15_simulated_seconds(walk, wrong, simulate
     assert sum(simulated) <= BUDGET_S + 0.1 < 16
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "verdict"),
     [
@@ -70,6 +72,7 @@ def test_the_key_follows_the_bytes_the_tuning_and_the_neighbours(walk, stand, tm
     assert trial_key(lineup(walk, tunings={"walk": SlotTuning(gain=150)})) != key
 
 
+@pytest.mark.slow
 def test_a_hang_in_mid_trial_fails_the_file_and_holds_up_no_validation(walk, tmp_path):
     hanging, began = lineup(hangs_when_walking(walk, tmp_path / "hangs.onnx")), Event()
     with Gate(timeout_s=1) as gate, ThreadPoolExecutor() as pool:

@@ -39,6 +39,7 @@ def test_a_sound_gait_passes_with_the_speeds_that_it_reaches(walk):
     assert all(abs(run.reached[0]) < 0.03 for run in card.calm if run.scenario == "stop")
 
 
+@pytest.mark.slow
 def test_a_gait_with_dead_zones_passes_and_its_starting_speeds_are_said(walk):
     card = FullTrial(lineup(walk.with_name("walk_reluctant.onnx")), bodies=0).run(unheard)
     scores = estimates(card)
@@ -50,12 +51,14 @@ def test_a_gait_with_dead_zones_passes_and_its_starting_speeds_are_said(walk):
     assert card.gets_up == ()
 
 
+@pytest.mark.slow
 def test_a_clear_drift_is_a_warning(walk):
     card = calm_card(lineup(walk.with_name("walk_veering.onnx")))
     assert (card.verdict, codes(card.warnings)) == ("passed", ["trial.drifts"])
     assert "turns left" in card.warnings[0].text
 
 
+@pytest.mark.slow
 def test_a_gait_that_balances_only_an_ideal_body_fails(shared):
     card = calm_card(lineup(shared / "today/walk.onnx"))
     assert (card.verdict, set(codes(card.reasons))) == ("failed", {FELL})
@@ -76,6 +79,7 @@ def test_standing_still_fails_only_at_the_most_that_training_asks():
     assert codes(judging.disobedience(reaching(back=-0.5))) == ["trial.reverses"]
 
 
+@pytest.mark.slow
 def test_one_robots_figures_decide_the_verdict_and_stay_in_its_varied_bodies(walk):
     late = Figures(delay_ms=70).with_joint("left_knee", strength=0.9)
     assert calm_card(lineup(walk, figures=late)).verdict == "failed"
@@ -98,6 +102,7 @@ def test_a_body_that_rights_itself_has_got_up(tmp_path):
         assert runner.play(tries) == [rises, rises]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mistake", "code"),
     [
@@ -123,6 +128,7 @@ def test_only_both_sides_reversed_is_a_failure():
     assert codes(judging.disobedience(reaching(left=-0.4, right=-0.3))) == ["trial.reverses"] * 2
 
 
+@pytest.mark.slow
 def test_standing_still_within_lowered_limits_proves_nothing(stand):
     ours = Settings().duckboard
     guards = replace(ours.guards, max_vx=0.35, max_vyaw=0.9)
@@ -130,17 +136,20 @@ def test_standing_still_within_lowered_limits_proves_nothing(stand):
     assert (card.verdict, codes(card.reasons)) == ("inconclusive", ["trial.limited"])
 
 
+@pytest.mark.slow
 def test_a_policy_is_tried_with_its_own_tuning(wrong):
     weak, tunings = wrong(action_scale(0.25)), {"walk": SlotTuning(action_scale=3.6)}
     assert calm_card(lineup(weak, tunings=tunings)).verdict == "passed"
 
 
+@pytest.mark.slow
 def test_a_speed_that_the_config_forbids_is_not_asked_for(walk):
     ours = Settings().duckboard
     settings = Settings(duckboard=replace(ours, guards=replace(ours.guards, max_vyaw=0)))
     assert calm_card(lineup(walk, settings=settings)).verdict == "passed"
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_a_trial_and_never_changes_the_calm_runs(stand):
     entrant = lineup(stand, "stand")
     first, again, other = (FullTrial(entrant, 1, seed).run(unheard) for seed in (1, 1, 2))
@@ -151,6 +160,7 @@ def test_a_seed_repeats_a_trial_and_never_changes_the_calm_runs(stand):
     assert 30 <= first.varied[0].limits.largest_delay < 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slot", ["kick_left", "ground_pick", "sitstand"])
 @pytest.mark.parametrize("with_walk", [True, False])
 def test_a_move_must_end_upright(walk, stand, wrong, slot, with_walk):
