@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 import numpy as np
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from duckboard import robot
@@ -53,8 +53,7 @@ class Sample:
         self.consecutive_stale_blocks = 0
 
 
-@dataclass(frozen=True)
-class Vitals:
+class Vitals(Struct, frozen=True):
     """The slow poll. `hardware_errors` names what each troubled servo has latched, by id."""
 
     volts: float | None
@@ -62,8 +61,7 @@ class Vitals:
     hardware_errors: dict[int, tuple[str, ...]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class WrongSetting:
+class WrongSetting(Struct, frozen=True):
     """An EEPROM register that is not as the robot needs it."""
 
     servo_id: int
@@ -80,14 +78,12 @@ class WrongSetting:
         )
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(Struct, frozen=True):
     model: int
     firmware: int
 
 
-@dataclass
-class BusStatus:
+class BusStatus(Struct):
     """What the servo bus has shown of itself. Any thread may read it: values are replaced whole."""
 
     servos: dict[int, Identity] = field(default_factory=dict)

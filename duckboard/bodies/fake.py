@@ -1,9 +1,9 @@
 """A body with no physics, for trying the agent anywhere."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from duckboard import robot
 from duckboard.bodies.body import Floats, Sample, Vitals, WrongSetting

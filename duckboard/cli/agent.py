@@ -1,3 +1,5 @@
+import gc
+import sys
 from pathlib import Path
 
 import click
@@ -53,6 +55,10 @@ def command(
     if robot and body_spec != "twin":
         raise click.UsageError("--robot gives the twin's figures, so it needs --body twin")
 
+    # Imports make almost no garbage, so collections among them would only cost time.
+    gc.disable()
+    click.get_current_context().call_on_close(gc.enable)
+
     from duckboard.policy.gate import Gate
     from duckboard.policy.known_files import KnownFiles
 
@@ -77,6 +83,7 @@ def command(
     opener.gate_ahead(plan_slots(config.settings.policy, policy_dir))
 
     # These take about as long as the gate needs for seven files.
+    _import_asyncio_without_tls()
     import logging
 
     from duckboard.agent.daemon import Agent, Options
@@ -99,4 +106,16 @@ def command(
     with queued_logging(), claim_socket(socket_path, socket_group) as listener:
         if body.bus_status and body.bus_status.warning:
             logging.getLogger("duckboard").warning("%s", body.bus_status.warning)
-        Agent(config, body, gate, options, opener=opener).run(listener)
+        agent = Agent(config, body, gate, options, opener=opener)
+        gc.freeze()
+        gc.enable()
+        agent.run(listener)
+
+
+def _import_asyncio_without_tls() -> None:
+    """asyncio loads OpenSSL's TLS if it can. A Unix socket needs none, and it costs 2 MB."""
+    if "ssl" not in sys.modules:
+        sys.modules["ssl"] = None  # type: ignore[assignment]
+        import asyncio  # noqa: F401
+
+        del sys.modules["ssl"]

@@ -1,12 +1,11 @@
 """The commands that examine a policy or a config, and move nothing."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-from msgspec import structs
+from msgspec.structs import replace
 
 from duckboard.cli.options import (
     PATH,
@@ -162,9 +161,7 @@ def _check_files(gate: "Gate", outcomes: Outcomes, run: bool, as_json: bool) -> 
 def _held_to(use: Use, outcomes: Outcomes, allow_mismatch: bool) -> Outcomes:
     for name, outcome in outcomes:
         if isinstance(outcome, Verdict):
-            outcome = structs.replace(
-                outcome, warnings=rejudged(outcome.warnings, outcome.declared, use)
-            )
+            outcome = replace(outcome, warnings=rejudged(outcome.warnings, outcome.declared, use))
             if not allow_mismatch and (fault := refusal(outcome.warnings, outcome.path)):
                 fault.path = outcome.path if isinstance(name, Path) else None
                 outcome = fault
@@ -252,7 +249,7 @@ def rehearse_command(
     except Fault as fault:
         fault.path = fault.path or trace  # it names no model where the observation is at fault
         raise
-    verdict = structs.replace(verdict, warnings=(*verdict.warnings, *rehearsal.warnings))
+    verdict = replace(verdict, warnings=(*verdict.warnings, *rehearsal.warnings))
     ok = not comparison or comparison.reproduced is not False
     if as_json:
         actions = enumerate(rehearsal.actions.tolist())
@@ -270,7 +267,7 @@ def rehearse_command(
             }
         )
     else:
-        echo_verdict(structs.replace(verdict, step_ms=None))  # the steps below say more
+        echo_verdict(replace(verdict, step_ms=None))  # the steps below say more
         _echo_speed(rehearsal, str(trace or "a standing pose"), runtime)
         if comparison:
             echo_comparison(comparison)

@@ -2,7 +2,8 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from duckboard.config.settings import Mode, Settings
 from duckboard.control.phases import RULES, PhaseEvent
@@ -16,8 +17,7 @@ STANDING_TWIST = 0.05
 _ARRIVED = 1e-7
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(Struct, frozen=True):
     event: PhaseEvent
     servo_ids: tuple[int, ...] = ()
     """Those to reboot once torque is off."""

@@ -3,7 +3,8 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from duckboard import robot
 from duckboard.bodies.body import Floats, Vitals
@@ -68,8 +69,7 @@ _MID_SEQUENCE = frozenset({HOMING, LIMP_FALL, LIMP_POSE, STOPPING, SITTING_DOWN}
 _LEFT_ALONE = IDLE | {FADING}
 
 
-@dataclass(frozen=True, eq=False)
-class Torque:
+class Torque(Struct, frozen=True, eq=False):
     """Compared by identity, so that the same order twice is sent to the servos twice."""
 
     on: bool

@@ -1,9 +1,9 @@
 """One step of the policy: observe, infer, scale. It also decides when LSTM state is zeroed."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from duckboard import robot
 from duckboard.control.commands import SmoothedCommands
@@ -18,8 +18,7 @@ PAUSE_S = 0.2
 _MOST_USAGES = 512  # more than all slots and skills, so only old networks are forgotten
 
 
-@dataclass(slots=True)
-class Usage:
+class Usage(Struct):
     """What one network has done in one role, since the agent started."""
 
     ticks: int = 0

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from duckboard.config.settings import Skill
 from duckboard.control.commands import STANDING_TWIST, STILL, Vector
@@ -19,8 +20,7 @@ def ticks_in(seconds: float, hz: int) -> int:
     return math.ceil(round(seconds * hz, 6))
 
 
-@dataclass(frozen=True, slots=True)
-class Motion:
+class Motion(Struct, frozen=True):
     label: str
     role: str
     network: Network
@@ -32,8 +32,7 @@ class Motion:
     ticks: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class SkillMotions:
+class SkillMotions(Struct, frozen=True):
     run: Motion
     unwind: Motion
     chains: bool

@@ -1,8 +1,9 @@
 """The robot's phases, and the one table of what each event does in them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import StrEnum, auto
+
+from msgspec import Struct
 
 
 class Phase(StrEnum):
@@ -86,8 +87,7 @@ class PhaseEvent(StrEnum):
     BATTERY_EMPTY = auto()
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     moves: Mapping[Phase, Phase | None]
     """From each phase in which the event counts, to the next. None stays, with no fresh start."""
     withdraws: bool = False
@@ -208,8 +208,7 @@ RULES = {
 }
 
 
-@dataclass(frozen=True)
-class Trouble:
+class Trouble(Struct, frozen=True):
     """Why the robot stopped without being asked. It stands until the next enable."""
 
     event: PhaseEvent

@@ -1,7 +1,8 @@
 """How the robot stops on purpose: when its stride is over, and what is to follow."""
 
 import math
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from duckboard.bodies.body import Sample
 from duckboard.control.commands import STANDING_TWIST, Order, Vector
@@ -19,8 +20,7 @@ _POWERS_OFF = frozenset({PhaseEvent.SHUTDOWN, PhaseEvent.BATTERY_EMPTY})
 LIES_DOWN = _POWERS_OFF | {PhaseEvent.REST, PhaseEvent.REBOOT, PhaseEvent.SERVO_HOT}
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(Struct, frozen=True):
     """All that has been asked to follow the stop. With nothing, torque stays on."""
 
     causes: tuple[PhaseEvent, ...] = ()

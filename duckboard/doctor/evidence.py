@@ -6,11 +6,11 @@ import shutil
 import time
 from collections.abc import Callable
 from concurrent.futures import wait
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from duckboard import paths
 from duckboard.background import in_background
@@ -180,7 +180,7 @@ class Evidence:
         policy = config.settings.policy
         # The mode can be switched without a trace in the config.
         if mode := self.daemon.policies.mode:
-            policy = structs.replace(policy, mode="roller" if mode == "roller" else "walk")
+            policy = replace(policy, mode="roller" if mode == "roller" else "walk")
         plan = plan_slots(policy, self.policy_dir, self.root)
         verdict = judge_config(config, plan, self._examine, self.root)
         if self.driver == "robotd":  # it runs each file without our tuning

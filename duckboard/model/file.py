@@ -58,7 +58,7 @@ def read_unchanged(path: Path, digest: str, root: Root = LIVE) -> Model:
     return model
 
 
-def parse_model(data: bytes, path: Path, root: Root = LIVE) -> Model:
+def parse_model(data: bytes, path: Path, root: Root = LIVE, main_digest: str = "") -> Model:
     """The model whose main file holds `data`. Its side files are read from beside `path`."""
     side_files = SideFiles(path, len(data), root)
     try:
@@ -79,7 +79,7 @@ def parse_model(data: bytes, path: Path, root: Root = LIVE) -> Model:
         raise _not_a_model(data, path)
     side_files.check_lengths()
     names = tuple(sorted(side_files.contents))
-    main = hashlib.sha256(data).digest()
+    main = bytes.fromhex(main_digest) or hashlib.sha256(data).digest()
     return Model(path, _digest(main, side_files.contents), header, names, content, main.hex())
 
 

@@ -2,10 +2,11 @@
 
 import contextlib
 import os
+import sys
 import threading
 import time
 from pathlib import Path
-from typing import Self, TypeVar, cast
+from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from msgspec import structs
 
@@ -14,13 +15,15 @@ from duckboard.files import MIB
 from duckboard.model.errors import HarmfulPolicy, OpenFault
 from duckboard.paths import LIVE, Root
 from duckboard.policy.examination import Examination
-from duckboard.policy.helper import MEMORY_LIMIT, Finished, Job
+from duckboard.policy.helper import MEMORY_LIMIT, Death, Finished, Job
 from duckboard.policy.processor import CPU_LISTS, cpu_lists_readable, cpu_name
 from duckboard.policy.runtime import packaged_version
-from duckboard.policy.supervisor import Death, Helper, can_fork
 from duckboard.policy.task import Progress, Report, Task
 from duckboard.policy.verdict import Verdict
 from duckboard.policy.versions import INSTALL, BrokenRuntime, RuntimeFault, require_floor
+
+if TYPE_CHECKING:
+    from duckboard.policy.supervisor import Helper
 
 __all__ = ["DEFAULT_TIMEOUT_S", "Gate", "TaskDied", "Verdict"]
 
@@ -28,6 +31,8 @@ T = TypeVar("T")
 
 DEFAULT_TIMEOUT_S = 10
 _FILE_SHARE = 0.8  # of the timeout; the rest is for finding out whom to blame
+# macOS has fork, but its system libraries may crash in the child.
+_CAN_FORK = hasattr(os, "fork") and sys.platform != "darwin"
 _BUILT_IN_TIMEOUT_S = 20
 _BUILT_IN_TIMES = 4  # a real policy is examined within this many times the built-in model's time
 
@@ -53,7 +58,7 @@ class Gate:
     ) -> None:
         self.judge_for = judge_for
         self._timeout_s = timeout_s
-        self._forks = can_fork() if fork is None else fork
+        self._forks = _CAN_FORK if fork is None else fork
         self._turn = threading.Lock()
         self._helper: Helper | None = None
         self._starting: Helper | None = None
@@ -76,9 +81,12 @@ class Gate:
 
     def prepare(self) -> None:
         """Start the helper now, so that its imports run beside the caller's own."""
-        with self._turn, contextlib.suppress(OSError):  # the first call tries again, and reports
+        with (
+            self._turn,
+            contextlib.suppress(BrokenRuntime),
+        ):  # the first call reports it
             if not (self.has_helper or self._closed):
-                self._starting = Helper(self._forks)
+                self._starting = _start_helper(self._forks)
 
     @property
     def has_helper(self) -> bool:
@@ -183,7 +191,7 @@ class Gate:
             )
         return time.monotonic() - start
 
-    def _ready_helper(self) -> Helper:
+    def _ready_helper(self) -> "Helper":
         if self.judge_for:
             require_floor(self.judge_for)
         self._require_open()
@@ -197,7 +205,7 @@ class Gate:
         self._used_at = time.monotonic()
         return helper
 
-    def _await_import(self, helper: Helper) -> str:
+    def _await_import(self, helper: "Helper") -> str:
         try:
             self._require_open()
             answer = helper.wait_until_ready()
@@ -219,7 +227,9 @@ class Gate:
             )
 
 
-def _start_helper(forks: bool) -> Helper:
+def _start_helper(forks: bool) -> "Helper":
+    from duckboard.policy.supervisor import Helper  # known files need neither it nor psutil
+
     try:
         return Helper(forks)
     except OSError as error:

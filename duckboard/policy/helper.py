@@ -44,6 +44,19 @@ class Finished(Struct, frozen=True):
     result: object
 
 
+class Death(Struct, frozen=True):
+    """How a process ended without an answer, as in `died of SIGILL`."""
+
+    how: str
+    last_words: str = ""
+    timed_out: bool = False
+    blameless: bool = False
+    """The system killed or starved it, or Python raised: that says nothing of the file."""
+
+    def __str__(self) -> str:
+        return f"{self.how}; it last said: {self.last_words}" if self.last_words else self.how
+
+
 def serve(forks: bool) -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     answers = os.fdopen(os.dup(1), "wb")

@@ -171,16 +171,15 @@ def open_network(
 ) -> Network:
     """Open, in this process, the very bytes that passed the gate, and warm them up."""
     try:
-        network = _open_unchanged(verdict, tuning)
-        network.warm_up(hz)
-        return network
+        return warm_network(read_unchanged(verdict.path, verdict.digest, verdict.root), hz, tuning)
     finally:
         release_memory()  # opening takes several times the model's size
 
 
-def _open_unchanged(verdict: Verdict, tuning: SessionTuning) -> Network:
-    model = read_unchanged(verdict.path, verdict.digest, verdict.root)
-    return Network(model, open_session(model, tuning))
+def warm_network(model: Model, hz: float, tuning: SessionTuning = PRODUCTION) -> Network:
+    network = Network(model, open_session(model, tuning))
+    network.warm_up(hz)
+    return network
 
 
 def _address(buffer: Floats) -> tuple[object, ...]:

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import os
 import pickle
 import queue
 import signal
@@ -14,13 +13,12 @@ from pathlib import Path
 from typing import IO
 
 import psutil
-from msgspec import Struct
 
 import duckboard
 from duckboard.errors import Fault
 from duckboard.files import MIB
 from duckboard.interpreter import python_command
-from duckboard.policy.helper import IMPORT_TIMEOUT_S, MEMORY_LIMIT, Finished, Job
+from duckboard.policy.helper import IMPORT_TIMEOUT_S, MEMORY_LIMIT, Death, Finished, Job
 from duckboard.policy.task import Progress, Report, Task
 from duckboard.policy.verdict import Verdict
 
@@ -33,19 +31,6 @@ _PROGRAM = (
     "import sys; sys.path.append(sys.argv[1]); "
     "from duckboard.policy.helper import serve; serve(forks=sys.argv[2] == 'fork')"
 )
-
-
-class Death(Struct, frozen=True):
-    """How a process ended without an answer, as in `died of SIGILL`."""
-
-    how: str
-    last_words: str = ""
-    timed_out: bool = False
-    blameless: bool = False
-    """The system killed or starved it, or Python raised: that says nothing of the file."""
-
-    def __str__(self) -> str:
-        return f"{self.how}; it last said: {self.last_words}" if self.last_words else self.how
 
 
 Limit = Callable[[], Death | None]
@@ -227,11 +212,6 @@ class Helper:
         with stderr:
             while line := stderr.readline(300):
                 self._said.append(line)
-
-
-def can_fork() -> bool:
-    # macOS has fork, but its system libraries may crash in the child.
-    return hasattr(os, "fork") and not psutil.MACOS
 
 
 def _cpu_s(process_id: int) -> float:

@@ -26,8 +26,6 @@ class Verdict(Struct, frozen=True):
     main_digest: str = ""
     late: bool = False
     """It passed only with the extra time that a busy machine gets."""
-    remembered: bool = False
-    """From an earlier pass: no child has opened the file this time."""
 
     @property
     def joint_order_difference(self) -> str | None:

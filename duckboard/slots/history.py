@@ -7,10 +7,9 @@ import contextlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from duckboard.config.settings import PolicySettings
 from duckboard.errors import Fault, Notice, RobotFault
@@ -55,7 +54,7 @@ class History:
             for mark in state_dir.glob(f"{_WITHDRAWAL_MARK}*")
         }
         self.records: Records = _by_slot(
-            structs.replace(each, state="withdrawn") if each.fingerprint in self._marked else each
+            replace(each, state="withdrawn") if each.fingerprint in self._marked else each
             for each in document.entries
         )
         self.config_tuning = document.config_tuning
@@ -94,7 +93,7 @@ class History:
         if alike and alike[-1].state in ("refused", "withdrawn"):
             return alike[-1]
         marked = record.fingerprint in self._marked
-        return structs.replace(record, state="withdrawn") if marked else None
+        return replace(record, state="withdrawn") if marked else None
 
     def has_admitted(self, record: SlotRecord) -> bool:
         """Whether these bytes were let into this slot with this tuning, and have not failed."""
@@ -148,7 +147,7 @@ class History:
         trials = tuple(CachedTrial(*each) for each in self.trials.items())
         document = HistoryDocument(entries, trials, config_tuning)
         # The time driven changes every minute, and is not worth a second write.
-        lasting = tuple(structs.replace(each, driven_s=0, falls=0) for each in entries)
+        lasting = tuple(replace(each, driven_s=0, falls=0) for each in entries)
         backup = HistoryDocument(lasting, (), config_tuning)
         if not entries and not self._saved:
             return

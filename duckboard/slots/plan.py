@@ -1,9 +1,9 @@
 """From settings and the set's manifest to a plan: which files each slot and skill may run."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from duckboard import paths
@@ -34,8 +34,7 @@ _SLOT_SKILLS = {
 }
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     """One thing to try in a slot. Without a path the slot is off."""
 
     path: Path | None
@@ -45,8 +44,7 @@ class Choice:
     """Set where the config itself makes this choice unusable."""
 
 
-@dataclass(frozen=True)
-class Timings:
+class Timings(Struct, frozen=True):
     ground_pick_period_s: float
     ground_pick_end_phase: float
     ground_pick_action_scale: float
@@ -54,8 +52,7 @@ class Timings:
     settle_s: float
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     policy: PolicySettings
     folder: Path
     choices: dict[str, tuple[Choice, ...]]

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, Protocol, Self, TypeVar
 
-from msgspec import structs
+from msgspec import Struct, structs
+from msgspec.structs import replace
 
 from duckboard.config.settings import SLOTS
 from duckboard.errors import Fault, Notice
@@ -42,8 +42,7 @@ class Opened(Protocol):
 T = TypeVar("T", bound=Opened, covariant=True)
 
 
-@dataclass(frozen=True)
-class Outcome(Generic[T]):
+class Outcome(Struct, Generic[T], frozen=True):
     """What a role ends up with. `error` says why that is not what was asked for."""
 
     choice: Choice
@@ -59,7 +58,7 @@ class Outcome(Generic[T]):
         """A slot's own scale wins over the config's, so a declared one is held to that instead."""
         if tuning.action_scale is None:
             return self
-        use = structs.replace(self.use, action_scale=tuning.action_scale)
+        use = replace(self.use, action_scale=tuning.action_scale)
         return replace(self, use=use, warnings=rejudged(self.warnings, self.declared, use))
 
     @property
@@ -69,8 +68,7 @@ class Outcome(Generic[T]):
         return str(self.error) if self.error else None
 
 
-@dataclass(frozen=True)
-class Validation(Generic[T]):
+class Validation(Struct, Generic[T], frozen=True):
     plan: Plan
     outcomes: Mapping[str, Outcome[T]]
     runtime_fault: RuntimeFault | None = None
@@ -197,7 +195,7 @@ def _declared_at(path: Path | None, declared: Declared, root: Root) -> Declared:
         manifest = read_manifest(path.parent, root, only=path.name)
     except ManifestFault:
         return declared  # it has changed since the gate read it
-    return structs.replace(declared, entries=manifest.entries_for(path.name) if manifest else ())
+    return replace(declared, entries=manifest.entries_for(path.name) if manifest else ())
 
 
 def _how_to_only_walk(plan: Plan, missing: list[str], root: Root) -> str | None:

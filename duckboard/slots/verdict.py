@@ -5,8 +5,10 @@ pass the gate and, on the bus, `require_fit_for_bus`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from duckboard.config.agent_env import AgentEnv, read_agent_env
 from duckboard.config.layers import Config
@@ -25,8 +27,7 @@ class UnfitForBody(PolicyFault):
     code = "policy.unfit_for_body"
 
 
-@dataclass(frozen=True)
-class ConfigVerdict:
+class ConfigVerdict(Struct, frozen=True):
     config: Config
     slots: Validation[Verdict]
     """What loads on any body."""

@@ -1,6 +1,5 @@
 """From the files that a person names, and the robot's config, to what is tried."""
 
-import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -45,9 +44,7 @@ class Entrants:
         manifest = read_manifest(path.parent, only=path.name)
         if manifest and any(e.file == path.name and e.mode == "roller" for e in manifest.entries):
             policy = replace(policy, mode="roller")
-        plan = dataclasses.replace(
-            plan_slots(policy, self._policy_dir), hz=self._settings.control.hz
-        )
+        plan = replace(plan_slots(policy, self._policy_dir), hz=self._settings.control.hz)
         outcomes = {
             **self.robot.outcomes,
             self._slot: Outcome(plan.choices[self._slot][0], verdict),

@@ -1,9 +1,10 @@
 """What a trial tries: one policy in its slot, with the robot's settings and the slots beside it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
+
+from msgspec import Struct
 
 from duckboard.bodies.twin.figures import Figures
 from duckboard.config.settings import Settings, Skill
@@ -15,8 +16,7 @@ if TYPE_CHECKING:
     from duckboard.policy.network import Network
 
 
-@dataclass(frozen=True)
-class Lineup:
+class Lineup(Struct, frozen=True):
     role: str
     slots: Validation[Verdict]
     """Only the roles that take part: the one on trial, and those that balance the robot for it."""

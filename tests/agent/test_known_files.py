@@ -57,11 +57,14 @@ def known(tmp_path):
     return path
 
 
-def test_a_second_start_runs_no_second_python(tmp_path):
+def test_a_second_start_runs_no_second_python_and_imports_nothing_heavy(tmp_path):
     with running_agent(tmp_path) as agent:
         slots, runtime = agent.settle(), agent.call("duckboard.status")["runtime"]
         assert psutil.Process(agent.process.pid).children()
-    with running_agent(tmp_path, None) as agent:
+    with running_agent(tmp_path, None, env={"PYTHONPROFILEIMPORTTIME": "1"}) as agent:
+        imported = {line.rpartition("|")[2].strip() for line in agent.log().splitlines()}
+        assert {"onnxruntime", "asyncio"} <= imported
+        assert not imported & {"psutil", "_ssl", "mujoco", "jinja2", "rich", "urllib3", "tomlkit"}
         assert not psutil.Process(agent.process.pid).children()
         assert agent.call("duckboard.status")["runtime"] == runtime
         for name, slot in agent.settle().items():
@@ -77,7 +80,7 @@ def test_a_remembered_verdict_is_the_gate_s_own_with_today_s_manifest(tmp_path, 
     assert any("0.25" in each.text for each in recalled.warnings)
     assert recalled.memory_bytes >= path.stat().st_size
     measured = {"memory_bytes": recalled.memory_bytes, "step_ms": None}
-    assert recalled == structs.replace(fresh, remembered=True, **measured)
+    assert recalled == structs.replace(fresh, **measured)
 
 
 def test_a_known_file_is_still_refused_for_its_manifest_or_for_the_bus(known):

@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -97,7 +95,7 @@ def test_a_body_that_rights_itself_has_got_up(tmp_path):
     )
     entrant = lineup(write_practice(tmp_path / "still.onnx", action_factors=0))
     for file, rises in (model, True), (None, False):
-        runner = Runner(dataclasses.replace(entrant, robot_model=file), unheard)
+        runner = Runner(replace(entrant, robot_model=file), unheard)
         tries = (scripts.stays_up((each,), runner.usual()) for each in GETTING_UP)
         assert runner.play(tries) == [rises, rises]
 
@@ -178,7 +176,7 @@ def test_a_move_is_not_blamed_for_a_walk_that_cannot_stand(stand, wrong):
 
 def test_a_model_with_other_zeros_or_signs_is_warned_of(shared, stand, tmp_path):
     def warned(model):
-        runner = Runner(dataclasses.replace(lineup(stand, "stand"), robot_model=model), unheard)
+        runner = Runner(replace(lineup(stand, "stand"), robot_model=model), unheard)
         return "".join(map(str, runner.model_warnings()))
 
     today, turned = shared / "sim/microduck.xml", tmp_path / "turned.xml"

@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from duckboard.agent.policies.opener import SLOW
 from duckboard.agent.policies.proposal import ConfigEdit, Proposal, configured_skill
@@ -75,13 +74,13 @@ class Admission:
         if not known:
             new = self._stamped(new, plan, choice, tuning)
             source = proposal.source if slot in proposal.named else None
-            return structs.replace(new, source=source, probation=self._is_newcomer(new, proposal))
+            return replace(new, source=source, probation=self._is_newcomer(new, proposal))
         if configured:
-            known = structs.replace(known, override=new.override, skill=new.skill)
+            known = replace(known, override=new.override, skill=new.skill)
         if known.state != "running":
-            known = structs.replace(known, state="running", note=None)
+            known = replace(known, state="running", note=None)
         known = self._stamped(known, plan, choice, tuning)
-        return structs.replace(known, provenance=new.provenance)
+        return replace(known, provenance=new.provenance)
 
     def needs_proof(self, record: SlotRecord, proposal: Proposal) -> bool:
         if not record.digest:
@@ -202,12 +201,12 @@ class Admission:
         now = fingerprint(plan, record.slot, choice, record.digest, tuning)
         triable = self._body_has_trials and plan.policy.mode == "walk"
         triable |= record.triable and record.fingerprint == now
-        new = structs.replace(record, tuning=tuning, fingerprint=now, triable=triable)
+        new = replace(record, tuning=tuning, fingerprint=now, triable=triable)
         alike = (each for each in reversed(self._history.of(record.slot)) if each.drives_like(new))
         trial = next((each.trial for each in alike if each.trial), None)
         from_before = record in self._history.of(record.slot) and not record.fingerprint
         inherited = self._history.inherits or from_before or record.inherited
-        return structs.replace(new, trial=trial, inherited=inherited and not trial)
+        return replace(new, trial=trial, inherited=inherited and not trial)
 
 
 def _same_mode(slot: str, default: Path, other: Path) -> bool:

@@ -7,10 +7,9 @@ unless a person turned the trial off. One thread calls it; others only read.
 import logging
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from duckboard.agent.policies.admission import Admission, too_slow
 from duckboard.agent.policies.opener import Opener, networks_in
@@ -184,7 +183,7 @@ class Manager:
                 continue
             change.accept()
             result = self._trials.judge(change, record.slot, setup, self._offered())
-            records[record.slot] = record = structs.replace(record, trial=result, inherited=False)
+            records[record.slot] = record = replace(record, trial=result, inherited=False)
             if result.verdict == "failed":
                 self.history.put(_refused(record))
                 self.history.save()
@@ -201,8 +200,8 @@ class Manager:
             result = self._trials.judge(change, "walk", setup, self._offered())
             if result.verdict == "failed":
                 fix = "keep a policy in `stand`, or first load a walk that can stand still"
-                result = structs.replace(result, fix=fix)
-                raise failed_trial(structs.replace(setup.records["walk"], trial=result))
+                result = replace(result, fix=fix)
+                raise failed_trial(replace(setup.records["walk"], trial=result))
 
     def _save(self, change: Change, proposal: Proposal, setup: Setup) -> None:
         """The history first, so that no power cut leaves the config with a file but no tuning."""
@@ -254,15 +253,15 @@ class Manager:
         for slot, record in setup.records.items():
             # The old policy drove on while the new one was tried.
             if counted := next((r for r in history.of(slot) if r.same_load(record)), None):
-                record = structs.replace(record, driven_s=counted.driven_s, falls=counted.falls)
+                record = replace(record, driven_s=counted.driven_s, falls=counted.falls)
             before = history.running(slot)
             if before and not before.same_load(record):
                 ending, why = proposal.ending, proposal.why
                 if before == felled_by and ending == "replaced":
                     ending, why = "withdrawn", "it felled the robot on its probation"
-                records = with_record(records, structs.replace(before, state=ending, note=why))
+                records = with_record(records, replace(before, state=ending, note=why))
                 if proposal.why:
-                    record = structs.replace(record, note=f"back in place, because {proposal.why}")
+                    record = replace(record, note=f"back in place, because {proposal.why}")
             records = with_record(records, record)
         return without_old_skills(records, setup.slots.outcomes)
 
@@ -339,7 +338,7 @@ class Manager:
 
 def _refused(record: SlotRecord) -> SlotRecord:
     """A record of its own, since the same file may go on running with its old tuning."""
-    return structs.replace(
+    return replace(
         record, state="refused", loaded_at=time.time(), driven_s=0, falls=0, probation=False
     )
 

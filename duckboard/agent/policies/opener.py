@@ -10,11 +10,11 @@ from msgspec import structs
 from duckboard.errors import Fault
 from duckboard.files import MIB
 from duckboard.model.errors import PolicyFault
-from duckboard.model.file import read_unchanged
+from duckboard.model.file import Model
 from duckboard.policy.examination import checked_manifest, describe
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.policy.known_files import KnownFile, KnownFiles
-from duckboard.policy.network import Network, open_network
+from duckboard.policy.network import Network, open_network, warm_network
 from duckboard.policy.runtime import release_memory
 from duckboard.slots.plan import Plan
 from duckboard.slots.validation import Outcome, Validation, validate_slots
@@ -44,15 +44,18 @@ class Opener:
         self.networks: dict[str, Network] = {}
         self._sizes: dict[str, int] = {}
         self._ahead: dict[Path, Future[Verdict]] = {}
+        self._looked_ahead = False
 
     def gate_ahead(self, plan: Plan) -> None:
-        """Let the gate's child examine the first choices while this process does other work."""
-        if self._ahead or not plan.policy.enabled:
+        """Let the gate's child examine unknown first choices while this process does other work."""
+        if self._looked_ahead or not plan.policy.enabled:
             return
+        self._looked_ahead = True
         worker = ThreadPoolExecutor(1, "gate-ahead")
         firsts = (choices[0] for choices in plan.choices.values())
         for path in dict.fromkeys(c.path for c in firsts if c.path and not c.fault):
-            self._ahead[path] = worker.submit(self.validate, path, run=True)
+            if not self.known.knows(path):
+                self._ahead[path] = worker.submit(self._examine, path, run=True)
         worker.shutdown(wait=False)
 
     def open_at_startup(self, plan: Plan) -> Validation[Network]:
@@ -63,29 +66,19 @@ class Opener:
             while self._ahead:
                 self._ahead.popitem()[1].cancel()
 
-    def validate(self, path: Path, *, run: bool = False) -> Verdict:
-        if not (verdict := self._recall(path)):
-            self.runtime = self.gate.runtime()
-            verdict = self.gate.validate(path, run=run)
-        if self._real_body:
-            require_fit_for_bus(verdict, self.allow_joint_order)
-        return verdict
+    def validate(self, path: Path) -> Verdict:
+        recalled = self._recall(path)
+        return recalled[0] if recalled else self._examine(path, run=False)
 
-    def _recall(self, path: Path) -> Verdict | None:
-        if not (recalled := self.known.recall(path, "policy")):
-            return None
-        (model, file), runtime = recalled, self.known.runtime
+    def open_file(self, path: Path, admit: Callable[[Verdict], None] = lambda _: None) -> Network:
+        """Unknown bytes are warmed up in the gate's child first, where an abort costs nothing.
+
+        `admit` may refuse the file before it is opened here.
+        """
         try:
-            verdict = describe(model, checked_manifest(path), runtime, recurrent=file.recurrent)
-        except Fault:
-            return None  # the gate will say what is wrong
-        self.runtime = runtime
-        return structs.replace(verdict, memory_bytes=file.memory_bytes, remembered=True)
-
-    def open_file(self, path: Path) -> Network:
-        """The warm-up runs in the gate's child first, so a file that aborts there costs nothing."""
-        ahead = self._ahead.pop(path, None)
-        return self._open(ahead.result() if ahead else self.validate(path, run=True))
+            return self._open_known(path, admit) or self._open_unknown(path, admit)
+        finally:
+            release_memory()  # opening takes several times the model's size
 
     def within_budget(
         self, present: Iterable[Network], staying: Iterable[Network]
@@ -94,9 +87,7 @@ class Opener:
         budget, counted = self._budget(present), {network.digest for network in staying}
 
         def open_file(path: Path) -> Network:
-            verdict = self.validate(path, run=True)
-            self._require_room(verdict, counted, budget)
-            network = self._open(verdict)
+            network = self.open_file(path, lambda each: self._require_room(each, counted, budget))
             counted.add(network.digest)
             return network
 
@@ -127,32 +118,55 @@ class Opener:
                 path=verdict.path,
             )
 
-    def _open(self, verdict: Verdict) -> Network:
-        if verdict.digest not in self.networks:
-            self._require_room(verdict, self.networks, CEILING)
-            if not (opened := self._open_new(verdict)):
-                read_unchanged(verdict.path, verdict.digest)  # the budget was for these bytes
-                return self._open(self.validate(verdict.path, run=True))
-            self.networks[verdict.digest] = opened
-            self._sizes[verdict.digest] = verdict.memory_bytes
-        network = self.networks[verdict.digest]
-        # Whether it is too slow was measured here, against this robot's own tick.
-        of_file = [each for each in verdict.warnings if each.code != SLOW]
-        network.warnings = (*of_file, *(each for each in network.warnings if each.code == SLOW))
-        return network
+    def _examine(self, path: Path, *, run: bool) -> Verdict:
+        self.runtime = self.gate.runtime()
+        return self._fit_for_body(self.gate.validate(path, run=run))
 
-    def _open_new(self, verdict: Verdict) -> Network | None:
-        """None where a remembered verdict did not hold, and has been forgotten."""
-        open_it = partial(open_network, verdict, hz=self._hz)
-        if verdict.remembered:
-            return self.known.open_known(verdict.digest, open_it)
-        network = open_it()
+    def _recall(self, path: Path) -> tuple[Verdict, Model] | None:
+        if not (recalled := self.known.recall(path, "policy")):
+            return None
+        (model, file), runtime = recalled, self.known.runtime
+        try:
+            verdict = describe(model, checked_manifest(path), runtime, recurrent=file.recurrent)
+        except Fault:
+            return None  # the gate will say what is wrong
+        self.runtime = runtime
+        return self._fit_for_body(structs.replace(verdict, memory_bytes=file.memory_bytes)), model
+
+    def _fit_for_body(self, verdict: Verdict) -> Verdict:
+        if self._real_body:
+            require_fit_for_bus(verdict, self.allow_joint_order)
+        return verdict
+
+    def _open_known(self, path: Path, admit: Callable[[Verdict], None]) -> Network | None:
+        if not (recalled := self._recall(path)):
+            return None
+        verdict, model = recalled
+        admit(verdict)
+        self._require_room(verdict, self.networks, CEILING)
+        network = self.networks.get(verdict.digest) or self.known.open_known(
+            verdict.digest, partial(warm_network, model, self._hz)
+        )
+        return self._hold(network, verdict) if network else None
+
+    def _open_unknown(self, path: Path, admit: Callable[[Verdict], None]) -> Network:
+        ahead = self._ahead.pop(path, None)
+        admit(verdict := ahead.result() if ahead else self._examine(path, run=True))
+        self._require_room(verdict, self.networks, CEILING)
+        network = self.networks.get(verdict.digest) or open_network(verdict, hz=self._hz)
         slow = any(each.code == SLOW for each in (*verdict.warnings, *network.warnings))
         if not (slow or verdict.late):
             digests = verdict.digest, verdict.main_digest
-            self.known.remember(
-                KnownFile("policy", *digests, verdict.recurrent, verdict.memory_bytes)
-            )
+            file = KnownFile("policy", *digests, verdict.recurrent, verdict.memory_bytes)
+            self.known.remember(file)
+        return self._hold(network, verdict)
+
+    def _hold(self, network: Network, verdict: Verdict) -> Network:
+        self.networks[verdict.digest] = network
+        self._sizes.setdefault(verdict.digest, verdict.memory_bytes)
+        # Whether it is too slow was measured here, against this robot's own tick.
+        of_file = [each for each in verdict.warnings if each.code != SLOW]
+        network.warnings = (*of_file, *(each for each in network.warnings if each.code == SLOW))
         return network
 
     def keep_only(self, used: Iterable[Network]) -> None:

@@ -5,7 +5,8 @@ import logging
 import random
 from collections.abc import Callable, Collection
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from duckboard.errors import Fault, InstallationFault, Notice
 from duckboard.model.errors import PolicyFault
@@ -17,8 +18,7 @@ ANSWER_WITHIN_S = 1.0
 _MOST_REMEMBERED = 256
 
 
-@dataclass(eq=False)
-class Change:
+class Change(Struct, eq=False):
     """How one request is getting on. The manager's thread writes it, and the socket's reads it."""
 
     slots: Collection[str] = ()

@@ -7,11 +7,11 @@ falls where the one doing that job stays up. A trial that does not finish raises
 import hashlib
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from duckboard.agent.policies.queue import Change
 from duckboard.bodies.twin.figures import Figures
@@ -156,7 +156,7 @@ class Trials:
             outcomes[name] = Outcome(outcome.choice, file)
         if instead:
             outcomes[slot] = replace(outcomes[slot], opened=instead)
-        settings = structs.replace(self._settings, policy=slots.plan.policy)
+        settings = replace(self._settings, policy=slots.plan.policy)
         return Lineup.of(slot, Validation(slots.plan, outcomes), settings, tunings)
 
     def _run(self, change: Change, lineup: "Lineup", doing: str) -> TrialResult:
@@ -186,8 +186,8 @@ class Trials:
         """A running policy that had no trial now has a result, which never counts against it."""
         record = self._history.running(slot)
         if record and record.digest == rival.policy.digest and not record.trial:
-            result = structs.replace(result, verdict="inconclusive") if result.fell else result
-            self._history.put(structs.replace(record, trial=result, inherited=False))
+            result = replace(result, verdict="inconclusive") if result.fell else result
+            self._history.put(replace(record, trial=result, inherited=False))
 
     def _explain(
         self, change: Change, fallen: "Lineup", rival: "Lineup", result: TrialResult
@@ -199,7 +199,7 @@ class Trials:
         change.on_twin, change.progress = True, "it fell on the twin; looking for the cause"
         if causes := likely_causes(self._gate, fallen, rival):
             reason = f"{result.reason}. Likely cause: {causes[0].message}"
-            result = structs.replace(result, reason=reason, fix=causes[0].fix)
+            result = replace(result, reason=reason, fix=causes[0].fix)
             self._history.remember(trial_key(fallen), result)
         return result
 

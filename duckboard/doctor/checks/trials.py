@@ -1,9 +1,8 @@
 """Each slot's verdict from the twin. The twin is an estimate, so this is a warning at most."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from duckboard.doctor.evidence import Evidence
 from duckboard.doctor.findings import Finding, finding
@@ -53,7 +52,7 @@ def _try(evidence: Evidence, slots: Validation[Verdict], role: str) -> tuple[str
         for name, ran in evidence.daemon.slots.items()
         if ran.tuning
     }
-    policy = structs.replace(slots.plan.policy, mode=evidence.daemon.policies.mode)
+    policy = replace(slots.plan.policy, mode=evidence.daemon.policies.mode)
     live = replace(slots, plan=replace(slots.plan, policy=policy))
     lineup = Lineup.of(role, live, evidence.settings, tunings)
     try:

@@ -1,7 +1,8 @@
 """The agent's own controller, as a trial drives it. No other file here touches it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from duckboard.control.controller import Controller
 from duckboard.control.motions import MotionTable
