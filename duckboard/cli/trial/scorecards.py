@@ -54,7 +54,7 @@ def echo_result(result: TrialResult, *, explained: bool) -> None:
         _echo_scores(result, policies[0])
         echo()
     if (reference := result.against) and reference.verdict is not Judgement.PASSED:
-        echo(f"REF did not pass, so it is no measure: {reference.path}: {reference.why}")
+        echo_folded("REF did not pass, so it is no measure: ", f"{reference.path}: {reference.why}")
     if len(policies) <= _TOLD_IN_FULL:
         for policy in policies:
             _echo_findings(policy)
@@ -96,9 +96,9 @@ def _echo_ranks(result: TrialResult) -> None:
     for each in shown:
         figures = (SCORES[key].text(each.scores[key]) for key in keys)
         compared = (each.versus or "" for _ in versus)
-        rows.append(
-            [str(each.rank or "REF"), each.verdict, *compared, *figures, each.path, each.why]
-        )
+        told_below = each.card.reasons and len(result.policies) <= _TOLD_IN_FULL
+        why = "see below" if told_below else each.why
+        rows.append([str(each.rank or "REF"), each.verdict, *compared, *figures, each.path, why])
     _echo_table(rows)
 
 
