@@ -24,10 +24,12 @@ PATIENCE_S = 900  # enough for an emulated board on a busy machine
 
 
 @contextlib.contextmanager
-def twin_agent(folder: Path, walk: Path | None, **sections: dict[str, object]) -> Iterator[Robot]:
+def twin_agent(
+    folder: Path, walk: Path | None, *options: str, **sections: dict[str, object]
+) -> Iterator[Robot]:
     """Yields once its slots have loaded. Its one default is the practice gait.
 
-    `sections` are added to its config.
+    `options` are added to its command, and `sections` to its config.
     """
     write_practice(folder / "set/velstand.onnx")
     slots = {slot: "none" for slot in SLOTS if slot != "walk"}
@@ -48,7 +50,7 @@ def twin_agent(folder: Path, walk: Path | None, **sections: dict[str, object]) -
             path=walk,
         ) from None
     socket_path, log_path = folder / "robot.sock", folder / "agent.log"
-    command = [*python_command(), "-m", __name__, "agent", "--body=twin"]
+    command = [*python_command(), "-m", __name__, "agent", "--body=twin", *options]
     command += [f"--config={folder / CONFIG_FILE}", f"--policy-dir={folder / 'set'}"]
     command += [f"--socket={socket_path}", f"--state-dir={folder}"]
     # In a session of its own, so that the terminal's signals go to this command alone.
