@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from duckboard.fit.fitting import MOST_S
 from duckboard.fit.sources import Gathered, Named, SourceFault
@@ -84,15 +85,13 @@ def joined(named: Sequence[Named]) -> list[Recording]:
     return whole[::-1]
 
 
-def _shared(one: Recording, other: Recording) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
-    """For each tick of `one`. The clock starts again at each boot, so the readings count too."""
-
-    def keys(recording: Recording) -> list[tuple[float, bytes]]:
-        ticks = recording.ticks
-        return list(zip(ticks["time_s"].tolist(), map(bytes, ticks["positions"]), strict=True))
-
-    known = set(keys(other))
-    return np.array([key in known for key in keys(one)], bool)
+def _shared(one: Recording, other: Recording) -> NDArray[np.bool_]:
+    """For each tick of `one`. The clock starts again at each boot, so all readings must agree."""
+    mine, theirs = one.ticks, other.ticks
+    here, there = (np.isin(a["time_s"], b["time_s"]) for a, b in ((mine, theirs), (theirs, mine)))
+    return here & np.array_equal(
+        mine["positions"][here], theirs["positions"][there], equal_nan=True
+    )
 
 
 def _origin(named: Named) -> Origin:

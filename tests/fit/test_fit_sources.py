@@ -50,7 +50,7 @@ def names(named):
 def test_no_tick_counts_twice(files):
     first = a_walk(0, 10)
     rebooted = a_walk(0, 5)
-    rebooted.ticks["positions"] += 0.01
+    rebooted.ticks["positions"][10:] += 0.01
     used = files(a=first, b=a_walk(15, 10), between=a_walk(8, 10), copy=first, c=rebooted).used
     assert list(map(walked_s, joined(used))) == [5, 25]
 

@@ -55,9 +55,8 @@ def test_a_knee_that_wears_is_found_over_ssh_and_in_a_report_until_it_is_replace
     with remote_login() as login:
         folder = login.folder / "robot"
         folder.mkdir()
-        for day, figures in enumerate([NOMINAL, NOMINAL.with_joint("right_knee", strength=0.5)]):
+        for figures in NOMINAL, NOMINAL.with_joint("right_knee", strength=0.5):
             rig = Rig(folder, config, body=TwinBody(Twin(figures)))
-            rig.now += 1000 * day
             rig.enable()
             for twist in {"vx": 0.3}, {"vyaw": 1.0}, {"vx": -0.3}, {"vx": 0.3, "vyaw": -0.5}:
                 watch(rig, 250, **twist)
