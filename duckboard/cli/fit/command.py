@@ -86,7 +86,8 @@ def command(
     if html:
         from duckboard.fit.page import fit_page
 
-        page = fit_page(Path(result.shown.name).name, result.shown.recording, result.fit)
+        shown, blame = result.shown, result.fall.message if result.fall else None
+        page = fit_page(Path(shown.name).name, shown.recording, result.fit, blame)
         write_atomically(html, page.encode(errors="replace"))
         echo(f"wrote {html}", err=True)
     ctx.exit(0 if ok else 1)

@@ -1,6 +1,5 @@
 """Prints what `fit` found: the answer first, and the figures last."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 from duckboard.bodies.twin.figures import JOINTS
@@ -8,7 +7,7 @@ from duckboard.cli.output import echo, echo_folded
 from duckboard.fit.changes import Comparison
 from duckboard.fit.outcome import FitResult
 from duckboard.fit.ranges import Range
-from duckboard.fit.result import Estimate, Fit
+from duckboard.fit.result import Estimate, Fit, to_uncertainty
 from duckboard.recording.origin import REAL_BODY
 
 _COLUMN = 17
@@ -68,7 +67,9 @@ def _changes(comparison: Comparison) -> Iterator[str]:
     else:
         yield f"{since}:" if comparison.changes else f"{since}, no figure has clearly changed."
     for each in comparison.changes or ():
-        early, latest = (_number(value, each.uncertainty) for value in (each.early, each.latest))
+        early, latest = (
+            to_uncertainty(value, each.uncertainty) for value in (each.early, each.latest)
+        )
         yield f"  {' '.join(filter(None, (each.joint, each.figure)))}: {early} -> {latest}"
     yield from (f"  found then: {each.message}" for each in comparison.early_findings)
 
@@ -101,13 +102,9 @@ def _figures(fit: Fit) -> Iterator[str]:
 
 
 def _estimate(each: Estimate) -> str:
-    return "±".join(_number(value, each.uncertainty) for value in (each.value, each.uncertainty))
-
-
-def _number(value: float, uncertainty: float) -> str:
-    """To the first digit of its uncertainty."""
-    decimals = -math.floor(math.log10(uncertainty)) if 0 < uncertainty < math.inf else 2
-    return f"{value:z.{min(max(decimals, 0), 4)}f}"
+    return "±".join(
+        to_uncertainty(value, each.uncertainty) for value in (each.value, each.uncertainty)
+    )
 
 
 def _span(span: tuple[float, float]) -> str:
