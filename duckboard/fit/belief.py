@@ -23,6 +23,9 @@ class Evidence(Struct, frozen=True):
     pull: Floats
     """The information times the likeliest vector's distance from the usual one."""
 
+    def doubted(self, share: float) -> Self:
+        return type(self)(self.information * share, self.pull * share)
+
     def pinned(self, index: int, value: float) -> Self:
         weight = 1e6 / _SCALE[index] ** 2
         information, pull = self.information.copy(), self.pull.copy()
@@ -62,8 +65,9 @@ class Belief:
         return Belief(self.evidence, tuple(other for other in self.causes if other != cause))
 
     def surprise(self, vector: Floats) -> float:
-        """The square of its distance from the usual, in the prior's spreads."""
-        return float((vector - USUAL) @ np.linalg.solve(self._prior, vector - USUAL))
+        """The square of its distance from the usual, in the prior's spreads, and its causes' toll."""
+        distance = (vector - USUAL) @ np.linalg.solve(self._prior, vector - USUAL)
+        return float(distance + 3 * LEAST_SUPPORT * len(self.causes))
 
     def spread(self, direction: Floats) -> float:
         return math.sqrt(max(float(direction @ self.covariance @ direction), 0))

@@ -71,8 +71,8 @@ def fit_recordings(
 def _errors_mrad(found: Candidate, pieces: Sequence[Stretch]) -> tuple[float, float]:
     """Of the usual twin and of the fitted one, with nothing correcting their joints."""
     replays = Replayer().errors([Candidate(NOMINAL), found], pieces)
-    rows = usable_rows([replay[1] for replay in replays], pieces)
-    squares = np.square(np.concatenate(replays, axis=1)[:, rows, ANGLES])
+    rows = usable_rows(replays[1], pieces)
+    squares = np.square(replays[:, rows, ANGLES])
     before, after = (np.sqrt(squares.mean(axis=(1, 2))) * 1000).round(1).tolist()
     return before, after
 

@@ -17,7 +17,10 @@ def ghost(recording: Recording, figures: Figures) -> Floats:
     replayer = Replayer()
     for stretch in stretches(recording):
         # A simulator in lockstep ignores the clock, and only the replay tells which this was.
-        replays = replayer.errors([Candidate(figures)], [stretch.evenly_timed(), stretch])
+        replays = (
+            replayer.errors([Candidate(figures)], [timed])
+            for timed in (stretch.evenly_timed(), stretch)
+        )
         errors = min((replay[0, :, ANGLES] for replay in replays), key=lambda e: np.abs(e).sum())
         rows = slice(stretch.first_row + stretch.settling, stretch.first_row + len(stretch))
         angles[rows] = positions[rows]

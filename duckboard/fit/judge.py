@@ -49,7 +49,7 @@ def judge(belief: Belief) -> tuple[list[ServoFinding], list[Doubt]]:
     weighed, doubts = [], []
     suspects = list(_suspects(belief))
     for suspect in suspects:
-        rival = likeliest(belief.evidence, barred=(suspect.cause,))
+        rival = likeliest(belief.evidence, barred=_stand_ins(CAUSES[suspect.cause]))
         known = {each.cause for each in suspects}
         others = [other for other in _suspects(rival) if other.cause not in known]
         margin, name = belief.score - rival.score, suspect.finding.message
@@ -73,6 +73,12 @@ def unmoved(swings_rad: Mapping[str, float]) -> Iterator[Doubt]:
             yield Doubt(
                 "hardly_moved", joint, message, f"move it as the robot walks; or {BENCH_IT}"
             )
+
+
+def _stand_ins(cause: Unknown) -> tuple[int, ...]:
+    """It, and the causes that it shares with other joints, which could give it the same figure."""
+    alike = (other.figure == cause.figure and cause.joints[0] in other.joints for other in CAUSES)
+    return tuple(np.flatnonzero(list(alike)).tolist())
 
 
 def _suspects(belief: Belief) -> Iterator[_Suspect]:

@@ -41,8 +41,8 @@ class Replayer:
 
     def errors(
         self, candidates: Sequence[Candidate], pieces: Sequence[Stretch], correction: float = 0.0
-    ) -> list[Floats]:
-        """For each piece, the twins less the recording: by candidate, by row and by channel.
+    ) -> Floats:
+        """The twins less the recording: by candidate, by row of the pieces, and by channel.
 
         `correction` is the share of a joint's error that is taken away after each tick.
         """
@@ -52,7 +52,7 @@ class Replayer:
             if herd is None or herd.hz != piece.hz:
                 herd = _Herd(self._flock(candidates, piece.hz), candidates, piece.hz)
             errors.append(herd.replay(piece, correction)[:, piece.settling :])
-        return errors
+        return np.concatenate(errors, axis=1)
 
     def _flock(self, candidates: Sequence[Candidate], hz: int) -> Flock:
         figures = [candidate.figures for candidate in candidates]

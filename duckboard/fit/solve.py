@@ -18,15 +18,17 @@ from duckboard.robot import kinematics, links
 
 # Slopes cost a replay for each unknown, so the early, rough ones are taken on a few seconds.
 # Each is then used for several steps, which cost one replay each.
-# The first reach as far as a fault would, since a little backlash acts unlike a lot.
-_ROUNDS = ((3.0, 3.5, 3), (4.0, -1.5, 3), (math.inf, 1.2, 3))
+_ROUNDS = ((3.0, 3), (4.5, 3), (math.inf, 2))
 PASSES = 1 + len(_ROUNDS)
 _DELAYS_MS = range(0, 90, 10)
 _DELAY_STEP_MS = 5
 # Friction would hold a joint's error for a whole stride, and the feet would land at other times.
 _CORRECTION = 0.25
 _OF_ONE_JOINT = np.array([unknown.figure in unknowns.OF_EACH_JOINT for unknown in UNKNOWNS])
-_STEP_SHARES = (1.5, 1.0, 0.5)
+_SCALE = np.abs(STEPS)
+_FAULT_STEPS = 3
+_PROBE_SIZE, _PROBE_STEPS = 200, (0.3, 6)
+_DOUBT = 0.15
 
 
 class Solution(Struct, frozen=True):
@@ -40,17 +42,15 @@ class Solver:
     def __init__(self, volts: float) -> None:
         self._volts, self._replayer = volts, Replayer()
 
-    def errors(self, vectors: Sequence[Floats], pieces: Sequence[Stretch]) -> list[Floats]:
-        candidates = [unknowns.candidate(vector, self._volts) for vector in vectors]
-        return self._replayer.errors(candidates, pieces, _CORRECTION)
-
     def solve(self, pieces: Sequence[Stretch], passed: Callable[[], None]) -> Solution:
         vector, by_the_clock = self._first_guess(pieces)
         pieces = pieces if by_the_clock else [piece.evenly_timed() for piece in pieces]
         passed()
-        for seconds, reach, count in _ROUNDS:
+        probes = _one_at_a_time(vector)
+        for seconds, steps in _ROUNDS:
             some = sample(pieces, seconds) if seconds < math.inf else pieces
-            vector, belief = self._round(vector, some, reach, count)
+            vector, belief = self._round(vector, probes, some, steps)
+            probes = _along_valleys(vector, belief.evidence)
             passed()
         return Solution(vector, belief, by_the_clock)
 
@@ -60,43 +60,71 @@ class Solver:
         guesses[:, [place("imu_roll_deg"), place("imu_pitch_deg")]] = _tilt_by_the_feet(pieces)
         some = sample(pieces, 6)
         costs = [
-            np.abs(np.concatenate(self.errors(list(guesses), timed), 1)[..., ANGLES]).mean((1, 2))
+            np.abs(np.array(self._replays(guesses, timed))[..., ANGLES]).mean((1, 2))
             for timed in ([piece.evenly_timed() for piece in some], some)
         ]
         by_the_clock, best = np.unravel_index(np.argmin(costs), np.shape(costs))
         return guesses[best].clip(LOWEST, HIGHEST), bool(by_the_clock)
 
     def _round(
-        self, vector: Floats, pieces: Sequence[Stretch], reach: float, count: int
+        self, vector: Floats, probes: Floats, pieces: Sequence[Stretch], steps: int
     ) -> tuple[Floats, Belief]:
-        steps = STEPS * np.where(_OF_ONE_JOINT, reach, math.copysign(1, reach))
-        steps[(vector + steps < LOWEST) | (vector + steps > HIGHEST)] *= -1
-        replays = self.errors(list(vector + np.diag(steps)), pieces)
-        # Most unknowns hardly move a given joint, so the median is this twin without its noise.
-        errors = [np.median(replay, axis=0) for replay in replays]
-        for replay, usual in zip(replays, errors, strict=True):
-            replay -= usual
-            replay /= steps[:, None, None]
-        for step in range(count + 1):
-            weighing = Weighing(errors, pieces)
-            slopes, (left,) = weighing.weigh(replays), weighing.weigh([e[None] for e in errors])
-            information = slopes @ slopes.T
-            pull = information @ (vector - USUAL) - slopes @ left
-            belief = likeliest(Evidence(information, pull))
-            if step == count:
+        """Every replay of the round goes into one regression, which gives the slopes."""
+        vectors = np.vstack([vector, vector + probes])
+        replays = self._replays(vectors, pieces)
+        best = 0
+        for step in range(steps + 1):
+            weighing = Weighing(replays[best], pieces)
+            weighed = weighing.weigh(replays)
+            evidence = _evidence(vectors, weighed, best)
+            belief = likeliest(evidence)
+            if step == steps:
                 break
-            goal = belief.possible_mean(_DELAY_STEP_MS)
-            tries = [
-                (vector + share * (goal - vector)).clip(LOWEST, HIGHEST) for share in _STEP_SHARES
-            ]
-            for each, share in zip(tries, _STEP_SHARES, strict=True):
-                each[DELAY] = goal[DELAY] if share >= 1 else vector[DELAY]
-            tried = self.errors(tries, pieces)
-            costs = np.square(weighing.weigh(tried)).sum(axis=1)
-            costs += [belief.surprise(each) for each in tries]
-            best = int(costs.argmin())
-            vector, errors = tries[best], [replay[best] for replay in tried]
-        return vector, belief
+            # Noisy slopes overstate what is known, so one try leans on the prior.
+            doubtful = likeliest(evidence.doubted(_DOUBT))
+            tries = np.array([each.possible_mean(_DELAY_STEP_MS) for each in (belief, doubtful)])
+            vectors, replays = (
+                np.vstack([vectors, tries]),
+                [*replays, *self._replays(tries, pieces)],
+            )
+            rows = [best, *range(len(vectors) - len(tries), len(vectors))]
+            costs = np.square(weighing.weigh([replays[row] for row in rows])).sum(axis=1)
+            costs += [min(b.surprise(vectors[row]) for b in (belief, doubtful)) for row in rows]
+            best = rows[costs.argmin()]
+        return vectors[best], belief
+
+    def _replays(self, vectors: Floats, pieces: Sequence[Stretch]) -> list[Floats]:
+        candidates = [unknowns.candidate(vector, self._volts) for vector in vectors]
+        return list(self._replayer.errors(candidates, pieces, _CORRECTION))
+
+
+def _evidence(vectors: Floats, weighed: Floats, here: int) -> Evidence:
+    moves = np.column_stack([(vectors - vectors[here]) / _SCALE, np.ones(len(vectors))])
+    slopes = np.linalg.lstsq(moves, weighed)[0][:-1] / _SCALE[:, None]
+    information = slopes @ slopes.T
+    return Evidence(information, information @ (vectors[here] - USUAL) - slopes @ weighed[here])
+
+
+def _one_at_a_time(vector: Floats) -> Floats:
+    """As far as a fault would reach, since a little backlash acts unlike a lot."""
+    return _within_bounds(vector, np.diag(STEPS * np.where(_OF_ONE_JOINT, _FAULT_STEPS, 1)))
+
+
+def _along_valleys(vector: Floats, evidence: Evidence) -> Floats:
+    """Far along the mixes of unknowns that nearly cancel, whose small effect noise would hide."""
+    free = np.arange(len(vector)) != DELAY
+    scaled = evidence.information * np.outer(_SCALE, _SCALE)
+    strengths, mixes = np.linalg.eigh(scaled[np.ix_(free, free)])
+    lengths = np.sqrt(_PROBE_SIZE / np.maximum(strengths, 1e-9)).clip(*_PROBE_STEPS)
+    probes = np.diag(STEPS)
+    probes[np.ix_(free, free)] = mixes.T * lengths[:, None] * _SCALE[free]
+    return _within_bounds(vector, probes)
+
+
+def _within_bounds(vector: Floats, probes: Floats) -> Floats:
+    ways = [(vector + sign * probes).clip(LOWEST, HIGHEST) - vector for sign in (1, -1)]
+    forth, back = (np.linalg.norm(way / _SCALE, axis=1, keepdims=True) for way in ways)
+    return np.where(forth >= 0.99 * back, *ways)
 
 
 def _tilt_by_the_feet(pieces: Sequence[Stretch]) -> tuple[float, float]:

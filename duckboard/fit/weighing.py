@@ -24,10 +24,10 @@ _DISTURBED, _DISTURBANCE_S, _UNDISTURBED_RAD = 2.5, 0.4, 0.006
 
 
 class Weighing:
-    def __init__(self, errors: Sequence[Floats], pieces: Sequence[Stretch]) -> None:
+    def __init__(self, errors: Floats, pieces: Sequence[Stretch]) -> None:
         self._rows = usable_rows(errors, pieces)
         self._patterns = _patterns(np.concatenate([_motion(p) for p in pieces])[self._rows])
-        squares = np.square(self._patterns @ np.concatenate(errors)[self._rows]).sum(axis=0)
+        squares = np.square(self._patterns @ errors[self._rows]).sum(axis=0)
         for alike in ANGLES, TILT, GYRO:
             squares[alike] = (squares[alike] + np.median(squares[alike])) / 2
         variances = (squares + _LEAST_ERROR**2) / len(self._patterns) * _CHANNELS_ALIKE
@@ -35,19 +35,17 @@ class Weighing:
 
     def weigh(self, replays: Sequence[Floats]) -> Floats:
         """For each candidate, numbers that are independent and of size one at a good fit."""
-        weighed = self._patterns @ np.concatenate(replays, axis=1)[:, self._rows] * self._weights
-        flat: Floats = weighed.reshape(len(weighed), -1)
-        return flat
+        return np.array(
+            [(self._patterns @ each[self._rows] * self._weights).ravel() for each in replays]
+        )
 
 
-def usable_rows(errors: Sequence[Floats], pieces: Sequence[Stretch]) -> NDArray[np.bool_]:
+def usable_rows(errors: Floats, pieces: Sequence[Stretch]) -> NDArray[np.bool_]:
     """Not a lost read, nor a push or a lift, which are far worse than the rest for a while."""
     width = max(round(_DISTURBANCE_S * pieces[0].hz), 1)
     margins, window = (width // 2, (width - 1) // 2), np.ones(width) / width
-    squares = (np.square(each[:, ANGLES]).mean(axis=1) for each in errors)
-    levels = np.sqrt(
-        np.concatenate([np.convolve(np.pad(s, margins, "edge"), window, "valid") for s in squares])
-    )
+    squares = np.pad(np.square(errors[:, ANGLES]).mean(axis=1), margins, "edge")
+    levels = np.sqrt(np.convolve(squares, window, "valid"))
     calm = levels <= _DISTURBED * max(float(np.median(levels)), _UNDISTURBED_RAD)
     usable: NDArray[np.bool_] = calm & np.concatenate([p.fresh[p.settling :] for p in pieces])
     return usable
