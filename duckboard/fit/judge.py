@@ -1,4 +1,4 @@
-"""From what a fit believes to findings. A false one costs a good servo, so doubt goes to doubts."""
+"""From what a fit believes to findings. A false one costs a good servo, so a doubt is none."""
 
 import math
 from collections.abc import Iterator, Mapping
