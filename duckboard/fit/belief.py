@@ -7,13 +7,14 @@ import numpy as np
 from msgspec import Struct
 
 from duckboard.bodies.body import Floats
+from duckboard.bodies.twin.model import LONGEST_STEP_S
 from duckboard.fit import unknowns
-from duckboard.fit.unknowns import CAUSE_DIRECTIONS, DELAY, HIGHEST, LOWEST, STEPS, USUAL
+from duckboard.fit.unknowns import CAUSE_DIRECTIONS, DELAY, HIGHEST, LOWEST, SCALE, USUAL
 
 LEAST_SUPPORT = 4.0
 """The logarithm of the odds that a cause needs, before it is used to explain a recording."""
 _MOST_CAUSES = 8
-_SCALE = np.abs(STEPS)
+_DELAY_STEP_MS = LONGEST_STEP_S * 1000
 
 
 class Evidence(Struct, frozen=True):
@@ -27,7 +28,7 @@ class Evidence(Struct, frozen=True):
         return type(self)(self.information * share, self.pull * share)
 
     def pinned(self, index: int, value: float) -> Self:
-        weight = 1e6 / _SCALE[index] ** 2
+        weight = 1e6 / SCALE[index] ** 2
         information, pull = self.information.copy(), self.pull.copy()
         information[index, index] += weight
         pull[index] += weight * (value - USUAL[index])
@@ -65,7 +66,7 @@ class Belief:
         return Belief(self.evidence, tuple(other for other in self.causes if other != cause))
 
     def surprise(self, vector: Floats) -> float:
-        """The square of its distance from the usual, in the prior's spreads, and its causes' toll."""
+        """Its squared distance from the usual, in the prior's spreads, plus a toll per cause."""
         distance = (vector - USUAL) @ np.linalg.solve(self._prior, vector - USUAL)
         return float(distance + 3 * LEAST_SUPPORT * len(self.causes))
 
@@ -81,13 +82,13 @@ class Belief:
         is_factor = unknowns.KINDS[unknown.figure].is_factor
         return spread * float(np.exp(self.mean[index])) if is_factor else spread
 
-    def possible_mean(self, delay_step_ms: float) -> Floats:
+    def possible_mean(self) -> Floats:
         """The likeliest vector that the twin can take: within bounds, and a whole delay."""
-        delay = round(self.mean[DELAY] / delay_step_ms) * delay_step_ms
+        delay = round(self.mean[DELAY] / _DELAY_STEP_MS) * _DELAY_STEP_MS
         belief = Belief(self.evidence.pinned(DELAY, max(delay, 0)), self.causes)
         for _ in range(3):
             evidence, within = belief.evidence, belief.mean.clip(LOWEST, HIGHEST)
-            for index in np.flatnonzero(np.abs(within - belief.mean) > _SCALE / 100):
+            for index in np.flatnonzero(np.abs(within - belief.mean) > SCALE / 100):
                 evidence = evidence.pinned(int(index), within[index])
             belief = Belief(evidence, self.causes)
         mean = belief.mean.copy()

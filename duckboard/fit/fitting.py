@@ -15,8 +15,6 @@ from duckboard.fit.weighing import usable_rows
 from duckboard.recording.file import Recording
 from duckboard.servos.findings import ServoFinding
 
-MOST_S = 36.0
-"""Of walking. Past this the latest is used, since more costs time and teaches little."""
 _LEAST_S, _ENOUGH_S = 1.2, 10.0
 _POOR_MRAD = 30.0
 
@@ -25,7 +23,7 @@ def fit_recordings(
     recordings: Sequence[Recording], progress: Callable[[int, int], None] | None = None
 ) -> Fit:
     """They are of one robot, oldest first. `progress` gets the passes done, and their number."""
-    fitted, held_out = split([each for one in recordings for each in stretches(one)], MOST_S)
+    fitted, held_out = split([each for one in recordings for each in stretches(one)])
     walked_s = round(sum(piece.compared_s for piece in (*fitted, *held_out)), 1)
     doubts = []
     if walked_s < _ENOUGH_S:
@@ -51,7 +49,10 @@ def fit_recordings(
     if good := after <= _POOR_MRAD:
         findings, look_alikes = judge.judge(solution.belief)
         swings = np.concatenate([piece.positions for piece in fitted]).std(axis=0)
-        doubts += [*look_alikes, *judge.unmoved(dict(zip(JOINTS, swings, strict=True)))]
+        doubts += [
+            *look_alikes,
+            *judge.unseen(solution.belief, dict(zip(JOINTS, swings, strict=True))),
+        ]
     else:
         message = f"no twin moves as this robot did: the best is {after:.0f} mrad from it"
         advice = f"{judge.WALK_MORE}, with no hand on it; or {judge.BENCH_IT}"

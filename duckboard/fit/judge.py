@@ -20,21 +20,22 @@ BENCH_IT = "run `duckboard selftest` and `duckboard calibrate`, which try each j
 
 class _Limit(NamedTuple):
     kind: Wear
+    name: str
     least_excess: float
     """Over its mirror and over the other joints, in the vector's units. Negative for less."""
     layout: str
 
 
 _LIMITS = {
-    "strength": _Limit("weak", math.log(0.76), "{:.2f} ± {:.2f} of full torque"),
-    "friction_nm": _Limit("friction", 0.026, "{:.3f} ± {:.3f} N m of added friction"),
-    "offset_rad": _Limit("offset", 0.065, "{:+.3f} ± {:.3f} rad from its true angle"),
-    "backlash_deg": _Limit("backlash", 2.2, "{:.1f} ± {:.1f} degrees of play each way"),
+    "strength": _Limit("weak", "strength", math.log(0.76), "{:.2f} ± {:.2f} of full torque"),
+    "friction_nm": _Limit("friction", "friction", 0.026, "{:.3f} ± {:.3f} N m of added friction"),
+    "offset_rad": _Limit("offset", "offset", 0.065, "{:+.3f} ± {:.3f} rad from its true angle"),
+    "backlash_deg": _Limit("backlash", "backlash", 2.2, "{:.1f} ± {:.1f} degrees of play each way"),
 }
 _HEAD_SLACK = 1.5  # a joint of the head has no mirror to be judged against
 _SPREADS = 3.0
 # Logarithms of odds: against the best account that faults no part, and one that faults another.
-_OVER_SOUND, _OVER_OTHER = 4.0, 1.5
+_OVER_SOUND, _OVER_OTHER = 8.0, 1.5
 _DELAY_MARGIN_MS, _TILT_MARGIN_DEG = 7.0, 0.9
 _HARDLY_MOVED_RAD = 0.012
 
@@ -49,30 +50,43 @@ def judge(belief: Belief) -> tuple[list[ServoFinding], list[Doubt]]:
     weighed, doubts = [], []
     suspects = list(_suspects(belief))
     for suspect in suspects:
+        support = belief.score - belief.without(suspect.cause).score
         rival = likeliest(belief.evidence, barred=_stand_ins(CAUSES[suspect.cause]))
-        known = {each.cause for each in suspects}
-        others = [other for other in _suspects(rival) if other.cause not in known]
-        margin, name = belief.score - rival.score, suspect.finding.message
-        if margin < (_OVER_OTHER if others else _OVER_SOUND):
-            other = others[0].finding.message if others else "nothing is wrong with it"
-            message = f"either {name}, or {other}: they look alike in this walk"
-            doubts.append(
-                Doubt("look_alike", suspect.joint, message, f"{WALK_MORE}; or {BENCH_IT}")
-            )
-            if {other.joint for other in others} != {suspect.joint}:
-                continue
-        weighed.append((belief.score - belief.without(suspect.cause).score, suspect.finding))
+        others = [each for each in _suspects(rival) if each.cause not in belief.causes]
+        margin, other = belief.score - rival.score, None
+        if others and margin < _OVER_OTHER:
+            other = others[0].finding.message
+        elif support < _OVER_SOUND or (not others and margin < _OVER_SOUND):
+            other = "the twin is only a little unlike this robot"
+        elif not mirror_of(suspect.joint) and suspect.finding.id == "offset":
+            other = "the head's weight is off its centre"
+        if other:
+            message = f"either {suspect.finding.message}, or {other}: they look alike in this walk"
+            advice = f"{WALK_MORE}; or {BENCH_IT}"
+            doubts.append(Doubt("look_alike", suspect.joint, message, advice))
+        # Two faults of one servo are still that servo's.
+        if not other or (support >= _OVER_SOUND and {o.joint for o in others} == {suspect.joint}):
+            weighed.append((support, suspect.finding))
     findings = [found for _, found in sorted(weighed, key=lambda each: -each[0])]
     return [*_late(belief), *findings, *_tilted(belief, doubts)], doubts
 
 
-def unmoved(swings_rad: Mapping[str, float]) -> Iterator[Doubt]:
+def unseen(belief: Belief, swings_rad: Mapping[str, float]) -> Iterator[Doubt]:
+    """The joints in which a fault would not have shown."""
     for joint, swing in swings_rad.items():
+        blind = [
+            limit.name
+            for figure, limit in _LIMITS.items()
+            if 2 * belief.uncertainty(place(figure, joint)) > abs(limit.least_excess)
+        ]
         if swing < _HARDLY_MOVED_RAD:
             message = f"{joint} hardly moved, so its wear does not show"
-            yield Doubt(
-                "hardly_moved", joint, message, f"move it as the robot walks; or {BENCH_IT}"
-            )
+        elif blind and mirror_of(joint):
+            message = f"{joint} did too little to show its {' or '.join(blind)}"
+        else:
+            continue
+        advice = WALK_MORE if mirror_of(joint) else "move the head while it walks"
+        yield Doubt("hardly_moved", joint, message, f"{advice}; or {BENCH_IT}")
 
 
 def _stand_ins(cause: Unknown) -> tuple[int, ...]:

@@ -31,6 +31,8 @@ class Candidate(Struct, frozen=True):
     figures: Figures
     slope_deg: tuple[float, float] = (0.0, 0.0)
     """Of the floor, along the world's x and y."""
+    floor_softness: float = 1.0
+    """A factor of the time in which a contact springs back."""
     imu_late_ms: float = 0.0
     """Beyond the usual tick."""
 
@@ -74,6 +76,9 @@ class _Herd:
         down = np.array([[*np.tan(np.radians(each.slope_deg)), -1] for each in candidates])
         self._down = down / np.linalg.norm(down, axis=1, keepdims=True)
         flock.batch.expand("opt.gravity")[:] = self._down * _GRAVITY
+        flock.batch.expand("geom_solref")[..., 0] = np.outer(
+            [each.floor_softness for each in candidates], flock.model.compiled.geom_solref[:, 0]
+        )
 
     def replay(self, piece: Stretch, correction: float) -> Floats:
         flock = self.flock

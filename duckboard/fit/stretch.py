@@ -17,8 +17,11 @@ from duckboard.recording.walks import stepping, walks
 SETTLING_S = 0.3
 """A replay starts from a guess of what no sensor shows, and this much of it is not compared."""
 _DRIVEN = list(robot.POLICY_JOINTS)
-_FITTED_S, _HELD_OUT_S = 4.5, 1.5
-_LEAST_STEPPING = 0.3
+MOST_S = 36.0
+"""Of walking. Past this the latest is used."""
+# More than this costs time and teaches little, as long as it is taken from all over the walk.
+_MOST_FITTED_S, _FITTED_SHARE = 17.0, 0.75
+_PART_S, _LEAST_ROWS, _LEAST_STEPPING = 5.0, 8, 0.3
 
 
 class Stretch(Struct, frozen=True):
@@ -101,20 +104,21 @@ def _orientations(quats: Floats, gravity: Floats) -> tuple[Floats, Floats]:
     return down[rows], headings[rows]
 
 
-def split(whole: Sequence[Stretch], most_s: float) -> tuple[list[Stretch], list[Stretch]]:
-    """Pieces to fit to, and between them pieces to judge the fit on. The latest are kept."""
-    pairs = []
+def split(whole: Sequence[Stretch]) -> tuple[list[Stretch], list[Stretch]]:
+    """Pieces to fit to, and after each a piece to judge the fit on."""
+    parts = []
     for stretch in whole:
-        lead = stretch.settling
-        count = max(round(stretch.compared_s / (_FITTED_S + _HELD_OUT_S)), 1)
+        lead, count = stretch.settling, max(round(stretch.compared_s / _PART_S), 1)
         edges = np.linspace(lead, len(stretch), count + 1).round().astype(int).tolist()
-        for start, stop in itertools.pairwise(edges):
-            middle = start + round((stop - start) * _FITTED_S / (_FITTED_S + _HELD_OUT_S))
-            if start < middle < stop and stretch.stepping[start:stop].mean() > _LEAST_STEPPING:
-                pairs.append((stretch.cut(start - lead, middle), stretch.cut(middle - lead, stop)))
-    seconds = np.cumsum([one.compared_s + other.compared_s for one, other in reversed(pairs)])
-    kept = pairs[len(pairs) - int((seconds <= most_s).sum()) :]
-    return [fitted for fitted, _ in kept], [held_out for _, held_out in kept]
+        parts += [stretch.cut(start - lead, stop) for start, stop in itertools.pairwise(edges)]
+    parts = [part for part in parts if part.stepping.mean() > _LEAST_STEPPING]
+    parts = [part for part in parts if len(part) > part.settling + _LEAST_ROWS]
+    while sum(part.compared_s for part in parts) > MOST_S:
+        del parts[0]
+    seconds = sum(part.compared_s for part in parts)
+    share = min(_FITTED_SHARE, _MOST_FITTED_S / max(seconds, 1))
+    fitted = [p.cut(0, p.settling + round((len(p) - p.settling) * share)) for p in parts]
+    return fitted, [p.cut(len(f) - p.settling, len(p)) for p, f in zip(parts, fitted, strict=True)]
 
 
 def sample(pieces: Sequence[Stretch], seconds: float) -> list[Stretch]:

@@ -45,6 +45,7 @@ KINDS = {
     "floor_friction": Kind(1, 0.1, 3, -0.3, 0.35, is_factor=True),
     "slope_x_deg": Kind(0, -15, 15, 1.2, 0.25, fault_spread=3),
     "slope_y_deg": Kind(0, -15, 15, 1.2, 0.25, fault_spread=3),
+    "floor_softness": Kind(1, 0.5, 6, 0.2, 0.1, fault_spread=0.7, is_factor=True),
     "imu_late_ms": Kind(0, -20, 30, 2, 1, fault_spread=10),
 }
 OF_EACH_JOINT = ("strength", "friction_nm", "offset_rad", "backlash_deg")
@@ -55,7 +56,7 @@ _GEAR_GROUPS = (
     ("head_pitch", "head_yaw", "head_roll"),
 )
 _METAL_SPREAD = 0.25
-NOT_THE_ROBOTS = ("slope_x_deg", "slope_y_deg", "imu_late_ms")
+NOT_THE_ROBOTS = ("slope_x_deg", "slope_y_deg", "floor_softness", "imu_late_ms")
 
 
 class Unknown(NamedTuple):
@@ -87,6 +88,7 @@ def _vector(field: str) -> Floats:
 
 USUAL, LOWEST, HIGHEST = map(_vector, ("usual", "lowest", "highest"))
 STEPS = np.array([KINDS[unknown.figure].step for unknown in UNKNOWNS], float)
+SCALE = np.abs(STEPS)
 DELAY = place("delay_ms")
 
 
@@ -103,9 +105,9 @@ def candidate(vector: Floats, volts: float) -> Candidate:
         for joint in JOINTS
     }
     x, y, z = (whole.pop(f"trunk_shift_{axis}_mm") for axis in "xyz")
-    slope_x, slope_y, imu_late_ms = map(whole.pop, NOT_THE_ROBOTS)
+    slope_x, slope_y, softness, imu_late_ms = map(whole.pop, NOT_THE_ROBOTS)
     figures = Figures(**whole, trunk_shift_mm=(x, y, z), volts=volts, joints=joints)
-    return Candidate(figures, (slope_x, slope_y), imu_late_ms)
+    return Candidate(figures, (slope_x, slope_y), softness, imu_late_ms)
 
 
 def direction(figure: str, *joints: str) -> Floats:
