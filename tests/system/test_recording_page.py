@@ -231,6 +231,19 @@ def test_a_fit_adds_its_finding_its_figures_and_a_ghost_that_follows_the_walk(fa
     assert page.evaluate(ducks) == ["real"], "a fall is not replayed"
 
 
+@pytest.mark.parametrize(
+    ("rows", "garbage"), [(1, 0), (50, np.nan), (50, 9e8), (50, 3e38), (50, 0)]
+)
+def test_one_tick_or_a_broken_sensor_breaks_nothing(fall, show, rows, garbage):
+    recording = load_recording(fall)
+    for name, values in recording.ticks.items():
+        recording.ticks[name] = values = values[200 : 200 + rows]
+        if values.dtype == np.float32:
+            values[:] = garbage
+    page = show(recording_page("a", recording))
+    assert text(page, "output").endswith("walk")
+
+
 @pytest.mark.parametrize("width", [320, 390])
 def test_a_phone_never_scrolls_sideways_and_its_plots_are_wide(files, show, width):
     page = show(files["report.html"].decode(), width)
