@@ -88,10 +88,17 @@ def joined(named: Sequence[Named]) -> list[Recording]:
 def _shared(one: Recording, other: Recording) -> NDArray[np.bool_]:
     """For each tick of `one`. The clock starts again at each boot, so all readings must agree."""
     mine, theirs = one.ticks, other.ticks
-    here, there = (np.isin(a["time_s"], b["time_s"]) for a, b in ((mine, theirs), (theirs, mine)))
-    return here & np.array_equal(
-        mine["positions"][here], theirs["positions"][there], equal_nan=True
+    here, there = (
+        (a["time_s"] >= b["time_s"].min(initial=np.inf))
+        & (a["time_s"] <= b["time_s"].max(initial=-np.inf))
+        for a, b in ((mine, theirs), (theirs, mine))
     )
+    same = all(
+        np.array_equal(mine[name][here], theirs[name][there], equal_nan=True)
+        for name in ("time_s", "positions")
+    )
+    shared: NDArray[np.bool_] = here & same
+    return shared
 
 
 def _origin(named: Named) -> Origin:
