@@ -21,6 +21,7 @@ from duckboard.policy.gate import Gate
 from duckboard.policy.task import Report
 from duckboard.recording.falls import falls_in
 from duckboard.recording.file import Recording
+from duckboard.recording.walks import on_rollers
 from duckboard.slots.store import find_bytes
 from duckboard.slots.tuning import SlotTuning
 from duckboard.trial.entrants import Entrants
@@ -116,6 +117,8 @@ def blame(
     def cannot_tell(why: str) -> Blame:
         return Blame(blame="cannot_tell", message=f"cannot tell: {why}", recording=name)
 
+    if on_rollers(recording):
+        return cannot_tell("it fell on rollers, and the twin has feet")
     label = str(recording.ticks["label"][fall.rows[-1]])
     if label not in _ROLES:
         return cannot_tell(f"it fell during {label}, and only walking and standing are replayed")
@@ -183,7 +186,8 @@ def find_policy(path: str, digest: str, folders: Sequence[Path], state_dir: Path
     """Where it was on the robot, in the store, or under any name in one of `folders`."""
     named = (folder / PurePosixPath(path).name for folder in folders)
     others = (file for folder in folders for file in folder.glob("*.onnx"))
-    places = [Path(path), *named, *itertools.islice(others, _MOST_OTHERS)]
+    # To Windows, a path with two slashes names another machine, which a recording must not choose.
+    places = [Path("/", path.lstrip("/\\")), *named, *itertools.islice(others, _MOST_OTHERS)]
     return next(filter(None, (find_bytes(place, digest, state_dir) for place in places)), None)
 
 

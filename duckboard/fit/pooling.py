@@ -7,11 +7,11 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from duckboard.fit.fitting import MOST_S
 from duckboard.fit.sources import Gathered, Named, SourceFault
+from duckboard.fit.stretch import MOST_S
 from duckboard.recording.file import Recording
 from duckboard.recording.origin import Origin, origin_of
-from duckboard.recording.walks import walked_s
+from duckboard.recording.walks import on_rollers, walked_s
 
 APART_S = timedelta(days=1).total_seconds()
 ENOUGH_S = 15.0
@@ -38,6 +38,9 @@ def pool(gathered: Gathered) -> Pool:
     for each in every if gathered.picked else ():
         _require_same_robot(newest, each)
     seconds = {each: walked_s(each.recording) for each in later}
+    for each in later:
+        if on_rollers(each.recording):
+            notes.append(f"left out {each.name}: it is on rollers, and the twin has feet")
     present = [each for each in later if not _outdated(each, newest)]
     # A report made in the morning has a standing robot, and last night's walk.
     sessions = [[each for each in present if _same_state(each, one)] for one in present]

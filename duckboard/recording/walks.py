@@ -17,8 +17,14 @@ _LEGS = [joint for joint in robot.POLICY_JOINTS if joint not in robot.HEAD_JOINT
 _MOST = {"positions": 7, "targets": 7, "velocities": 100, "gyro": 40, "gravity": 1.5, "quat": 1.5}
 
 
+def on_rollers(recording: Recording) -> bool:
+    return recording.header.get("mode") == "roller"
+
+
 def walks(recording: Recording) -> list[range]:
     """Rows with no fall, skill, rest or gap among them. Pushes and lifts have no label."""
+    if on_rollers(recording):
+        return []
     ticks, hz = recording.ticks, recording.header["hz"]
     plain = np.isin(ticks["label"], _LABELS) & ~ticks["fallen"] & ~ticks["failed"]
     plain &= (ticks["gravity"][:, 2] < _UPRIGHT_GRAVITY_Z) & (ticks["gain"] > 0)

@@ -71,6 +71,11 @@ def test_an_older_state_is_left_out_and_named(files, newer, why):
     assert (names(pooled.used), "old" in note, why in note) == (["new"], True, True)
 
 
+def test_rolling_is_no_walk(files):
+    pooled = files(feet=a_walk(), wheels=a_walk(100, mode="roller"))
+    assert (names(pooled.used), "rollers" in pooled.notes[0]) == (["feet"], True)
+
+
 def test_recordings_that_name_no_board_are_pooled_with_a_note(files):
     pooled = files(a=a_walk(origin=Origin(body="bus")), b=a_walk(100))
     assert (names(pooled.used), len(pooled.notes)) == (["b", "a"], 1)

@@ -44,7 +44,6 @@ class KeptWalks:
         self._glanced_at, self._fresh_s = loop.clock(), 0.0
         self._taken_at = self._written_at = -math.inf
         self._unwritten: Recording | None = None
-        self._early: Origin | None = None
 
     def watch(self) -> None:
         now, ring, glances = self._loop.clock(), self._loop.ring, self._glances
@@ -69,10 +68,9 @@ class KeptWalks:
             return
         try:
             keep_recording(walk, self._folder / LATEST_WALK)
-            if self._needs_early(origin := origin_of(walk.header)):
+            if self._needs_early(origin_of(walk.header)):
                 header = walk.header | {"reason": "early_walk"}
                 keep_recording(Recording(header, walk.ticks, {}), self._folder / EARLY_WALK)
-                self._early = origin
         except OSError as error:
             log.warning("the latest walk cannot be kept: %s", error)
 
@@ -96,8 +94,7 @@ class KeptWalks:
         """A repair makes another robot of it. No walk counts as sound while a finding stands."""
         state_dir = self._folder.parent
         with contextlib.suppress(Fault):
-            self._early = self._early or origin_of(load_recording(self._folder / EARLY_WALK).header)
-        if early := self._early:
+            early = origin_of(load_recording(self._folder / EARLY_WALK).header)
             outdated = not origin.same_robot(early) or origin.repaired_since(early)
             if not (outdated and origin.speaks_for(early.body)):
                 return False

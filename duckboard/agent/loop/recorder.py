@@ -159,7 +159,8 @@ class Recorder:
             },
         }
         if controller.motions:
-            header["policy_settings"] = changed_tuning(controller.motions.slots.plan.policy)
+            policy = controller.motions.slots.plan.policy
+            header |= {"mode": policy.mode, "policy_settings": changed_tuning(policy)}
         return self._with_temperatures(self._loop.ring.snapshot(header))
 
     def _save(self, reason: str, stop: Trouble | None) -> Path:

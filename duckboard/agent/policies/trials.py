@@ -93,7 +93,8 @@ class Trials:
         for rival in self._rivals(slot, new, old):
             doing = f"trying the present {slot} on the twin"
             yardstick = self._run(change, replace(rival, figures=figures), doing)
-            self._note(slot, rival, yardstick)
+            if not figures:  # its record would outlast a repair
+                self._note(slot, rival, yardstick)
             if yardstick.verdict == "passed":
                 # The search looks for a mistake in the export, which a worn twin would mislead.
                 return result if figures else self._explain(change, candidate, rival, result)
