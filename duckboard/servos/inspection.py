@@ -5,7 +5,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from duckboard import robot
 from duckboard.bodies.body import WrongSetting
@@ -108,4 +108,4 @@ def _sense(
 
 
 def _told(settings: Sequence[WrongSetting]) -> list[ServoSetting]:
-    return [ServoSetting(**vars(each)) for each in settings]
+    return [ServoSetting(**structs.asdict(each)) for each in settings]

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec import structs
+
 from duckboard import robot
 from duckboard.agent.loop.motors import Motors
 from duckboard.bodies.body import WrongSetting
@@ -39,7 +41,7 @@ def bus_body(
 def bus_health(motors: Motors) -> BusHealth:
     status = motors.bus_status
     missing = motors.fault.missing if motors.fault else ()
-    servos = {str(i): ServoIdentity(**vars(identity)) for i, identity in status.servos.items()}
+    servos = {str(i): ServoIdentity(**structs.asdict(each)) for i, each in status.servos.items()}
     return BusHealth(
         consecutive_errors=motors.consecutive_errors,
         startup_failures=motors.startup_failures,
@@ -57,4 +59,4 @@ def bus_health(motors: Motors) -> BusHealth:
 
 
 def _told(settings: tuple[WrongSetting, ...]) -> tuple[ServoSetting, ...]:
-    return tuple(ServoSetting(**vars(each)) for each in settings)
+    return tuple(ServoSetting(**structs.asdict(each)) for each in settings)

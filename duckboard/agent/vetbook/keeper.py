@@ -146,7 +146,7 @@ class VetbookKeeper:
             if servo_id in robot.SERVO_IDS:
                 record = vetbook.motor(book, servo_id)
                 known = record["identity"] if isinstance(record["identity"], dict) else {}
-                record["identity"] = known | vars(identity)
+                record["identity"] = known | structs.asdict(identity)
         book["last_volts"] = self._counter.volts or book["last_volts"]
 
 

@@ -3,6 +3,8 @@
 import json
 import math
 
+from msgspec import structs
+
 from duckboard.config.settings import PolicySettings
 from duckboard.model.manifest import MANIFEST_NAME, Entry, ManifestFault, read_manifest
 from duckboard.slots.plan import plan_slots
@@ -49,7 +51,7 @@ def check(data: bytes) -> None:
         require_clear(fault)
     plan = plan_slots(PolicySettings(), folder)
     assert plan.timings.ground_pick_period_s >= 0.1, "shorter than the config allows"
-    assert all(0 <= value < math.inf for value in vars(plan.timings).values())
+    assert all(0 <= value < math.inf for value in structs.asdict(plan.timings).values())
     for role in plan.skill_roles:
         if skill := plan.choices[role][0].skill:
             assert skill.name
