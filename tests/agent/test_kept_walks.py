@@ -56,9 +56,9 @@ def test_a_walk_is_kept_once_it_ends_and_the_next_waits_in_memory(rig):
 
 
 @pytest.mark.parametrize("ask", [record, lambda rig: rig.agent.recorder.close()])
-def test_a_request_or_a_stop_writes_the_walk_that_waits(rig, ask):
+def test_a_request_or_a_stop_writes_even_a_walk_that_goes_on(rig, ask):
     stroll(rig)
-    stroll(rig)
+    drive(rig, 3)
     ask(rig)
     early, latest = kept(rig)
     assert latest > early

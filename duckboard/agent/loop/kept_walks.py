@@ -55,14 +55,18 @@ class KeptWalks:
         while glances and glances[0][0] < now - KEPT_S:
             glances.popleft()
         if self._is_due(now):
-            self._taken_at, self._fresh_s = now, 0.0
-            self._worker.submit(self._take)
+            self._take_soon(now)
         elif self._unwritten and now - self._written_at >= WRITE_EVERY_S:
             self._written_at = now
-            self._worker.submit(self.write)
+            self._worker.submit(self._write)
 
-    def write(self) -> None:
-        """On the worker."""
+    def flush(self) -> None:
+        """Write the latest walk now, even one that goes on."""
+        if self._new_walk_s() >= GOOD_S:
+            self._take_soon(self._loop.clock())
+        self._worker.submit(self._write)
+
+    def _write(self) -> None:
         walk, self._unwritten = self._unwritten, None
         if not walk:
             return
@@ -76,13 +80,18 @@ class KeptWalks:
 
     def _is_due(self, now: float) -> bool:
         """When a walk has ended; and now and then during one that fills the ring."""
-        if self._fresh_s < GOOD_S / 2:
-            return False
-        in_ring_s = sum(seconds for _, seconds in self._glances)
-        if in_ring_s < GOOD_S:
+        if (in_ring_s := self._new_walk_s()) < GOOD_S:
             return False
         ended = now - self._glances[-1][0] >= _PAUSE_S
         return ended or (in_ring_s > KEPT_S - 2 and now - self._taken_at >= WRITE_EVERY_S)
+
+    def _new_walk_s(self) -> float:
+        """The walking in the ring, unless it is much the same as when it was last taken."""
+        return sum(seconds for _, seconds in self._glances) if self._fresh_s >= GOOD_S / 2 else 0.0
+
+    def _take_soon(self, now: float) -> None:
+        self._taken_at, self._fresh_s = now, 0.0
+        self._worker.submit(self._take)
 
     def _take(self) -> None:
         walk = self._snapshot("latest_walk")

@@ -81,7 +81,7 @@ class Recorder:
 
     def save(self, reason: str) -> Future[Path]:
         if reason == "requested":  # by someone who will want the latest walk too
-            self._worker.submit(self._walks.write)
+            self._walks.flush()
         return self._worker.submit(self._save, reason, self._loop.controller.trouble)
 
     def close(self) -> None:
@@ -89,7 +89,7 @@ class Recorder:
         self._save_stops(math.inf)
         for reason in list(self._runs):
             self._end_run(reason)
-        self._worker.submit(self._walks.write)
+        self._walks.flush()
         self._worker.shutdown()
 
     def _save_stops(self, now: float) -> None:

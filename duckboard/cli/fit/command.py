@@ -47,7 +47,7 @@ def command(
     state_dir: Path,
     as_json: bool,
 ) -> None:
-    """Measure a robot from half a minute of its walking, and name the worn part.
+    """Name the worn part, from half a minute of walking.
 
     Each FILE is a recording or a report. With none, it takes the robot's own last walk, and stores
     the result there. Nothing moves. Exits 1 on a finding.
