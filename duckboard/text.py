@@ -8,8 +8,8 @@ _STORED_FILE = re.compile(
     r"(?<![^\s('\"])/\S*store/(?P<digest>[0-9a-f]{64})/(?:[0-9a-f]{12}/|running/)?"
     r"(?P<name>[^/:;,]+?\.onnx(?![.\w])|[^\s:;,]+)"
 )
-# A few last words stay with the clause before them.
-_CLAUSE_END = re.compile(r"(?:(?<=[;.]) |(?<=:) (?=it ))(?=.{30})")
+# A clause of only a few words stays with its neighbour.
+_CLAUSE = re.compile(r"\S.{30,}?(?:[;.]|:(?= it ))(?= .{30})|\S.*")
 # A command, or a number with its unit.
 _UNBROKEN = re.compile(r"`[^`]+`|\d (?:m?s|m|rad|Hz|V|%)(?!\w)")
 _DEEPEST_INDENT = 24
@@ -53,7 +53,7 @@ def folded(label: str, text: str, width: int, *, within_clauses: bool) -> list[s
     text = _UNBROKEN.sub(lambda words: words[0].replace(" ", "\0"), text)
     indent = " " * (len(label) if len(label) <= _DEEPEST_INDENT else 4)
     lines: list[str] = []
-    for clause in _CLAUSE_END.split(text):
+    for clause in _CLAUSE.findall(text):
         lines += textwrap.wrap(
             clause,
             width if within_clauses else len(label + text),
