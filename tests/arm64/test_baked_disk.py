@@ -79,7 +79,9 @@ def test_a_card_whose_override_broke_boots_degraded_and_has_its_own_id_and_host_
         second_id = second.run("cat /etc/machine-id").stdout.strip()
 
         assert status.returncode == 1
-        assert re.search(f"degraded.*stand.*{TOO_NARROW}", status.stdout), status.stdout
+        assert re.search(f"(?s)degraded: stand.*error: .*{TOO_NARROW}", status.stdout), (
+            status.stdout
+        )
         assert [name for name, slot in slots.items() if slot["error"]] == ["stand"]
         assert slots["walk"]["digest"]
         assert all(re.fullmatch("[0-9a-f]{32}", each) for each in (first_id, second_id))

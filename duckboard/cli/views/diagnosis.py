@@ -58,7 +58,9 @@ def _finding(finding: Finding, width: int, verbose: bool) -> Iterator[str]:
     for name, detail in details.items():
         yield from _wrap(f"  {name + ':':<10}", detail, width)
     for each in finding.consequences:
-        effect = short_store_paths(each.message.replace(f": {finding.message}", ""))
+        # A consequence may go on to quote its cause, which stands just above.
+        quotes = f": {finding.message}" in each.message
+        effect = each.message.partition(": ")[0] if quotes else short_store_paths(each.message)
         yield from _wrap("  so:       ", f"{effect} [{each.id}]", width)
     yield from _wrap("  fix:      ", finding.fix, width)
     if finding.command:
