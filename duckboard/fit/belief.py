@@ -14,6 +14,8 @@ from duckboard.fit.unknowns import CAUSE_DIRECTIONS, DELAY, HIGHEST, LOWEST, SCA
 LEAST_SUPPORT = 4.0
 """The logarithm of the odds that a cause needs, before it is used to explain a recording."""
 _MOST_CAUSES = 8
+# On robots whose figures are known, the errors are about twice what the slopes promise.
+_UNDERSTATED = 2.0
 _DELAY_STEP_MS = LONGEST_STEP_S * 1000
 
 
@@ -62,6 +64,12 @@ class Belief:
     def adding(self, cause: int) -> "Belief":
         return Belief(self.evidence, (*self.causes, cause))
 
+    def bolder(self, barred: tuple[int, ...] = ()) -> "Belief":
+        """With the best supported of the other causes too."""
+        supports = self.supports()
+        supports[list(barred)] = -np.inf
+        return self.adding(int(supports.argmax()))
+
     def without(self, cause: int) -> "Belief":
         return Belief(self.evidence, tuple(other for other in self.causes if other != cause))
 
@@ -71,14 +79,14 @@ class Belief:
         return float(distance + 3 * LEAST_SUPPORT * len(self.causes))
 
     def spread(self, direction: Floats) -> float:
-        return math.sqrt(max(float(direction @ self.covariance @ direction), 0))
+        return _UNDERSTATED * math.sqrt(max(float(direction @ self.covariance @ direction), 0))
 
     def uncertainty(self, index: int) -> float:
         """Of one unknown, in its own unit, with no credit for the belief that it is sound."""
         unknown, belief = unknowns.UNKNOWNS[index], self
         if unknown in unknowns.CAUSES and unknowns.CAUSES.index(unknown) not in self.causes:
             belief = self.adding(unknowns.CAUSES.index(unknown))
-        spread = float(np.sqrt(max(belief.covariance[index, index], 0)))
+        spread = belief.spread(np.eye(len(USUAL))[index])
         is_factor = unknowns.KINDS[unknown.figure].is_factor
         return spread * float(np.exp(self.mean[index])) if is_factor else spread
 
@@ -99,17 +107,12 @@ class Belief:
 def likeliest(evidence: Evidence, barred: tuple[int, ...] = ()) -> Belief:
     """Add, drop or exchange one cause at a time, while that makes the recordings likelier."""
 
-    def grown(belief: Belief) -> Belief:
-        supports = belief.supports()
-        supports[list(barred)] = -np.inf
-        return belief.adding(int(supports.argmax()))
-
     best = Belief(evidence)
     while True:
         fewer = [best.without(cause) for cause in best.causes]
-        others = [*fewer, *map(grown, fewer)]
+        others = [*fewer, *(each.bolder(barred) for each in fewer)]
         if len(best.causes) < _MOST_CAUSES:
-            others.append(grown(best))
+            others.append(best.bolder(barred))
         better = max(others, key=lambda belief: belief.score)
         if not better.score > best.score + 1e-3:
             return best

@@ -33,9 +33,10 @@ _LIMITS = {
     "backlash_deg": _Limit("backlash", "backlash", 2.2, "{:.1f} ± {:.1f} degrees of play each way"),
 }
 _HEAD_SLACK = 1.5  # a joint of the head has no mirror to be judged against
-_SPREADS = 3.0
+_SPREADS = 1.5
 # Logarithms of odds: against the best account that faults no part, and one that faults another.
 _OVER_SOUND, _OVER_OTHER = 8.0, 1.5
+_WORTH_A_DOUBT = 2.0
 _DELAY_MARGIN_MS, _TILT_MARGIN_DEG = 7.0, 0.9
 _HARDLY_MOVED_RAD = 0.012
 
@@ -48,8 +49,9 @@ class _Suspect(NamedTuple):
 
 def judge(belief: Belief) -> tuple[list[ServoFinding], list[Doubt]]:
     weighed, doubts = [], []
-    suspects = list(_suspects(belief))
-    for suspect in suspects:
+    if belief.supports().max() > _WORTH_A_DOUBT:
+        belief = belief.bolder()
+    for suspect in _suspects(belief):
         support = belief.score - belief.without(suspect.cause).score
         rival = likeliest(belief.evidence, barred=_stand_ins(CAUSES[suspect.cause]))
         others = [each for each in _suspects(rival) if each.cause not in belief.causes]
@@ -77,7 +79,7 @@ def unseen(belief: Belief, swings_rad: Mapping[str, float]) -> Iterator[Doubt]:
         blind = [
             limit.name
             for figure, limit in _LIMITS.items()
-            if 2 * belief.uncertainty(place(figure, joint)) > abs(limit.least_excess)
+            if belief.uncertainty(place(figure, joint)) > abs(limit.least_excess)
         ]
         if swing < _HARDLY_MOVED_RAD:
             message = f"{joint} hardly moved, so its wear does not show"
@@ -156,7 +158,7 @@ def _tilted(belief: Belief, doubts: list[Doubt]) -> Iterator[ServoFinding]:
     spread = belief.spread(
         (roll * direction("imu_roll_deg") + pitch * direction("imu_pitch_deg")) / tilt
     )
-    if tilt - TRAINED_TILT_DEG < 1.5 * spread:
+    if tilt - TRAINED_TILT_DEG < _SPREADS * spread:
         message = f"the IMU seems tilted by {tilt:.0f} degrees, but a slope or offsets look alike"
         doubts.append(Doubt("look_alike", None, message, WALK_MORE))
         return

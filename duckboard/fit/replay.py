@@ -22,6 +22,7 @@ CHANNELS = len(JOINTS) + 5
 # About three times what gravity does to topple the robot, and well damped.
 _NM_PER_RAD, _NM_PER_RAD_S = 2.0, 0.04
 _GRAVITY = 9.81
+_PUSH_RAD = 0.05
 _WORST = 2.0
 
 
@@ -135,6 +136,15 @@ class _Herd:
                 velocity = _trunk_velocity(angles, piece.velocities[0], foot, gyro[0], quat)
         flock.trunk_velocities[:, :3], flock.trunk_velocities[:, 3:] = velocity, gyro
         flock.batch.bind("qvel")[:, flock.model.gear_dofs] = piece.velocities[0]
+        self._take_up_play(piece)
+
+    def _take_up_play(self, piece: Stretch) -> None:
+        """A servo that pushes one way has closed its play on that side. No sensor shows this."""
+        model, batch = self.flock.model, self.flock.batch
+        pushes = (piece.targets - piece.positions)[: piece.settling].mean(axis=0)
+        plays = batch.expand("jnt_range")[:, model.play_joints, 0] * np.tanh(pushes / _PUSH_RAD)
+        batch.bind("qpos")[:, model.play_qpos] = plays
+        batch.bind("qpos")[:, model.gear_qpos] -= plays
 
 
 def _mount(figures: Figures) -> links.Quat:

@@ -69,7 +69,7 @@ class Solver:
             belief = likeliest(evidence)
             if not steps_left:
                 return vectors[best], belief
-            beliefs = belief, likeliest(evidence.doubted(_DOUBT))
+            beliefs = belief, belief.bolder(), likeliest(evidence.doubted(_DOUBT))
             tries = np.array([each.possible_mean() for each in beliefs])
             rows = [best, *range(len(vectors), len(vectors) + len(tries))]
             vectors = np.vstack([vectors, tries])

@@ -83,7 +83,8 @@ def place(figure: str, joint: str | None = None) -> int:
 
 def _vector(field: str) -> Floats:
     values = np.array([getattr(KINDS[unknown.figure], field) for unknown in UNKNOWNS], float)
-    return np.log(values, out=values, where=_IS_FACTOR)
+    np.log(values, out=values, where=_IS_FACTOR)
+    return values
 
 
 USUAL, LOWEST, HIGHEST = map(_vector, ("usual", "lowest", "highest"))

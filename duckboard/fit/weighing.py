@@ -29,7 +29,7 @@ class Weighing:
         self._patterns = _patterns(np.concatenate([_motion(p) for p in pieces])[self._rows])
         squares = np.square(self._patterns @ errors[self._rows]).sum(axis=0)
         for alike in ANGLES, TILT, GYRO:
-            squares[alike] = (squares[alike] + np.median(squares[alike])) / 2
+            squares[alike] = 0.25 * squares[alike] + 0.75 * np.median(squares[alike])
         variances = (squares + _LEAST_ERROR**2) / len(self._patterns) * _CHANNELS_ALIKE
         self._weights = 1 / np.sqrt(variances)
 
@@ -63,4 +63,5 @@ def _patterns(motion: Floats) -> Floats:
     scaled = (motion - motion.mean(axis=0)) / (motion.std(axis=0) + 0.01)
     components = np.linalg.svd(scaled, full_matrices=False)[0].T[: count - 1]
     root = math.sqrt(len(motion))
-    return np.vstack([np.full(len(motion), 1 / root), components]) / root
+    patterns: Floats = np.vstack([np.full(len(motion), 1 / root), components]) / root
+    return patterns
