@@ -10,7 +10,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # The tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup bundle test test-system test-arm64 test-release lint
+.PHONY: demo setup bundle test test-system test-arm64 test-release test-fit lint
 
 demo: $(VENV)/runtime.installed
 	mkdir -p build
@@ -34,8 +34,11 @@ test-arm64: setup
 # The soak runs in real time, so the other tests get only the CPU time that it leaves.
 test-release: setup
 	$(BIN)/pytest $(SOAK) & soak=$$!; \
-	nice -n 19 $(BIN)/pytest $(BY_FILE) -m release --ignore $(SOAK) --timeout 3600; others=$$?; \
+	nice -n 19 $(BIN)/pytest $(BY_FILE) -m "release and not accuracy" --ignore $(SOAK) --timeout 3600; others=$$?; \
 	wait $$soak && exit $$others
+
+test-fit: setup
+	$(BIN)/pytest tests/system -m accuracy
 
 lint: setup
 	$(BIN)/ruff check .
