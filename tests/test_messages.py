@@ -19,6 +19,7 @@ from duckboard.model.provenance import Provenance, from_manifest, from_metadata
 from duckboard.text import folded, short_store_paths
 from tests.support import models
 from tests.support.agent import running_agent
+from tests.support.waiting import wait_for
 
 DIGEST = "0123456789ab" + "c" * 52
 REASON = (
@@ -104,7 +105,9 @@ def test_a_refusal_with_no_details_is_not_repeated_as_its_own_finding(agent):
 
 def test_status_gives_a_failed_loads_cause_once(agent, tmp_path):
     nans = models.linear(tmp_path / "nan.onnx", models.constant("w", models.WEIGHTS * float("nan")))
-    for done in agent("load", "kick_right", nans), agent("status"):
+    refused = agent("load", "kick_right", nans)
+    wait_for(lambda: agent("status").exit_code)  # the slot shows its error from the next tick on
+    for done in refused, agent("status"):
         assert (done.exit_code, done.output.count("non-finite actions")) == (1, 1)
         assert "/store/" not in done.output
     assert agent("reset", "kick_right").exit_code == 0

@@ -66,7 +66,7 @@ def policies(tmp_path_factory):
 class World:
     """A robot and its owner. It is also the gate, the disk, and the witness of what was proved."""
 
-    idle_s = 0
+    idle_s, has_helper = 0, True
 
     def __init__(self, folder, policies, seed, monkeypatch):
         self.folder, self.policies, self.random = folder, policies, random.Random(seed)
