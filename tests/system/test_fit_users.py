@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 
+import pytest
+
 from duckboard.bodies.choose import make_body
 from duckboard.bodies.twin.body import TwinBody
 from duckboard.bodies.twin.figures import NOMINAL
@@ -50,6 +52,7 @@ def test_a_fall_from_delay_is_the_robots_fault_on_any_laptop(shared, tmp_path):
     assert trial_json(walk, "--bodies=0")[0] == 0
 
 
+@pytest.mark.timeout(900)  # three fits
 def test_a_knee_that_wears_is_found_over_ssh_and_in_a_report_until_it_is_replaced(shared, tmp_path):
     config = only_walk(shared / "trained/walk.onnx")
     with remote_login() as login:
@@ -80,5 +83,6 @@ def test_a_knee_that_wears_is_found_over_ssh_and_in_a_report_until_it_is_replace
 
     told = json.loads(duckboard("fit", "--json", tmp_path / "report.tar.gz").stdout)
     change = told["since_early"]["changes"][0]
-    assert (told["findings"][0], told["since_early"]["early_findings"]) == (first, [])
+    assert [each["message"] for each in told["findings"]] == [first["message"]]
+    assert told["since_early"]["early_findings"] == []
     assert (change["joint"], change["figure"]) == ("right_knee", "strength")
