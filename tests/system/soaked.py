@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
 import socket
 import struct
@@ -11,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from duckboard.files import MIB
+from duckboard.model.protobuf import encode
 from duckboard.protocol import jsonrpc
 from duckboard.recording.file import load_recording
 from tests.support.agent import ANY_SPEED, running_agent
@@ -27,6 +29,7 @@ class Soaked:
 
     def __init__(self, agent, chance, networks):
         self.agent, self.chance, self.networks = agent, chance, networks
+        self._loads = itertools.count()
         self.folder = agent.config.parent
         self.process = psutil.Process(agent.process.pid)
         self.disk = Path(f"/proc/{agent.process.pid}/root{self.folder}/disk")
@@ -54,7 +57,9 @@ class Soaked:
 
     def load(self, slot="kick_left"):
         path = self.folder / "new.onnx"
-        path.write_bytes(content := self.chance.choice(self.networks))
+        # A doc_string of its own makes the bytes unknown, so that the gate's helper has to run.
+        content = self.chance.choice(self.networks) + encode((6, str(next(self._loads))))
+        path.write_bytes(content)
         self.agent.ask("robot.loadPolicy", slot=slot, path=str(path))
         assert self.agent.settle()[slot]["digest"] == hashlib.sha256(content).hexdigest()
 
@@ -145,6 +150,11 @@ class Soaked:
             }
         except psutil.NoSuchProcess:
             return self.footprint()
+
+    def fits_within(self, most):
+        """With its helper, which ends when idle and would then hide a leak of its own size."""
+        now = self.footprint()
+        return now["children"] > 0 and all(now[key] <= most[key] for key in now)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ It lasts DUCKBOARD_SOAK_S seconds, and at least three rounds.
 """
 
 import contextlib
+import functools
 import os
 import random
 import time
@@ -67,6 +68,4 @@ def test_an_agent_under_faults_stays_flat_and_tells_the_truth(shared, tmp_path, 
         for one, before in zip(both, warm, strict=True):
             # The ring's marks and the allocator's pools fill up over the first minute.
             most = {**before, "memory_mib": before["memory_mib"] + 5}
-            one.agent.wait_for(
-                lambda one=one, most=most: all(n <= most[key] for key, n in one.footprint().items())
-            )
+            one.agent.wait_for(functools.partial(one.fits_within, most))
