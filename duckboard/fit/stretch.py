@@ -21,7 +21,7 @@ MOST_S = 36.0
 """Of walking. Past this the latest is used."""
 # More than this costs time and teaches little, as long as it is taken from all over the walk.
 _MOST_FITTED_S, _FITTED_SHARE = 17.0, 0.75
-_PART_S, _LEAST_ROWS, _LEAST_STEPPING = 5.0, 8, 0.3
+_PART_S, _LEAST_ROWS, _LEAST_STEPPING, _LEAST_FRESH = 5.0, 8, 0.3, 0.9
 
 
 class Stretch(Struct, frozen=True):
@@ -111,14 +111,22 @@ def split(whole: Sequence[Stretch]) -> tuple[list[Stretch], list[Stretch]]:
         lead, count = stretch.settling, max(round(stretch.compared_s / _PART_S), 1)
         edges = np.linspace(lead, len(stretch), count + 1).round().astype(int).tolist()
         parts += [stretch.cut(start - lead, stop) for start, stop in itertools.pairwise(edges)]
-    parts = [part for part in parts if part.stepping.mean() > _LEAST_STEPPING]
-    parts = [part for part in parts if len(part) > part.settling + _LEAST_ROWS]
+    parts = list(filter(_is_telling, parts))
     while sum(part.compared_s for part in parts) > MOST_S:
         del parts[0]
     seconds = sum(part.compared_s for part in parts)
     share = min(_FITTED_SHARE, _MOST_FITTED_S / max(seconds, 1))
     fitted = [p.cut(0, p.settling + round((len(p) - p.settling) * share)) for p in parts]
     return fitted, [p.cut(len(f) - p.settling, len(p)) for p, f in zip(parts, fitted, strict=True)]
+
+
+def _is_telling(part: Stretch) -> bool:
+    rows = slice(part.settling, None)
+    return bool(
+        len(part) > part.settling + _LEAST_ROWS
+        and part.stepping[rows].mean() > _LEAST_STEPPING
+        and part.fresh[rows].mean() > _LEAST_FRESH
+    )
 
 
 def sample(pieces: Sequence[Stretch], seconds: float) -> list[Stretch]:

@@ -9,7 +9,7 @@ from duckboard.recording.file import Recording
 _LABELS = ("walk", "stand")
 _UPRIGHT_GRAVITY_Z = -0.82  # within 35 degrees, which leaves room for a tilted IMU
 _LONGEST_TICK_S = 0.12
-_SHORTEST_S = 0.8
+_SHORTEST_S, _FEWEST_ROWS = 0.8, 10
 _STEPPING_RAD_S = 0.25
 _STRIDE_S = 0.5
 _LEGS = [joint for joint in robot.POLICY_JOINTS if joint not in robot.HEAD_JOINTS]
@@ -33,7 +33,7 @@ def walks(recording: Recording) -> list[range]:
     plain[:-1] &= np.diff(ticks["time_s"]) < max(_LONGEST_TICK_S, 2 / hz)
     edges = np.flatnonzero(np.diff(plain, prepend=False, append=False)).tolist()
     runs = map(range, edges[::2], edges[1::2])
-    return [run for run in runs if len(run) >= _SHORTEST_S * hz]
+    return [run for run in runs if len(run) >= max(_SHORTEST_S * hz, _FEWEST_ROWS)]
 
 
 def stepping(recording: Recording, walk: range) -> NDArray[np.bool_]:
