@@ -142,7 +142,7 @@ class SmoothedCommands:
             twist = _approach_three(self.twist, wanted, self._alpha)
             self.twist = self._accelerate(twist, self._most_change) if self._most_change else twist
         head, alpha = commands.head
-        if self.head != head:
+        if self.head is not head:
             self.head = _approach(self.head, head, self._head_alpha if alpha is None else alpha)
         self.pose = STILL if pose is None else _approach_three(self.pose, pose, self._alpha)
 

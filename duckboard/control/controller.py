@@ -90,7 +90,7 @@ class Controller:
         self.motions: MotionTable | None = None
         self.pickup: PickupWatch | None = None
         self.frame = Frame()
-        self.targets = Targets(self.frame.targets)
+        self.targets = Targets(self.frame.targets, self.frame.filter_inputs)
         self.smoothed = SmoothedCommands(settings)
         self.battery = Battery()
         self.falls = Falls(settings.safety, hz)

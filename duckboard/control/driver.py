@@ -85,7 +85,7 @@ class Driver:
         scale = motion.scale
         if motions.policy.voltage_adapt and (supply := self._battery.supply_volts):
             scale *= motions.policy.nominal_voltage / supply
-        self._targets.set(self._targets.filter.follow(frame.action, scale, mouth_rad))
+        self._targets.set(self._targets.filter.follow(scale, mouth_rad))
         return motion
 
     def _switch_to(self, motion: Motion) -> None:

@@ -41,7 +41,7 @@ class Falls:
         self._upright_ticks, self.armed = self._armed_after, True
 
     def watch(self, sample: Sample) -> None:
-        x, y, z = sample.gravity.tolist()
+        z = sample.gravity.item(2)
         self._down_ticks = self._down_ticks + 1 if z > self._down_z else 0
         self.fallen = self._down_ticks >= self._fallen_after
         if z <= self._upright_z and not self.fallen:
@@ -55,6 +55,7 @@ class Falls:
             self._disarm()
         safety, tipping = self._safety, False
         if safety.limp_fall and self.armed:
+            x, y, _ = sample.gravity.tolist()
             roll_rate, pitch_rate, _ = sample.gyro.tolist()
             rise = pitch_rate * x - roll_rate * y  # z of -(gyro x gravity)
             ahead = z + rise * safety.limp_fall_lookahead_ms / 1000

@@ -1,6 +1,7 @@
 """Every way that joint targets are set. Each passes the same guard: finite, and within ±π."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ _DRIVEN = np.array(robot.POLICY_JOINTS)
 _ACTIONS = np.arange(robot.ACTION_WIDTH)
 # The inputs are the actions, the previous angles, and the number 1.
 _PREVIOUS = slice(robot.ACTION_WIDTH, robot.ACTION_WIDTH + robot.JOINT_COUNT)
+FILTER_INPUTS = _PREVIOUS.stop + 1
 
 
 class ActionFilter:
@@ -25,11 +27,16 @@ class ActionFilter:
     It is one product with a matrix, since on the board a NumPy call costs more than its arithmetic.
     """
 
-    def __init__(self) -> None:
-        self._inputs = np.ones(_PREVIOUS.stop + 1)
-        self._action, self._previous = self._inputs[: _PREVIOUS.start], self._inputs[_PREVIOUS]
+    def __init__(self, inputs: Floats) -> None:
+        """The caller writes each action into the start of `inputs`."""
+        self._inputs = inputs
+        self._action, self._previous = inputs[: _PREVIOUS.start], inputs[_PREVIOUS]
+        inputs[-1] = 1
         self._matrix = np.zeros((robot.JOINT_COUNT, self._inputs.size))
         self._angles = np.zeros(robot.JOINT_COUNT)
+        # A memoryview copies for half of NumPy's cost.
+        self._angles_view: Any = self._angles.data
+        self._previous_view: Any = self._previous.data
         self._lowpass = np.ones(robot.JOINT_COUNT)
         self._tuning: tuple[float, float] | None = None
         self._scale: float | None = None
@@ -54,7 +61,7 @@ class ActionFilter:
         self._previous[:] = angles
         self._started = True
 
-    def follow(self, action: Floats, scale: float, mouth_rad: float) -> Floats:
+    def follow(self, scale: float, mouth_rad: float) -> Floats:
         """The angles, in an array that the next call overwrites."""
         if scale != self._scale:
             self._scale = scale
@@ -62,22 +69,20 @@ class ActionFilter:
         if not self._started:
             self._started = True
             self._previous[:] = HOME
-            self._previous[_DRIVEN] += scale * action
-        angles = self._angles
-        self._action[...] = action
-        self._matrix.dot(self._inputs, angles)
-        angles[robot.MOUTH] = mouth_rad
-        self._previous[...] = angles
-        return angles
+            self._previous[_DRIVEN] += scale * self._action
+        self._matrix.dot(self._inputs, self._angles)
+        self._angles_view[robot.MOUTH] = mouth_rad
+        self._previous_view[:] = self._angles_view
+        return self._angles
 
 
 class Targets:
-    def __init__(self, values: Floats) -> None:
+    def __init__(self, values: Floats, filter_inputs: Floats) -> None:
         self.values = values
         self.known = False
         """False until the first good pose: before that there is nothing safe to write."""
         self.limited_by: str | None = None
-        self.filter = ActionFilter()
+        self.filter = ActionFilter(filter_inputs)
         self._wanted = np.zeros(robot.JOINT_COUNT)
 
     def set(self, wanted: Floats) -> None:

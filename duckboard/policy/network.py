@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy import isfinite  # `np.isfinite` would be looked up slowly on each tick
 from numpy.typing import NDArray
 
 from duckboard.errors import Notice
@@ -92,7 +93,7 @@ class Network:
             self._run()
         except Exception as error:  # noqa: BLE001  (onnxruntime's share no narrower base)
             raise self._failed_step(error) from None
-        np.isfinite(self._values, self._finite)
+        isfinite(self._values, self._finite)
         if 0 in self._finite_bytes:  # a memchr, far cheaper than ndarray.all
             raise self._failed_step()
         if self.recurrent:

@@ -40,10 +40,13 @@ class Ring:
     def __init__(self, frame: NDArray[np.float64], columns: Mapping[str, slice], hz: int) -> None:
         self.columns = columns
         self.count = 0
-        self._frame, self._hz = frame, hz
+        self._hz = hz
         self._capacity = (KEPT_S + _LEAD_S + _SPARE_S) * hz
         # Filled, so that its pages exist before the first tick.
         self._rows = np.full((self._capacity, frame.size), np.nan)
+        # A memoryview copies for less than NumPy does.
+        self._frame, self._width = frame.data, frame.size
+        self._cells: Any = self._rows.reshape(-1).data
         self._marks: list[tuple[Any, ...]] = [()] * self._capacity
         self._checkpoints: deque[tuple[int, NDArray[np.float32]]] = deque()
         self._checkpoint_bytes = 0
@@ -51,7 +54,8 @@ class Ring:
 
     def append(self, mark: tuple[Any, ...]) -> None:
         place = self.count % self._capacity
-        self._rows[place] = self._frame
+        start = place * self._width
+        self._cells[start : start + self._width] = self._frame
         self._marks[place] = mark
         self.count += 1
 
