@@ -4,7 +4,6 @@ from pathlib import Path
 
 from duckboard.bodies.body import Body
 from duckboard.bodies.fake import SlowFakeBody
-from duckboard.bodies.sim import SimBody
 from duckboard.robot import CONTROL_HZ
 
 
@@ -25,5 +24,7 @@ def make_body(spec: str, *, hz: int = CONTROL_HZ, figures_file: Path | None = No
     kind, _, address = spec.partition(":")
     host, _, number = address.rpartition(":")
     if kind == "sim" and host and number.isdecimal() and 0 < int(number) < 1 << 16:
+        from duckboard.bodies.sim import SimBody
+
         return SimBody(host.strip("[]"), int(number))
     raise ValueError(f"expected twin, bus, fake or sim:HOST:PORT, found {spec!r}")

@@ -80,29 +80,17 @@ class KnownFiles:
             if stored and stored.installation == self._installation:
                 self.runtime, self.files = stored.runtime, stored.files
 
-    def knows(self, path: Path) -> bool:
-        """A quick guess, which leaves out the side files."""
-        return bool(self._read_if_known(path))
-
     def recall(self, path: Path, kind: Kind) -> tuple[Model, KnownFile] | None:
         """The model at `path`, if these very bytes have passed."""
+        if not (files := [each for each in self.files if each.kind == kind]):
+            return None
         with contextlib.suppress(Fault):  # the gate will say what is wrong
-            if found := self._read_if_known(path):
-                model = parse_model(found[0], path, main_digest=found[1])
-                for file in self.files:
-                    if (file.kind, file.digest) == (kind, model.digest):
-                        return model, file
-        return None
-
-    def _read_if_known(self, path: Path) -> tuple[bytes, str] | None:
-        if not self.files:
-            return None
-        try:
             data = read_regular(path, MAX_MODEL_BYTES)
-        except Fault:
-            return None
-        digest = hashlib.sha256(data).hexdigest()
-        return (data, digest) if any(each.main_digest == digest for each in self.files) else None
+            main_digest = hashlib.sha256(data).hexdigest()
+            if any(each.main_digest == main_digest for each in files):
+                model = parse_model(data, path, main_digest=main_digest)
+                return next(((model, each) for each in files if each.digest == model.digest), None)
+        return None
 
     def open_known(self, digest: str, open_file: Callable[[], T]) -> T | None:
         """Open a recalled file in this process. After None, it must go through the gate again.

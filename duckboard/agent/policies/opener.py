@@ -28,6 +28,7 @@ BUDGET = 192 * MIB
 CEILING = 352 * MIB
 
 SLOW = "policy.slow"
+Admit = Callable[[Verdict], None]  # may refuse a file, before it is opened in this process
 
 
 class OverBudget(PolicyFault):
@@ -44,25 +45,23 @@ class Opener:
         self.networks: dict[str, Network] = {}
         self._sizes: dict[str, int] = {}
         self._ahead: dict[Path, Future[Verdict]] = {}
-        self._looked_ahead = False
 
     def gate_ahead(self, plan: Plan) -> None:
-        """Let the gate's child examine unknown first choices while this process does other work."""
-        if self._looked_ahead or not plan.policy.enabled:
+        """Where no file is known, the child examines the first choices beside this process."""
+        if self._ahead or self.known.files or not plan.policy.enabled:
             return
-        self._looked_ahead = True
         worker = ThreadPoolExecutor(1, "gate-ahead")
         firsts = (choices[0] for choices in plan.choices.values())
         for path in dict.fromkeys(c.path for c in firsts if c.path and not c.fault):
-            if not self.known.knows(path):
-                self._ahead[path] = worker.submit(self._examine, path, run=True)
+            self._ahead[path] = worker.submit(self._examine, path, run=True)
         worker.shutdown(wait=False)
 
     def open_at_startup(self, plan: Plan) -> Validation[Network]:
         self.gate_ahead(plan)
         try:
-            return validate_slots(plan, self.open_file)
+            return validate_slots(plan, self._open)
         finally:
+            release_memory()
             while self._ahead:
                 self._ahead.popitem()[1].cancel()
 
@@ -70,13 +69,9 @@ class Opener:
         recalled = self._recall(path)
         return recalled[0] if recalled else self._examine(path, run=False)
 
-    def open_file(self, path: Path, admit: Callable[[Verdict], None] = lambda _: None) -> Network:
-        """Unknown bytes are warmed up in the gate's child first, where an abort costs nothing.
-
-        `admit` may refuse the file before it is opened here.
-        """
+    def open_file(self, path: Path, admit: Admit | None = None) -> Network:
         try:
-            return self._open_known(path, admit) or self._open_unknown(path, admit)
+            return self._open(path, admit)
         finally:
             release_memory()  # opening takes several times the model's size
 
@@ -138,21 +133,29 @@ class Opener:
             require_fit_for_bus(verdict, self.allow_joint_order)
         return verdict
 
-    def _open_known(self, path: Path, admit: Callable[[Verdict], None]) -> Network | None:
+    def _open(self, path: Path, admit: Admit | None = None) -> Network:
+        """Unknown bytes are warmed up in the gate's child first, where an abort costs nothing."""
+
+        def check(verdict: Verdict) -> None:
+            if admit:
+                admit(verdict)
+            self._require_room(verdict, self.networks, CEILING)
+
+        return self._open_known(path, check) or self._open_unknown(path, check)
+
+    def _open_known(self, path: Path, admit: Admit) -> Network | None:
         if not (recalled := self._recall(path)):
             return None
         verdict, model = recalled
         admit(verdict)
-        self._require_room(verdict, self.networks, CEILING)
         network = self.networks.get(verdict.digest) or self.known.open_known(
             verdict.digest, partial(warm_network, model, self._hz)
         )
         return self._hold(network, verdict) if network else None
 
-    def _open_unknown(self, path: Path, admit: Callable[[Verdict], None]) -> Network:
+    def _open_unknown(self, path: Path, admit: Admit) -> Network:
         ahead = self._ahead.pop(path, None)
         admit(verdict := ahead.result() if ahead else self._examine(path, run=True))
-        self._require_room(verdict, self.networks, CEILING)
         network = self.networks.get(verdict.digest) or open_network(verdict, hz=self._hz)
         slow = any(each.code == SLOW for each in (*verdict.warnings, *network.warnings))
         if not (slow or verdict.late):
