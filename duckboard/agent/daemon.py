@@ -36,6 +36,7 @@ from duckboard.agent.rpc.states import StateFeed
 from duckboard.agent.rpc.status_methods import StatusMethods
 from duckboard.agent.rpc.upload_methods import UploadMethods
 from duckboard.agent.vetbook.keeper import VetbookKeeper, kept_at
+from duckboard.allocator import release_large_blocks_at_once
 from duckboard.bodies.body import Body
 from duckboard.config.layers import Config
 from duckboard.control.phases import PhaseEvent
@@ -207,6 +208,7 @@ class Agent:
         self.pickup.load(self._gate)
         # What exists now lives for good, so later collections need not walk through it.
         gc.freeze()
+        release_large_blocks_at_once()
         self.changes.finish_start()
 
     def _tick(self) -> None:

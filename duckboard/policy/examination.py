@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from duckboard.allocator import release_memory
 from duckboard.errors import Notice
 from duckboard.model.declarations import DEFAULT_USE, contradictions, read_declared
 from duckboard.model.file import Model, parse_model, read_model
@@ -13,7 +14,7 @@ from duckboard.model.metadata import export_warnings
 from duckboard.paths import LIVE, Root
 from duckboard.policy import versions
 from duckboard.policy.contract import read_contract
-from duckboard.policy.runtime import import_runtime, open_session, release_memory
+from duckboard.policy.runtime import import_runtime, open_session
 from duckboard.policy.synthetic import SYNTHETIC_KEY, synthetic_model
 from duckboard.policy.verdict import Verdict
 

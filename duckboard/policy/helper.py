@@ -20,11 +20,12 @@ from typing import BinaryIO, NoReturn
 
 from msgspec import Struct
 
+from duckboard.allocator import release_memory
 from duckboard.errors import Fault
 from duckboard.files import MIB
 from duckboard.model.errors import OpenFault
 from duckboard.policy.examination import Examination, examine
-from duckboard.policy.runtime import import_runtime, one_line, release_memory
+from duckboard.policy.runtime import import_runtime, one_line
 from duckboard.policy.task import Task
 from duckboard.policy.verdict import Verdict
 from duckboard.policy.versions import RuntimeFault

@@ -9,6 +9,7 @@ import numpy as np
 from numpy import isfinite  # `np.isfinite` would be looked up slowly on each tick
 from numpy.typing import NDArray
 
+from duckboard.allocator import release_memory
 from duckboard.errors import Notice
 from duckboard.model.declarations import read_declared
 from duckboard.model.errors import StepFault
@@ -21,7 +22,6 @@ from duckboard.policy.runtime import (
     is_out_of_memory,
     one_line,
     open_session,
-    release_memory,
 )
 from duckboard.policy.verdict import Verdict
 from duckboard.robot import (

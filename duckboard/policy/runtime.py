@@ -3,7 +3,6 @@
 The import can kill the process, so call this only after a `Gate` has survived it.
 """
 
-import contextlib
 from typing import Any
 
 from msgspec import Struct
@@ -119,14 +118,6 @@ def open_session(model: Model, tuning: SessionTuning = PRODUCTION) -> Session:
         ) from None
     session._model_bytes = None  # a second copy of the weights, kept only to change providers
     return session
-
-
-def release_memory() -> None:
-    """glibc keeps the pages of freed sessions until it is asked for them."""
-    with contextlib.suppress(ImportError, OSError, AttributeError, TypeError):  # another libc
-        import ctypes
-
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -6,8 +6,10 @@ import math
 import socket
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import Struct, to_builtins
@@ -15,6 +17,7 @@ from msgspec import Struct, to_builtins
 from duckboard import __version__, robot
 from duckboard.agent.loop.kept_walks import KeptWalks
 from duckboard.agent.loop.tick import Loop
+from duckboard.allocator import release_memory
 from duckboard.control.phases import Trouble
 from duckboard.errors import Fault, RobotFault
 from duckboard.fit.repairs import present_origin
@@ -23,6 +26,7 @@ from duckboard.recording.ring import KEPT_S
 from duckboard.recording.vetbook import Book, book_file
 from duckboard.slots.tuning import UNTUNED, changed_tuning
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 _AFTERMATH_S = 1.0  # how the fall ended belongs in the recording too
 # The first of a run has the cause. Saving the rest would wear the flash, and push that one out of
@@ -38,10 +42,18 @@ class _Run(Struct):
     count: int = 0
 
 
+class _Worker(ThreadPoolExecutor):
+    def submit(self, work: Callable[..., T], /, *arguments: Any, **options: Any) -> Future[T]:
+        """A snapshot of the ring takes several MB, which the thread's heap would keep."""
+        future = super().submit(work, *arguments, **options)
+        future.add_done_callback(lambda _: release_memory())
+        return future
+
+
 class Recorder:
     def __init__(self, loop: Loop, folder: Path, book: Path | None) -> None:
         self._loop, self._folder, self._book = loop, folder, book
-        self._worker = ThreadPoolExecutor(1, "recorder")
+        self._worker = _Worker(1, "recorder")
         self._walks = KeptWalks(loop, folder, self._worker, self._snapshot)
         self._counts = self._count()
         self._runs: dict[str, _Run] = {}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from duckboard.allocator import release_memory
 from duckboard.errors import Fault
 from duckboard.files import MIB
 from duckboard.model.errors import PolicyFault
@@ -15,7 +16,6 @@ from duckboard.policy.examination import checked_manifest, describe
 from duckboard.policy.gate import Gate, Verdict
 from duckboard.policy.known_files import KnownFile, KnownFiles
 from duckboard.policy.network import Network, open_network, warm_network
-from duckboard.policy.runtime import release_memory
 from duckboard.slots.plan import Plan
 from duckboard.slots.validation import Outcome, Validation, validate_slots
 from duckboard.slots.verdict import require_fit_for_bus

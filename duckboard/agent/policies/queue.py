@@ -15,7 +15,7 @@ from duckboard.slots.history_file import SlotRecord
 log = logging.getLogger(__name__)
 # The stock updater waits 2 s for an answer.
 ANSWER_WITHIN_S = 1.0
-_MOST_REMEMBERED = 256
+_MOST_REMEMBERED = 64
 
 
 class Change(Struct, eq=False):
