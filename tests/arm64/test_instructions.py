@@ -5,7 +5,7 @@ from statistics import median
 from tools.bench.instructions import measure_instructions
 from tools.bench.robot import write_robot
 
-MOST_TIMES_THE_FLOOR = 1.44
+MOST_TIMES_THE_FLOOR = 1.32
 
 
 def test_the_tick_has_not_grown(shared, tmp_path):

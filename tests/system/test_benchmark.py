@@ -13,7 +13,8 @@ def test_a_short_benchmark_samples_the_agent_and_its_floors():
     rows = {row["key"]: row for row in json.loads(done.stdout)["rows"]}
     for key in ("cpu", "memory", "load", "start", "doctor", "status", "period", "trial"):
         assert len(rows[key]["ratios"]) == len(rows[key]["agent"]) > 0, key
-    assert "5 swaps" in rows["missed"]["title"]
+    assert rows["memory"]["agent"] < rows["first_memory"]["agent"]
+    assert "30 swaps" in rows["missed"]["title"]
     assert rows["rate"]["usual"]
 
 
@@ -24,6 +25,7 @@ def test_a_short_benchmark_samples_the_agent_and_its_floor_on_the_bus():
     rows = {row["key"]: row for row in json.loads(done.stdout)["rows"]}
     assert rows["gap"]["ratios"][0] > 0
     assert len(rows["pressure"]["agent"]) == len(rows["pressure"]["floor"]) == 1
+    assert "s of fitting" in rows["pressure"]["title"]
     assert "without real-time priority" in rows["pressure_ordinary"]["title"]
 
 

@@ -18,10 +18,19 @@ from duckboard.agent.loop.priority import TICK_PRIORITY
 from duckboard.client.robot import Robot
 from duckboard.protocol.changes import ChangeReport, Ticket
 from duckboard.robot import CONTROL_HZ
-from tools.bench.programs import PYTHON, Agent, BenchmarkFailed, Floor, Program, loaded_agent
+from tools.bench.programs import (
+    DUCKBOARD,
+    PYTHON,
+    Agent,
+    BenchmarkFailed,
+    Floor,
+    Program,
+    loaded_agent,
+)
 from tools.bench.robot import write_variant
 from tools.bench.rows import Row
 from tools.bench.timing import gaps_s, p99_ms
+from tools.bench.walk import record_walk
 from tools.host.programs import progress
 
 _POLL_S = 0.1
@@ -58,13 +67,16 @@ def measure_gap(folder: Path, rounds: int, window_s: float) -> list[Row]:
 
 
 def measure_pressure(folder: Path, seconds: float) -> list[Row]:
+    walk = record_walk(folder / "twin")
     return [
-        _missed_ticks(folder, "pressure", PYTHON, seconds),
-        _missed_ticks(folder, "pressure_ordinary", _instrumented("ordinary"), seconds),
+        _missed_ticks(folder, walk, "pressure", PYTHON, seconds),
+        _missed_ticks(folder, walk, "pressure_ordinary", _instrumented("ordinary"), seconds),
     ]
 
 
-def _missed_ticks(folder: Path, key: str, python: tuple[str, ...], seconds: float) -> Row:
+def _missed_ticks(
+    folder: Path, walk: Path, key: str, python: tuple[str, ...], seconds: float
+) -> Row:
     """The two tick at the same time, each on its own bus, so that both meet the same machine."""
     done = threading.Event()
     with ExitStack() as stack:
@@ -81,6 +93,7 @@ def _missed_ticks(folder: Path, key: str, python: tuple[str, ...], seconds: floa
         missed = agent.missed()
         with ThreadPoolExecutor() as clients, _busy_cores():
             labels = clients.submit(_subscribe, agent.socket, done)
+            fitting = clients.submit(_keep_fitting, walk, done)
             try:
                 trials = _keep_trying(agent, folder / "walk.onnx", port.parent, seconds)
             finally:
@@ -88,7 +101,8 @@ def _missed_ticks(folder: Path, key: str, python: tuple[str, ...], seconds: floa
         missed, floor = agent.missed() - missed, bare.stop()["missed"]
         agent.client.relax()
     walking = labels.result().count("walk") / len(labels.result())
-    load = f"{seconds:g} s, {trials} trials, walking {100 * walking:.0f} %"
+    work = f"{trials} trials, {fitting.result():.1f} s of fitting"
+    load = f"{seconds:g} s, {work}, walking {100 * walking:.0f} %"
     title = f"Missed ticks on the bus under pressure, {priority} ({load})"
     return Row(key, title, "", [missed], [floor], times=1, plus=2)
 
@@ -113,6 +127,26 @@ def _keep_trying(agent: Agent, policy: Path, folder: Path, seconds: float) -> in
         if time.monotonic() > end:
             break
     return len(tried)
+
+
+def _keep_fitting(walk: Path, done: threading.Event) -> float:
+    """Runs one fit after another, and returns the CPU time that they got.
+
+    A fit that sees the agent's socket gives way, and on busy cores would hardly begin.
+    """
+    socket = walk.with_name("absent.sock")
+    command, cpu_s = (*DUCKBOARD, "fit", walk, f"--socket={socket}", "--json"), 0.0
+    while not done.is_set():
+        with closing(Program(*command, stdout=subprocess.PIPE)) as fit:
+            process, used_s = psutil.Process(fit.process.pid), 0.0
+            while not done.wait(_POLL_S) and fit.process.poll() is None:
+                used_s = sum(process.cpu_times()[:2])
+            if not done.is_set() and "estimates" not in (
+                answer := fit.process.communicate()[0].decode()
+            ):
+                raise BenchmarkFailed("a fit", answer[-500:])
+        cpu_s += used_s
+    return cpu_s
 
 
 def _subscribe(socket: Path, done: threading.Event) -> list[str]:

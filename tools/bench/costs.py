@@ -9,15 +9,16 @@ from pathlib import Path
 from statistics import median
 
 from duckboard.config.settings import SLOTS
+from duckboard.policy.known_files import FILE_NAME
 from duckboard.slots.history_file import backup_file, history_file
-from tools.bench.programs import DUCKBOARD, BenchmarkFailed, Floor, loaded_agent
-from tools.bench.robot import SPARES
+from tools.bench.programs import DUCKBOARD, Agent, BenchmarkFailed, Floor, loaded_agent
+from tools.bench.robot import write_unknown
 from tools.bench.rows import Row
 from tools.bench.timing import p99_period_error_ms, rate_error_percent
 from tools.host.programs import progress
 
 Samples = defaultdict[str, list[float]]
-_LOADS = 10
+_LOADS = 8
 _STATUSES = 7
 
 
@@ -36,18 +37,21 @@ def measure_costs(folder: Path, rounds: int, window_s: float) -> tuple[list[Row]
             start.result()
         with closing(Floor("fork", folder / "walk.onnx")) as forks:
             floor["load"].append(1000 * median(forks.result()["seconds"]))
-    floor["busy_memory"], floor["cold_load"] = floor["memory"], floor["load"]
+    floor["first_memory"], floor["first_start"] = floor["memory"], floor["start"]
+    floor["cold_load"] = floor["known_load"] = floor["load"]
 
     def row(key: str, title: str, unit: str, **reach: float) -> Row:
         return Row(key, title, unit, own[key], floor[key], usual[key], **reach)
 
     return [
-        row("cpu", "CPU while walking, all processes", "% of a core", times=2),
-        row("memory", "PSS with seven slots, all processes", "MB", times=1.6),
-        row("busy_memory", "The same, while the gate's helper is up", "MB"),
-        row("load", "`robot.loadPolicy` answer", "ms", times=3),
+        row("start", "Start to all slots loaded, on known files", "ms", times=2),
+        row("first_start", "The same, on unknown files", "ms"),
+        row("memory", "PSS from the start on, with seven known files", "MB", times=1.5),
+        row("first_memory", "The same, while the gate's helper is up", "MB"),
+        row("cpu", "CPU while walking", "% of a core", times=2),
+        row("load", "`robot.loadPolicy` answer, for an unknown file", "ms", times=3),
         row("cold_load", "The same, when the helper must start first", "ms"),
-        row("start", "Start to all slots loaded", "ms", times=2),
+        row("known_load", "The same, for a known file", "ms"),
         row("doctor", "`doctor`, beside `check`", "ms", times=3),
         row("status", "`status`, beside starting Python and importing click", "ms", times=2),
     ], usual
@@ -55,15 +59,17 @@ def measure_costs(folder: Path, rounds: int, window_s: float) -> tuple[list[Row]
 
 def _sample_agent(folder: Path, window_s: float, own: Samples, floor: Samples) -> None:
     # The last round's loads would still be on probation, which keeps the gate's helper up.
-    for file in history_file(folder), backup_file(folder):
-        file.path.unlink(missing_ok=True)
+    for path in history_file(folder).path, backup_file(folder).path, folder / FILE_NAME:
+        path.unlink(missing_ok=True)
+    with loaded_agent(folder) as agent:
+        own["first_start"].append(1000 * (time.monotonic() - agent.began))
+        own["first_memory"].append(agent.pss_mb())
     with loaded_agent(folder) as agent:
         own["start"].append(1000 * (time.monotonic() - agent.began))
-        own["busy_memory"].append(agent.pss_mb())
-        agent.wait_until("no idle helper", lambda: not agent.has_children())
+        at_start_mb = agent.pss_mb()
         agent.walk()
         own["cpu"].append(agent.cpu_percent(window_s))
-        own["memory"].append(agent.pss_mb())
+        own["memory"].append(max(at_start_mb, agent.pss_mb()))
         if not agent.walks():
             raise BenchmarkFailed("a robot that walked throughout", "one that stopped")
         pairs = [
@@ -72,17 +78,24 @@ def _sample_agent(folder: Path, window_s: float, own: Samples, floor: Samples) -
         ]
         own["status"].append(median(status for status, _ in pairs))
         floor["status"].append(median(click for _, click in pairs))
-        answers = []
+        usual = folder / "kick_left.onnx"
+        unknown, known = [], []
         for turn in range(_LOADS):
-            name = SPARES[turn % len(SPARES)] if turn < _LOADS - 1 else "kick_left"
-            began = time.monotonic()
-            agent.client.load_policy("kick_left", f"{folder}/{name}.onnx")
-            answers.append(1000 * (time.monotonic() - began))
-            agent.settle()
-        own["cold_load"].append(answers[0])
-        own["load"].append(median(answers[1:]))
+            unknown.append(_load_ms(agent, write_unknown(folder, turn)))
+            known.append(_load_ms(agent, usual))
+        own["cold_load"].append(unknown[0])
+        own["load"].append(median(unknown[1:]))
+        own["known_load"].append(median(known))
         own["doctor"].append(_command_ms("doctor", f"--socket={agent.socket}", *agent.files))
         floor["doctor"].append(_command_ms("check", *agent.files))
+
+
+def _load_ms(agent: Agent, path: Path) -> float:
+    began = time.monotonic()
+    agent.client.load_policy("kick_left", str(path))
+    answered = time.monotonic()
+    agent.settle()
+    return 1000 * (answered - began)
 
 
 def _sample_loop(job: str, folder: Path, window_s: float, samples: Samples) -> None:

@@ -39,7 +39,7 @@ def measure_instructions(folder: Path) -> list[Row]:
         return [fmean(block) - fmean(marking) for block in blocks]
 
     title = "Instructions for a walking tick, emulated Cortex-A55"
-    return [Row("instructions", title, "", block_means(tick), block_means(bare), times=1.3)]
+    return [Row("instructions", title, "", block_means(tick), block_means(bare), times=1.25)]
 
 
 def measure_waits(folder: Path, policy: Path | None) -> list[Row]:
@@ -53,9 +53,10 @@ def measure_waits(folder: Path, policy: Path | None) -> list[Row]:
         run(*python, *program, env=Emulator(_plugin_qemu()).environment | settings, cwd=folder)
         return [int.from_bytes(total.read_bytes(), sys.byteorder) / 1e6]
 
-    progress("counting a cold start")
+    progress("counting two starts")
     places = ("--config=robotd.toml", "--policy-dir=.", "--state-dir=.", "--socket=robot.sock")
-    start = millions(script, "start", "agent", "--body=fake", *places, QEMU_PLUGIN=plugin)
+    agent = (script, "start", "agent", "--body=fake", *places)
+    first, start = (millions(*agent, QEMU_PLUGIN=plugin) for _ in range(2))
     slots = (f"{slot}.onnx" for slot in SLOTS)
     floor = millions(_HERE / "floors.py", "start", *slots, QEMU_PLUGIN=plugin)
     progress("counting the gate's trial")
@@ -63,7 +64,10 @@ def measure_waits(folder: Path, policy: Path | None) -> list[Row]:
     trial = millions(script, "trial", walk, plugin)
     title = "Instructions for {}, emulated Cortex-A55"
     return [
-        Row("cold_start", title.format("a cold start"), "millions", start, floor),
+        Row(
+            "known_start", title.format("a start on known files"), "millions", start, floor, times=2
+        ),
+        Row("cold_start", title.format("a start on unknown files"), "millions", first, floor),
         Row("gate_trial", title.format("the gate's trial"), "millions", trial, plus=3000),
     ]
 

@@ -42,9 +42,6 @@ class Program:
     def pss_mb(self) -> float:
         return sum(member.memory_full_info().pss for member in self._family()) / MB
 
-    def has_children(self) -> bool:
-        return len(self._family()) > 1
-
     def cpu_percent(self, seconds: float) -> float:
         before = self._cpu_s()
         time.sleep(seconds)

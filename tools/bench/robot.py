@@ -8,7 +8,7 @@ from duckboard.model.protobuf import encode
 from duckboard.policy.synthetic import synthetic_model
 
 TRAINED_LAYERS = (512, 256, 128)
-SPARES = ("spare_a", "spare_b", "spare_c")
+SPARES = ("spare_kick", "spare_walk")
 _MODEL_VERSION_FIELD = 5
 
 
@@ -21,6 +21,12 @@ def write_robot(folder: Path, model: bytes | None) -> None:
     slots = "".join(f"{slot} = {json.dumps(f'{folder}/{slot}.onnx')}\n" for slot in SLOTS)
     # One command keeps the robot walking, so that it can be measured with no client.
     (folder / "robotd.toml").write_text(f"[safety]\ndeadman_ms = 60000\n\n[policy]\n{slots}")
+
+
+def write_unknown(folder: Path, number: int) -> Path:
+    """The robot's network under a digest that only this number gives. Few names are used."""
+    model = (folder / "walk.onnx").read_bytes()
+    return write_variant(folder / f"unknown_{number % 4}.onnx", model, number)
 
 
 def write_variant(path: Path, model: bytes, number: int) -> Path:

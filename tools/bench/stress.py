@@ -14,16 +14,17 @@ from duckboard.client.robot import Robot
 from duckboard.protocol import jsonrpc
 from duckboard.protocol.state import State
 from tools.bench.programs import Agent, BenchmarkFailed, Floor, loaded_agent
-from tools.bench.robot import SPARES
+from tools.bench.robot import SPARES, write_unknown
 from tools.bench.rows import Row
 from tools.bench.timing import p99_period_error_ms, rate_error_percent
 from tools.host.programs import progress
 
-SWAPS_PER_S = 1000 / 600
+SWAPS_PER_S = 10
 COMMANDS_PER_S = 1000
 SUBSCRIBERS = 8
 _WALK_SWAP_EVERY = 100  # each brings the robot to rest first
 _BLOCKS = 5
+_TIDY_S = 1  # the agent frees a replaced network in its next rounds
 
 
 def measure_stress(folder: Path, seconds: float, usual: Mapping[str, list[float]]) -> list[Row]:
@@ -40,6 +41,7 @@ def measure_stress(folder: Path, seconds: float, usual: Mapping[str, list[float]
                 _swap(agent, folder, swaps)
             finally:
                 done.set()
+            time.sleep(_TIDY_S)
             missed, memory = agent.missed() - missed, agent.pss_mb() - memory
             floor = bare.stop()
         starts, commands_per_s = listening.result(), commanding.result()
@@ -62,11 +64,14 @@ def measure_stress(folder: Path, seconds: float, usual: Mapping[str, list[float]
 def _swap(agent: Agent, folder: Path, swaps: int) -> None:
     began = time.monotonic()
     for turn in range(1, swaps + 1):
-        if turn % _WALK_SWAP_EVERY:
-            slot, name = "kick_left", SPARES[turn % 2]
+        if turn % _WALK_SWAP_EVERY == 0:
+            name = SPARES[1] if turn // _WALK_SWAP_EVERY % 2 else "walk"
+            slot, path = "walk", folder / f"{name}.onnx"
+        elif turn % 2:
+            slot, path = "kick_left", write_unknown(folder, turn)
         else:
-            slot, name = "walk", SPARES[2] if turn // _WALK_SWAP_EVERY % 2 else "walk"
-        agent.client.load_policy(slot, f"{folder}/{name}.onnx")
+            slot, path = "kick_left", folder / f"{SPARES[0]}.onnx"
+        agent.client.load_policy(slot, str(path))
         agent.settle()
         time.sleep(max(began + turn / SWAPS_PER_S - time.monotonic(), 0))
 

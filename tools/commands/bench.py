@@ -31,14 +31,14 @@ PARTS = ("costs", "stress", "bus", "pressure", "trial", "growth", "instructions"
 @click.option(
     "--seconds",
     type=click.IntRange(2, 86_400),
-    default=600,
+    default=100,
     show_default=True,
-    help="How long the stress lasts, and up to 120 the pressure.",
+    help="How long the stress lasts, at 10 swaps a second. The other timed parts follow it.",
 )
 @click.option(
     "--rounds",
     type=click.IntRange(1, 100),
-    default=5,
+    default=3,
     show_default=True,
     help="How often the costs, the bus, the trial and growth are sampled.",
 )
@@ -46,7 +46,10 @@ PARTS = ("costs", "stress", "bus", "pressure", "trial", "growth", "instructions"
 def command(
     parts: tuple[str, ...], policy: Path | None, seconds: int, rounds: int, as_json: bool
 ) -> None:
-    """Measure the agent beside a bare loop. All the parts take 25 minutes, on an idle machine."""
+    """Measure the agent beside a bare loop. It takes about 8 minutes, on an idle machine.
+
+    `growth` runs only when it is named.
+    """
     # An installed agent has its bytecode, as the floor's libraries do. A checkout may have none.
     compileall.compile_dir(Path(duckboard.__file__).parent, quiet=1)
     with Gate() as gate:
@@ -54,17 +57,17 @@ def command(
         model = read_model(gate.validate(policy, run=True).path).content if policy else None
     rows: list[Row] = []
     usual: Samples = defaultdict(list)
-    for part in (part for part in PARTS if part in (parts or PARTS)):
+    for part in (part for part in PARTS if part in (parts or set(PARTS) - {"growth"})):
         with TemporaryDirectory(prefix="duck") as scratch:
             write_robot(folder := Path(scratch), model)
             if part == "costs":
-                rows, usual = measure_costs(folder, rounds, window_s=min(10, seconds / 2))
+                rows, usual = measure_costs(folder, rounds, window_s=max(1, seconds / 25))
             elif part == "stress":
                 rows += measure_stress(folder, seconds, usual)
             elif part == "bus":
-                rows += measure_gap(folder, rounds, window_s=min(20, seconds / 2))
+                rows += measure_gap(folder, rounds, window_s=max(1, seconds / 25))
             elif part == "pressure":
-                rows += measure_pressure(folder, min(120, seconds))
+                rows += measure_pressure(folder, max(2, seconds / 4))
             elif part == "growth":
                 rows += measure_growth(rounds)
             elif part == "waits":

@@ -7,13 +7,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from duckboard.allocator import release_memory
 from duckboard.client.robot import Robot
 from duckboard.config import editing
 from duckboard.config.layers import read_config
 from duckboard.control.motions import MotionTable
 from duckboard.policy.examination import Examination, examine
 from duckboard.policy.network import Network, open_network
-from duckboard.policy.runtime import release_memory
 from duckboard.replay.rehearsal import replay
 from duckboard.replay.trace import read_trace
 from duckboard.robot import CONTROL_HZ
