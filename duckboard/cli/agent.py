@@ -113,7 +113,7 @@ def command(
 
 
 def _import_asyncio_without_tls() -> None:
-    """asyncio loads OpenSSL's TLS if it can. A Unix socket needs none, and it costs 2 MB."""
+    """asyncio loads OpenSSL's TLS if it can. A Unix socket needs none."""
     if "ssl" not in sys.modules:
         sys.modules["ssl"] = None  # type: ignore[assignment]
         import asyncio  # noqa: F401
