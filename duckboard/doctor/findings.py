@@ -59,6 +59,8 @@ class Result(Struct, frozen=True):
     skipped: bool = False
     facts: Json = field(default_factory=dict)
     """Top-level members of the JSON document."""
+    quiet: bool = False
+    """It has nothing to say, so only `-v` spends a line of the screen on it."""
 
     @property
     def status(self) -> str:

@@ -18,6 +18,8 @@ def render(diagnosis: Diagnosis, width: int = 80, verbose: bool = False) -> list
     """The verdict and the commands are never wrapped, so that they can be cut and pasted."""
     lines = [printable(short_store_paths(diagnosis.verdict)), ""]
     for name, result in diagnosis.results.items():
+        if result.quiet and not verbose:
+            continue
         status = result.status.upper() if result.status == FAILED else result.status
         lines += _wrap(f"{status:<9}{name}".ljust(_SUMMARY_COLUMN), result.summary, width)
         for detail in _details(name, diagnosis.facts, verbose):

@@ -18,7 +18,7 @@ def check(evidence: Evidence) -> Result:
             return Result("cannot be read", [no_permission(fault.path)])
         return Result("cannot be read", [from_fault("fit.unreadable", fault, command=again)])
     if not stored:
-        return Result("none yet")
+        return Result("none yet", quiet=True)
     findings = [
         finding(
             "fit.finding",
