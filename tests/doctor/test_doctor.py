@@ -15,6 +15,7 @@ from duckboard.cli.main import main
 from duckboard.doctor import answers, doctor
 from duckboard.doctor.catalog import CATALOG
 from duckboard.doctor.checks import board
+from duckboard.fit.blame import WrongPolicy
 from duckboard.model.errors import PolicyFault, SourceFault
 from duckboard.policy.synthetic import write_synthetic
 from tests.support.commands import CHECKOUT
@@ -248,7 +249,7 @@ def test_every_fault_of_the_gate_has_an_id():
         "probation.no_way_back",
         "probation.withdrawn",
     }
-    of_the_gate = codes(PolicyFault) - codes(SourceFault) - {SourceFault.code}
+    of_the_gate = codes(PolicyFault) - codes(SourceFault) - {SourceFault.code, WrongPolicy.code}
     assert of_the_gate - set(CATALOG) <= agents_own
 
 
