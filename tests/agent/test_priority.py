@@ -5,6 +5,7 @@ from collections import Counter
 import psutil
 import pytest
 
+from duckboard.policy.synthetic import write_synthetic
 from duckboard.protocol import jsonrpc
 from tests.support.agent import running_agent
 from tests.support.commands import DUCKBOARD
@@ -24,7 +25,9 @@ def test_threads_that_share_the_interpreter_are_real_time_except_under_a_flood(t
         agent.wait_for(lambda: policies(process).keys() == {os.SCHED_FIFO, os.SCHED_RR})
 
         process.children()[0].kill()
-        agent.ask("robot.reloadPolicies")
+        unknown = write_synthetic(tmp_path / "unknown.onnx", seed=1)
+        agent.ask("robot.loadPolicy", slot="kick_left", path=str(unknown))
+        agent.settle()
         assert policies(process.children()[0]).keys() == {os.SCHED_OTHER}
 
         def flooded():
