@@ -13,9 +13,8 @@ from duckboard.fit.solve import PASSES, Solution, Solver
 from duckboard.fit.stretch import Stretch, split, stretches
 from duckboard.fit.weighing import usable_rows
 from duckboard.recording.file import Recording
-from duckboard.servos.findings import ServoFinding
 
-_LEAST_S, _ENOUGH_S = 1.2, 10.0
+_LEAST_S, _ENOUGH_S = 0.25, 10.0
 _POOR_MRAD = 30.0
 
 
@@ -45,15 +44,17 @@ def fit_recordings(
     if not solution.by_the_clock:
         held_out = [piece.evenly_timed() for piece in held_out]
     before, after = _errors_mrad(found, held_out)
-    findings: list[ServoFinding] = []
+    findings, look_alikes = judge.judge(solution.belief)
     if good := after <= _POOR_MRAD:
-        findings, look_alikes = judge.judge(solution.belief)
-        swings = np.concatenate([piece.positions for piece in fitted]).std(axis=0)
-        doubts += [
-            *look_alikes,
-            *judge.unseen(solution.belief, dict(zip(JOINTS, swings, strict=True))),
-        ]
+        doubts += look_alikes
+        if walked_s >= _ENOUGH_S:
+            swings = np.concatenate([piece.positions for piece in fitted]).std(axis=0)
+            doubts += judge.unseen(solution.belief, dict(zip(JOINTS, swings, strict=True)))
     else:
+        # Of a robot that fell at once, the ticks held out are the wildest, so no twin comes close.
+        # Its delay and its IMU's tilt still show in every joint.
+        mostly_explained = walked_s < _ENOUGH_S and after < before / 2
+        findings = [each for each in findings if mostly_explained and not each.joint]
         message = f"no twin moves as this robot did: the best is {after:.0f} mrad from it"
         advice = f"{judge.WALK_MORE}, with no hand on it; or {judge.BENCH_IT}"
         doubts.append(Doubt("poor_fit", None, message, advice))

@@ -9,7 +9,7 @@ from duckboard.recording.file import Recording
 _LABELS = ("walk", "stand")
 _UPRIGHT_GRAVITY_Z = -0.82  # within 35 degrees, which leaves room for a tilted IMU
 _LONGEST_TICK_S = 0.12
-_SHORTEST_S, _FEWEST_ROWS = 0.8, 10
+_SHORTEST_S, _FEWEST_ROWS = 0.55, 10
 _STEPPING_RAD_S = 0.25
 _STRIDE_S = 0.5
 _LEGS = [joint for joint in robot.POLICY_JOINTS if joint not in robot.HEAD_JOINTS]

@@ -51,13 +51,19 @@ def test_no_tick_is_both_fitted_and_held_out_and_the_latest_are_used(seconds):
     assert max(held_out) == seconds * 50 - 2
 
 
+def a_moment():
+    recording = a_walk(seconds=1)
+    recording.ticks["label"][20:] = "held"
+    return recording
+
+
 def frozen():
     recording = a_walk()
     recording.ticks["positions"][:] = 0
     return recording
 
 
-@pytest.mark.parametrize("recording", [a_walk(stepping=False), a_walk(seconds=1), frozen()])
+@pytest.mark.parametrize("recording", [a_walk(stepping=False), a_moment(), frozen()])
 def test_standing_a_moment_or_frozen_readings_are_too_little(recording):
     fit = fit_recordings([recording])
     assert (fit.good, fit.fitted, fit.findings) == (False, False, ())

@@ -6,7 +6,7 @@ import pytest
 from duckboard import robot
 from duckboard.bodies.bus.calibration import Calibration, write_calibration
 from duckboard.bodies.twin.body import TwinBody
-from duckboard.bodies.twin.figures import NOMINAL
+from duckboard.bodies.twin.figures import NOMINAL, Figures
 from duckboard.bodies.twin.physics import Twin
 from duckboard.fit.fitting import fit_recordings
 from duckboard.fit.ghost import ghost
@@ -44,6 +44,16 @@ def test_a_sound_robot_on_a_slope_with_late_ticks_gets_no_finding(tmp_path, poli
     fit = fit_recordings([walkers.walk(tmp_path, body, policy, seconds=8)])
     assert (fit.good, fit.findings) == (True, ())
     assert fit.figures.delay_ms == NOMINAL.delay_ms
+
+
+@pytest.mark.parametrize(
+    ("figures", "id"), [({"delay_ms": 70}, "delay"), ({"imu_pitch_deg": -11}, "imu_tilt")]
+)
+def test_a_robot_that_falls_at_once_still_shows_why(tmp_path, policy, figures, id):
+    fit = fit_recordings([walkers.walk(tmp_path, TwinBody(Twin(Figures(**figures))), policy)])
+    assert fit.walked_s < 3
+    assert [each.id for each in fit.findings] == [id]
+    assert not fit.conclusive
 
 
 def test_a_recording_that_no_twin_matches_blames_no_part(tmp_path, policy):

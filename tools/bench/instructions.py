@@ -10,7 +10,9 @@ from duckboard.bake.emulator import Emulator, NoEmulator
 from duckboard.config.settings import SLOTS
 from duckboard.interpreter import bundled_python
 from duckboard.policy.practice import write_practice
+from tools.bench.fit import require_whole_fit
 from tools.bench.rows import Row
+from tools.bench.walk import record_walk
 from tools.bundle.build import unpacked_bundle
 from tools.emulation.user_mode import qemu
 from tools.host.cache import cached
@@ -42,17 +44,35 @@ def measure_instructions(folder: Path) -> list[Row]:
     return [Row("instructions", title, "", block_means(tick), block_means(bare), times=1.25)]
 
 
+class _Counter:
+    """Counts each process of a program that has `plugin` in its QEMU_PLUGIN."""
+
+    def __init__(self, folder: Path) -> None:
+        self._python = (str(_plugin_qemu()), *bundled_python(unpacked_bundle("arm64")))
+        self._folder, self._total = folder, folder / "total"
+        self.plugin = f"{_plugin()},total={self._total}"
+        self.printed = ""
+
+    def millions(self, *program: str | Path, **settings: str) -> list[float]:
+        self._total.write_bytes(bytes(8))
+        environment = Emulator(_plugin_qemu()).environment | settings
+        self.printed = run(*self._python, *program, env=environment, cwd=self._folder)
+        return [int.from_bytes(self._total.read_bytes(), sys.byteorder) / 1e6]
+
+
+def measure_fit_instructions(folder: Path) -> list[Row]:
+    counter, walk = _Counter(folder), record_walk(folder / "twin")
+    progress("counting a fit")
+    count = counter.millions("-m", "duckboard", "fit", walk, "--json", QEMU_PLUGIN=counter.plugin)
+    require_whole_fit(counter.printed)
+    title = "Instructions for a fit of 30 s, emulated Cortex-A55"
+    return [Row("fit_instructions", title, "millions", count)]
+
+
 def measure_waits(folder: Path, policy: Path | None) -> list[Row]:
     """Random weights would fall at once, so the trial's default is the practice gait."""
-    python = (str(_plugin_qemu()), *bundled_python(unpacked_bundle("arm64")))
-    total, script = folder / "total", _HERE / "counted_waits.py"
-    plugin = f"{_plugin()},total={total}"
-
-    def millions(*program: str | Path, **settings: str) -> list[float]:
-        total.write_bytes(bytes(8))
-        run(*python, *program, env=Emulator(_plugin_qemu()).environment | settings, cwd=folder)
-        return [int.from_bytes(total.read_bytes(), sys.byteorder) / 1e6]
-
+    counter, script = _Counter(folder), _HERE / "counted_waits.py"
+    millions, plugin = counter.millions, counter.plugin
     progress("counting two starts")
     places = ("--config=robotd.toml", "--policy-dir=.", "--state-dir=.", "--socket=robot.sock")
     agent = (script, "start", "agent", "--body=fake", *places)

@@ -14,15 +14,17 @@ from duckboard.model.file import read_model
 from duckboard.policy.gate import Gate
 from tools.bench.bus import measure_gap, measure_pressure
 from tools.bench.costs import Samples, measure_costs
+from tools.bench.fit import measure_fit
 from tools.bench.growth.rows import measure_growth
-from tools.bench.instructions import measure_instructions, measure_waits
+from tools.bench.instructions import measure_fit_instructions, measure_instructions, measure_waits
 from tools.bench.robot import write_robot
 from tools.bench.rows import Row, table
 from tools.bench.size import measure_size
 from tools.bench.stress import measure_stress
 from tools.bench.trial import measure_trial
 
-PARTS = ("costs", "stress", "bus", "pressure", "trial", "growth", "instructions", "waits", "size")
+USUAL = ("costs", "stress", "bus", "pressure", "trial", "fit", "instructions", "waits", "size")
+PARTS = (*USUAL, "growth", "fit-instructions")
 
 
 @click.command()
@@ -48,7 +50,7 @@ def command(
 ) -> None:
     """Measure the agent beside a bare loop. It takes about 8 minutes, on an idle machine.
 
-    `growth` runs only when it is named.
+    `growth` and `fit-instructions` run only when they are named.
     """
     # An installed agent has its bytecode, as the floor's libraries do. A checkout may have none.
     compileall.compile_dir(Path(duckboard.__file__).parent, quiet=1)
@@ -57,7 +59,7 @@ def command(
         model = read_model(gate.validate(policy, run=True).path).content if policy else None
     rows: list[Row] = []
     usual: Samples = defaultdict(list)
-    for part in (part for part in PARTS if part in (parts or set(PARTS) - {"growth"})):
+    for part in (part for part in PARTS if part in (parts or USUAL)):
         with TemporaryDirectory(prefix="duck") as scratch:
             write_robot(folder := Path(scratch), model)
             if part == "costs":
@@ -72,6 +74,10 @@ def command(
                 rows += measure_growth(rounds)
             elif part == "waits":
                 rows += measure_waits(folder, policy)
+            elif part == "fit":
+                rows += measure_fit(folder)
+            elif part == "fit-instructions":
+                rows += measure_fit_instructions(folder)
             elif part == "trial":
                 rows += measure_trial(folder, policy, rounds)
             else:
