@@ -5,20 +5,30 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from duckboard import paths
 from duckboard.errors import Fault
 from duckboard.fit.blame import blame, checked_policies, find_policy, last_fall
 from duckboard.fit.changes import compare
 from duckboard.fit.fitting import fit_recordings
+from duckboard.fit.judge import BENCH_IT, WALK_MORE
 from duckboard.fit.live import LiveRobot
 from duckboard.fit.outcome import FitResult, date_of
 from duckboard.fit.pooling import joined, pool
 from duckboard.fit.ranges import outside_training
-from duckboard.fit.result import Fit
+from duckboard.fit.result import Doubt, Fit
 from duckboard.fit.sources import Named, read_files
 
 Source = str | os.PathLike[str]
 ShowProgress = Callable[[str, float], None]
+_STALE = Doubt(
+    "too_short",
+    None,
+    "an earlier walk shows no fault, but the robot has since fallen, or walked too briefly to show "
+    "a new one",
+    f"{WALK_MORE}; or {BENCH_IT}",
+)
 
 
 def fit_robot(
@@ -43,7 +53,10 @@ def fit_robot(
         given = checked_policies(fall, list(map(Path, policies)))
         if given and not fall:
             notes.append("there is no fall in these recordings, so no policy was tried")
-        fit = _fit(pooled.used, "fitting", show_progress)
+        fit = of_walk = _fit(pooled.used, "fitting", show_progress)
+        fell_in = fall.named if fall else None
+        if fit.conclusive and not fit.findings and pooled.may_be_stale(fell_in):
+            fit = replace(fit, doubts=(_STALE, *fit.doubts))
 
         stored = None
         if live and fit.tells_something:
@@ -57,7 +70,7 @@ def fit_robot(
         comparison = None
         if (early := pooled.early) and fit.fitted:
             before = _fit([early], "fitting the early walk", show_progress)
-            comparison = compare(before, date_of(early.recording), fit)
+            comparison = compare(before, date_of(early.recording), of_walk)
 
         def find(path: str, digest: str) -> Path | None:
             copy = live.fetch_policy(path) if live and digest not in given else None

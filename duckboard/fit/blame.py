@@ -38,6 +38,7 @@ _BEYOND_S = 10.0  # a twin need not fall at the very moment that the robot did
 _MOST_OTHERS = 20  # a training run's folder may have thousands
 _COMMAND_S = 0.2
 _STOPPED_S = 2.0
+_NOTICED_S = 0.2  # a robot is down for about this long before it counts as fallen
 _TIPPING_S = 0.5  # by then the driver may have let go
 
 
@@ -82,10 +83,11 @@ def last_fall(recordings: Sequence[Named]) -> Fall | None:
     for named in recordings:
         ticks, hz = named.recording.ticks, named.recording.header["hz"]
         driven = np.flatnonzero((ticks["digest"] != "") & ~ticks["fallen"])
+        # A guard may have stopped the policy just before. If a person did, that is why it fell.
+        undriven_s = _STOPPED_S if named.recording.header.get("stopped_by") else _NOTICED_S
         for fall in falls_in(named.recording):
             rows = driven[driven < fall.row]
-            # A guard may have stopped the policy just before.
-            if len(rows) and fall.row - rows[-1] <= _STOPPED_S * hz:
+            if len(rows) and fall.row - rows[-1] <= 1 + undriven_s * hz:
                 end = int(rows[-1]) + 1
                 alike = np.isin(ticks["label"][:end], (*_ROLES, "held", ticks["label"][end - 1]))
                 start = max(np.flatnonzero(~alike | ticks["fallen"][:end]).tolist(), default=-1) + 1
@@ -151,6 +153,9 @@ def blame(
             falls = gate.run(task, report, background=background)
     except Fault as fault:  # the fit itself still stands
         return cannot_tell(f"{fault}; {fault.fix}")
+    # A short walk may hide the very fault that felled it.
+    if not (fit.conclusive or any(falls)):
+        falls = falls[:1]
     return verdict(name, *falls)
 
 

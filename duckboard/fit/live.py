@@ -10,9 +10,9 @@ from duckboard.client.errors import NoDaemon, UnknownMethod
 from duckboard.client.robot import Robot
 from duckboard.errors import Fault, RobotFault
 from duckboard.fit.result import Fit
-from duckboard.fit.sources import NEWEST, Gathered, add_folder, no_recordings
+from duckboard.fit.sources import Gathered, add_folder, no_recordings, worth_reading
 from duckboard.protocol.answers import Saved
-from duckboard.recording.file import LATEST_WALK, number_of
+from duckboard.recording.file import LATEST_WALK
 from duckboard.recording.origin import REAL_BODY, Origin
 
 _TIMEOUT_S = 60  # a worn card can take many seconds over one write
@@ -55,9 +55,7 @@ class LiveRobot:
             from duckboard.client.fetch import fetch_file
 
             listed = robot.tunnel.run(["ls", folder.as_posix()]).stdout.decode(errors="replace")
-            numbers = {name: number_of(name) or 0 for name in listed.split()}
-            newest = sorted(filter(numbers.get, numbers), key=numbers.__getitem__)[-NEWEST:]
-            for name in [*newest, *{LATEST_WALK} & numbers.keys()]:
+            for name in worth_reading(listed.split(), [LATEST_WALK]):
                 gathered.add_if_sound(fetch_file(robot.tunnel, folder / name), folder / name)
         else:
             add_folder(gathered, folder, kept=[LATEST_WALK])

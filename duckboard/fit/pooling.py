@@ -16,19 +16,30 @@ from duckboard.recording.walks import on_rollers, walked_s
 APART_S = timedelta(days=1).total_seconds()
 ENOUGH_S = 15.0
 """Of a robot's own files, older ones are added only up to this: a fault may be new."""
+_A_FEW_STEPS_S = 2.0
 
 
 class Pool(Struct, frozen=True):
     used: list[Named]
     """The newest first."""
     recent: list[Named]
-    """Those that show the robot in the same state, with or without walking."""
+    """Those that show the robot in the same state or a later one, with or without walking."""
+    later_s: float
+    """Walking that is newer than all that is used, and too short to take its place."""
     early: Named | None
     notes: list[str]
 
     @property
     def origin(self) -> Origin:
         return _origin(self.used[0])
+
+    def may_be_stale(self, fell_in: Named | None) -> bool:
+        """It has fallen or walked since the walk that is fitted, too briefly to show a fault."""
+        if self.later_s >= _A_FEW_STEPS_S:
+            return True
+        since = self.recent[: self.recent.index(fell_in) + 1] if fell_in else self.used
+        newer = [each for each in self.used if each in since]
+        return newer != self.used and sum(map(walked_s, joined(newer))) < ENOUGH_S
 
 
 def pool(gathered: Gathered) -> Pool:
@@ -65,7 +76,8 @@ def pool(gathered: Gathered) -> Pool:
         early = None
     if early and any(_shared(early.recording, each.recording).any() for each in used):
         early = None
-    return Pool(used, session, early, notes)
+    newer = present[: present.index(session[0])]
+    return Pool(used, [*newer, *session], sum(seconds[each] for each in newer), early, notes)
 
 
 def joined(named: Sequence[Named]) -> list[Recording]:

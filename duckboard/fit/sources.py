@@ -4,7 +4,7 @@ import gzip
 import io
 import tarfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from msgspec import Struct, field
@@ -17,14 +17,12 @@ from duckboard.recording.file import (
     LATEST_WALK,
     MAX_UNPACKED_BYTES,
     Recording,
-    list_recordings,
     number_of,
     parse_recording,
 )
 
 MOST_ARRAY_BYTES = 96 * MIB  # a full recordings folder unpacks to about 70
-NEWEST = 4
-"""Of a folder's numbered recordings, these many are read."""
+_NEWEST = 4
 _MOST_MEMBERS = 200  # a report has about 20
 _GZIP, _TAR, _TAR_AT = b"\x1f\x8b", b"ustar", 257
 
@@ -108,10 +106,18 @@ def read_files(paths: Iterable[Path]) -> Gathered:
     return gathered
 
 
+def worth_reading(names: Collection[str], kept: Iterable[str]) -> list[str]:
+    """Of a folder's files. Each `fit` and `report` adds one, which must not push a fall out."""
+    numbered = sorted((number, name) for name in names if (number := number_of(name)) is not None)
+    in_order = [name for _, name in numbered]
+    falls = [name for name in in_order if name.endswith("-fall.npz")]
+    wanted = dict.fromkeys([*falls[-1:], *in_order[-_NEWEST:], *kept])
+    return [name for name in wanted if name in names]
+
+
 def add_folder(gathered: Gathered, folder: Path, kept: Iterable[str] = KEPT_WALKS) -> None:
-    for path in [*list_recordings(folder)[-NEWEST:], *(folder / name for name in kept)]:
-        if path.exists():
-            gathered.add_if_sound(read_regular(path, MAX_UNPACKED_BYTES), path)
+    for name in worth_reading({path.name for path in folder.glob("*.npz") if path.is_file()}, kept):
+        gathered.add_if_sound(read_regular(folder / name, MAX_UNPACKED_BYTES), folder / name)
 
 
 def add_archive(gathered: Gathered, content: bytes, path: Path) -> None:

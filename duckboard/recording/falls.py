@@ -1,5 +1,6 @@
 """The falls in a recording: when each began, and which way it went."""
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
@@ -23,6 +24,10 @@ def falls_in(recording: Recording) -> list[Fall]:
     time_s, labels = recording.ticks["time_s"], recording.ticks["label"]
     down = np.flatnonzero(recording.ticks["fallen"] | np.char.startswith(labels, "limp"))
     onsets = down[np.diff(time_s[down], prepend=-np.inf) > _UP_AGAIN_S]
+    # A rest, a roulade and a hand put it down too. Only the agent can tell these from a fall.
+    if (counted_s := _counted_s(recording)) is not None:
+        counted = np.searchsorted(time_s[onsets], counted_s, "right") - 1
+        onsets = onsets[np.unique(counted[counted >= 0])]
     return [
         Fall(
             row=row,
@@ -32,6 +37,14 @@ def falls_in(recording: Recording) -> list[Fall]:
         )
         for row in onsets[onsets > 0][:MOST_FALLS].tolist()
     ]
+
+
+def _counted_s(recording: Recording) -> list[float] | None:
+    """None from releases up to 0.2.0."""
+    try:
+        return msgspec.convert(recording.header.get("falls_s"), list[float])
+    except (msgspec.ValidationError, UnicodeError):
+        return None
 
 
 def _direction(gravity: NDArray[np.float32]) -> str:

@@ -61,3 +61,11 @@ def test_a_fall_is_replayed_from_where_the_walk_took_over():
     assert last_fall([Named("begins on the floor", walk)]) is None
     walk.ticks["label"][100:150], walk.ticks["fallen"][400:] = "kick", True
     assert last_fall([Named("falls", walk)]).rows == range(150, 400)
+
+
+@pytest.mark.parametrize("stopped_by", [None, "it ran away"])
+def test_a_fall_after_a_stop_is_the_policys_only_if_a_guard_stopped_it(stopped_by):
+    walk = a_walk(seconds=10, stopped_by=stopped_by)
+    walk.ticks["digest"][:370], walk.ticks["label"][370:] = "d", "held"
+    walk.ticks["fallen"][400:] = True
+    assert bool(last_fall([Named("stopped", walk)])) == bool(stopped_by)

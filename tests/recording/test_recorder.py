@@ -7,6 +7,7 @@ import pytest
 
 from duckboard.model.file import read_model
 from duckboard.policy.synthetic import write_synthetic
+from duckboard.recording.falls import falls_in
 from duckboard.recording.file import load_recording
 from duckboard.recording.ring import CHECKPOINT_BYTES
 from duckboard.recording.vetbook import motor, update_book
@@ -54,6 +55,21 @@ def test_a_fall_is_saved_with_its_aftermath_and_a_quiet_walk_is_not(rig):
     ticks = load_recording(saved(rig)[0]).ticks
     assert ticks["time_s"][-1] - ticks["time_s"][ticks["fallen"]][0] == pytest.approx(1, abs=0.03)
     assert len(watch(rig, 600)) == 1
+
+
+@pytest.mark.parametrize("method", ["robot.rest", "robot.relax"])
+def test_lying_down_as_told_is_no_fall_and_hides_no_later_one(rig, method):
+    rig.call(method)
+    watch(rig, 150)
+    fall_and_get_up(rig)
+    lying = load_recording(record(rig))
+    assert (lying.ticks["fallen"].any(), falls_in(lying)) == (True, [])
+    rig.enable()
+    watch(rig, 50)
+    rig.body.sample.gravity[:] = ON_ITS_FACE
+    rig.labels(20)
+    assert [fall.doing for fall in falls_in(load_recording(record(rig)))] == ["walk"]
+    assert [fall.doing for fall in falls_in(load_recording(watch(rig, 60)[-1]))] == ["walk"]
 
 
 @pytest.mark.slow

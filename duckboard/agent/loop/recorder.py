@@ -57,6 +57,7 @@ class Recorder:
         self._walks = KeptWalks(loop, folder, self._worker, self._snapshot)
         self._counts = self._count()
         self._runs: dict[str, _Run] = {}
+        self._fell_at: deque[float] = deque(maxlen=KEPT_S)
         self._last_stop = 0
         self._stops_due: deque[tuple[float, Trouble]] = deque()
         self._temps: deque[tuple[float, tuple[float, ...]]] = deque(maxlen=2 * KEPT_S)
@@ -73,6 +74,8 @@ class Recorder:
         if self._book:  # a simulation in a real robot's folder has none, and must keep no walk
             self._walks.watch()
         now, before, self._counts = self._loop.clock(), self._counts, self._count()
+        if self._counts["fall"] != before["fall"]:
+            self._fell_at.append(now)
         motions = self._loop.controller.motions
         networks = {role: net.digest for role, net in motions.networks.items()} if motions else {}
         # Each stop is saved: another can come only after someone has enabled the robot again.
@@ -140,6 +143,12 @@ class Recorder:
             ]
         return recording
 
+    def _falls_s(self) -> list[float]:
+        """When each fall that the ring may hold was noticed, even one that `watch` has not seen."""
+        now = self._loop.clock()
+        unseen = self._loop.controller.fall_count != self._counts["fall"]
+        return [at for at in [*self._fell_at, *[now] * unseen] if now - at < 2 * KEPT_S]
+
     def _wear(self) -> list[Book]:
         """As of the vet book's last save. A damaged book must not cost a recording."""
         with contextlib.suppress(Fault):
@@ -160,6 +169,7 @@ class Recorder:
             "motors": self._wear(),
             "step_error": controller.driver.failure,
             "stopped_by": stop.text if stop else None,
+            "falls_s": self._falls_s(),
             "policies": {
                 role: {
                     "path": str(outcome.choice.path),
