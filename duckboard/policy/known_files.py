@@ -18,7 +18,7 @@ from msgspec import Meta, Struct
 
 from duckboard import __version__
 from duckboard.errors import Fault
-from duckboard.files import MIB, make_folder, read_regular
+from duckboard.files import MIB, make_folder, read_regular, sync_folder
 from duckboard.model.file import Model, parse_model
 from duckboard.model.side_files import MAX_MODEL_BYTES
 from duckboard.policy.processor import cpu_lists_readable, cpu_name
@@ -103,6 +103,7 @@ class KnownFiles:
             return None
         try:
             self._path.replace(self._aside)
+            sync_folder(self._path.parent)  # an owner ends a hang with the power switch
             if import_runtime().__version__ == self.runtime:
                 opened = open_file()
                 self.files = others + used

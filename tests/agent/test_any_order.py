@@ -197,8 +197,7 @@ def test_the_robot_is_safe_and_health_says_why_after_any_commands_and_faults(tmp
             break
     assert len(phases) >= 10
     assert len(stops) >= 3
-    print(judged)
-    assert len(judged) == 3, "an invariant never applied"
+    assert len(judged) == 3, f"an invariant never applied: {judged}"
 
 
 def test_every_event_has_a_rule_and_a_disable_and_a_relax_act_in_every_phase():

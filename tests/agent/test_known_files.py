@@ -1,5 +1,6 @@
 """The gate's verdicts are remembered, and whatever is in doubt is gated again."""
 
+import errno
 import json
 import os
 import signal
@@ -159,6 +160,23 @@ def test_a_file_that_crashed_the_last_start_is_gated_again(known):
     crash = subprocess.run([sys.executable, "-c", program, known.parent / "state"])
     assert crash.returncode == -signal.SIGKILL
     assert [is_gated(known), is_gated(known)] == [True, False]
+
+
+def test_a_hang_that_ends_in_a_power_cut_leaves_no_verdicts(known, monkeypatch):
+    state = known.parent / "state"
+    files, synced = KnownFiles(state), [os.listdir(state)]
+    monkeypatch.setattr(os, "fsync", lambda folder: synced.append(os.listdir(folder)))
+    assert FILE_NAME not in files.open_known(files.files[0].digest, lambda: synced[-1])
+    assert not is_gated(known)
+
+
+@pytest.mark.parametrize("call", ["os.replace", "os.fsync"])
+def test_verdicts_that_cannot_be_moved_aside_are_not_used(known, monkeypatch, call):
+    def refuse(*_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(call, refuse)
+    assert [is_gated(known), is_gated(known)] == [True, True]
 
 
 @pytest.mark.parametrize("doubt", [{"late": True}, {"warnings": (Notice(SLOW, "slow"),)}])

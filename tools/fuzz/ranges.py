@@ -1,6 +1,5 @@
 """Holds a parsed record to its own type hints, without the code that parsed it."""
 
-import dataclasses
 import functools
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -29,8 +28,6 @@ def _fits(value: Any, hint: Any) -> bool:
     if origin is tuple:
         sized = type(value) is tuple and (... in arguments or len(value) == len(arguments))
         return sized and all(_fits(item, arguments[0]) for item in value)
-    if hint in (bool, str, NoneType) or not (
-        isinstance(value, Struct) or dataclasses.is_dataclass(value)
-    ):
+    if hint in (bool, str, NoneType) or not isinstance(value, Struct):
         return type(value) is hint
     return all(_fits(getattr(value, name), inner) for name, inner in _hints(hint).items())
