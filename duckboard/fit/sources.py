@@ -20,8 +20,10 @@ from duckboard.recording.file import (
     number_of,
     parse_recording,
 )
+from duckboard.robot import CONTROL_HZ
 
 MOST_ARRAY_BYTES = 96 * MIB  # a full recordings folder unpacks to about 70
+_FASTEST_HZ = 200  # the twin's own step; a faster loop costs a replay for each of its ticks
 _NEWEST = 4
 _MOST_MEMBERS = 200  # a report has about 20
 _GZIP, _TAR, _TAR_AT = b"\x1f\x8b", b"ustar", 257
@@ -29,6 +31,10 @@ _GZIP, _TAR, _TAR_AT = b"\x1f\x8b", b"ustar", 257
 
 class SourceFault(Fault):
     code = "fit.source"
+
+
+class RateFault(Fault):
+    code = "fit.rate"
 
 
 class Named(Struct, frozen=True, eq=False):
@@ -49,6 +55,14 @@ class Gathered(Struct):
 
     def add(self, name: str, content: bytes, path: Path) -> None:
         read = parse_recording(content, path)
+        if (hz := read.header["hz"]) > _FASTEST_HZ:
+            raise RateFault(
+                f"was recorded at {hz} Hz, which is too fast to fit",
+                expected=f"at most {_FASTEST_HZ} Hz",
+                found=f"{hz} Hz",
+                fix=f"set control.hz to {CONTROL_HZ}, and record another walk",
+                path=path,
+            )
         self.recordings.append(Named(name, Recording(read.header, read.ticks, {})))
         arrays = (array for each in self.recordings for array in each.recording.ticks.values())
         if sum(array.nbytes for array in arrays) > MOST_ARRAY_BYTES:

@@ -76,6 +76,15 @@ def test_rolling_is_no_walk(files):
     assert (names(pooled.used), "rollers" in pooled.notes[0]) == (["feet"], True)
 
 
+def test_a_loop_too_fast_to_replay_is_refused_and_costs_a_report_only_itself(files, report):
+    fastest, too_fast = a_walk(), a_walk(100)
+    fastest.header["hz"], too_fast.header["hz"] = 200, 201
+    with pytest.raises(Fault, match="201 Hz"):
+        files(a=too_fast)
+    pooled = report({"000001-requested": fastest, "000002-requested": too_fast})
+    assert (names(pooled.used), "201 Hz" in pooled.notes[0]) == (["000001-requested.npz"], True)
+
+
 def test_recordings_that_name_no_board_are_pooled_with_a_note(files):
     pooled = files(a=a_walk(origin=Origin(body="bus")), b=a_walk(100))
     assert (names(pooled.used), len(pooled.notes)) == (["b", "a"], 1)
