@@ -28,6 +28,8 @@ def falls_in(recording: Recording) -> list[Fall]:
     if (counted_s := _counted_s(recording)) is not None:
         counted = np.searchsorted(time_s[onsets], counted_s, "right") - 1
         onsets = onsets[np.unique(counted[counted >= 0])]
+    else:
+        onsets = onsets[~_resting(labels)[onsets]]
     return [
         Fall(
             row=row,
@@ -45,6 +47,13 @@ def _counted_s(recording: Recording) -> list[float] | None:
         return msgspec.convert(recording.header.get("falls_s"), list[float])
     except (msgspec.ValidationError, UnicodeError):
         return None
+
+
+def _resting(labels: NDArray[np.str_]) -> NDArray[np.bool_]:
+    """For each tick, whether the robot's last motion was a rest."""
+    last_moved = np.maximum.accumulate(np.where(labels == "held", 0, np.arange(len(labels))))
+    resting: NDArray[np.bool_] = labels[last_moved] == "rest"
+    return resting
 
 
 def _direction(gravity: NDArray[np.float32]) -> str:

@@ -27,3 +27,9 @@ def test_a_bounce_is_no_second_fall_and_lying_at_the_start_is_none():
     falls = falls_in(walk(25, (0, 1), (8, 9), (9.5, 11), (22, 25)))
     assert [fall.at_s for fall in falls] == [8, 22]
     assert falls_in(walk(5)) == falls_in(walk(0)) == []
+
+
+def test_a_rest_is_no_fall_where_the_agent_counted_none():
+    recording = walk(25, (8, 12), (22, 25))
+    recording.ticks["label"][200:350], recording.ticks["label"][350:600] = "rest", "held"
+    assert [fall.at_s for fall in falls_in(recording)] == [22]
