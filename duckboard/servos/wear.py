@@ -55,22 +55,16 @@ class Comparison(Struct, frozen=True):
 
     def judge(self, servo_id: int) -> ServoFinding | None:
         """Of a joint that made all its strokes."""
-        joint, limits = robot.joint_name(servo_id), self.limits
+        joint = robot.joint_name(servo_id)
         own = self.joints[joint]
         # Backlash spoils the other figures, so it comes first.
-        slack = _HEAD_SLACK if joint in CARRY_THE_HEAD else 1
-        if self._excess(joint, "backlash_deg") > slack * limits.max_extra_backlash_deg:
+        if self._has_play(joint):
             evidence = self._beside(joint, "backlash_deg", "{:.1f} degrees of play each way")
             return worn("backlash", servo_id, evidence)
         share = 1.0 if own.strength is None else own.strength / self._usual(joint, "strength")
-        if own.friction_ma is not None:
-            most_ma = self._usual(joint, "friction_ma") + limits.max_extra_friction_ma
-            if may_have_metal_gears(joint):
-                most_ma += _METAL_LOSS * (own.load_ma or 0) * min(share, 1)
-            # A weak motor needs more current for the same friction.
-            if own.friction_ma * min(share, 1) > most_ma:
-                evidence = self._beside(joint, "friction_ma", "{:.0f} mA in the motor to turn it")
-                return worn("friction", servo_id, evidence)
+        if self._is_stiff(joint, min(share, 1)):
+            evidence = self._beside(joint, "friction_ma", "{:.0f} mA in the motor to turn it")
+            return worn("friction", servo_id, evidence)
         if share * self._weak_ratio(joint) < 1:
             return worn("weak", servo_id, self._beside(joint, "strength", "{:.2f} of full torque"))
         if None in (own.friction_ma, own.strength, own.backlash_deg):
@@ -82,6 +76,20 @@ class Comparison(Struct, frozen=True):
             message, repair = f"{joint} is slower than it was", "test it again soon"
             return finding("slower", servo_id, message, decline, repair, WARNING)
         return None
+
+    def _has_play(self, joint: str) -> bool:
+        slack = _HEAD_SLACK if joint in CARRY_THE_HEAD else 1
+        return self._excess(joint, "backlash_deg") > slack * self.limits.max_extra_backlash_deg
+
+    def _is_stiff(self, joint: str, strength: float = 1) -> bool:
+        own = self.joints[joint]
+        if own.friction_ma is None:
+            return False
+        most_ma = self._usual(joint, "friction_ma") + self.limits.max_extra_friction_ma
+        if may_have_metal_gears(joint):
+            most_ma += _METAL_LOSS * (own.load_ma or 0) * strength
+        # A weak motor needs more current for the same friction.
+        return own.friction_ma * strength > most_ma
 
     def _decline(self, joint: str) -> str | None:
         """Only the baseline shows what all joints share."""
@@ -106,7 +114,11 @@ class Comparison(Struct, frozen=True):
         """The mirror joint bears the same load, so it counts for half, unless it is far off too."""
         values = (getattr(each, figure) for each in self.joints.values())
         usual = max(float(median(value for value in values if value is not None)), 1e-3)
-        mirror = getattr(self.joints.get(mirror_of(joint)), figure, None)
+        other = mirror_of(joint)
+        mirror = getattr(self.joints.get(other), figure, None)
+        # Friction makes a joint seem stronger, and its sound mirror would then seem weak.
+        if mirror and figure == "strength" and (self._is_stiff(other) or self._has_play(other)):
+            return usual
         ratio = self.limits.weak_ratio
         return (usual + mirror) / 2 if mirror and 1 / ratio <= mirror / usual <= ratio else usual
 
