@@ -83,6 +83,7 @@ def files(tmp_path_factory):
     shutil.copytree(write_set(folder / "set"), folder / "policies")
     (folder / "robotd.toml").write_text(ANY_SPEED)
     (folder / "trace.json").write_text(json.dumps([{"obs": [0] * 61}]))
+    (folder / "duck.json").write_text('{"schema_version": 1}')  # test_fit_users.py runs `fit --out`
     rig = Rig(tmp_path_factory.mktemp("rig"), only_walk(walk))
     rig.enable()
     sway(rig, 60, vx=0.3)
