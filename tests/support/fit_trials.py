@@ -1,6 +1,5 @@
 """Fits of robots whose figures are known, many at a time, each beside its truth."""
 
-import itertools
 import math
 import multiprocessing
 import tempfile
@@ -72,7 +71,7 @@ def on_judge(shared, seed, fault=None, size=None):
 
 def on_odd_twin(shared, first_seed, oddities):
     """A robot that falls at once gets no finding anyway, so the first that walks on is taken."""
-    for seed in itertools.count(first_seed):
+    for seed in range(first_seed, first_seed + 20):
         figures = walkers.sound_figures(seed)
         with tempfile.TemporaryDirectory() as folder:
             body = walkers.OddBody(figures, *oddities, seed=seed)
@@ -80,7 +79,7 @@ def on_odd_twin(shared, first_seed, oddities):
         if walked_s(recording) > 15:
             name, fit = f"{seed} {' + '.join(oddities)}", fit_recordings([recording])
             return Tried(name, None, None, None, None, None, figures.delay_ms, fit)
-    return None
+    raise AssertionError(f"none of 20 robots walks on with {oddities}")
 
 
 def side_by_side(function, cases):

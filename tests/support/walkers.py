@@ -13,6 +13,7 @@ from duckboard.bodies.twin.figures import JOINTS, TRAINED_RANGES, Figures
 from duckboard.bodies.twin.physics import Twin
 from duckboard.recording.file import load_recording
 from duckboard.robot.kinematics import from_angles, multiply, rotate
+from duckboard.robot.links import STANDING_HEIGHT
 from duckboard.servos.wear import may_have_metal_gears
 from tests.support.policy_sets import only_walk
 from tests.support.recordings import record
@@ -171,10 +172,20 @@ class OddBody(TwinBody):
         self._after_read.append(spoil)
 
     def pushed_and_lifted(self):
+        hand = self.twin.flock.batch.bind("qfrc_applied")[0, self.twin.flock.model.trunk_dofs]
+
         def handle():
             if self._ticks % 230 == 229:
                 self.twin.push(*(self._random.uniform(-0.2, 0.2) for _ in range(2)))
-            self.twin.flock.batch.bind("xfrc_applied")[0, 1, 2] = 7.3 * (500 < self._ticks < 560)
+            hand[:] = 0
+            if 500 < self._ticks < 560:
+                # A hand keeps the trunk upright, and sets it down gently.
+                height = STANDING_HEIGHT + 0.04 * math.sin((self._ticks - 500) / 60 * math.pi)
+                w, x, y, z = self.twin.trunk[3:].tolist()
+                up = rotate((w, -x, -y, -z), (0, 0, 1))
+                hand[:3] = -10 * self.twin.trunk_velocity[:3]
+                hand[2] += 7 + 200 * (height - self.twin.trunk[2])
+                hand[3:] = np.cross((0, 0, 2), up) - 0.04 * self.twin.trunk_velocity[3:]
 
         self._before_write.append(handle)
 
