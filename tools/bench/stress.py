@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from duckboard.client.robot import Robot
+from duckboard.policy.known_files import FILE_NAME
 from duckboard.protocol import jsonrpc
 from duckboard.protocol.state import State
 from tools.bench.programs import Agent, BenchmarkFailed, Floor, loaded_agent
@@ -31,6 +32,8 @@ def measure_stress(folder: Path, seconds: float, usual: Mapping[str, list[float]
     swaps = max(1, round(seconds * SWAPS_PER_S))
     progress(f"{seconds:g} s under load, with {swaps} swaps")
     done = threading.Event()
+    # A start on unknown files leaves the gate's helper up and warm, whatever part ran before.
+    (folder / FILE_NAME).unlink(missing_ok=True)
     with loaded_agent(folder) as agent, ThreadPoolExecutor() as clients:
         agent.walk()
         with closing(Floor("bare", folder / "walk.onnx")) as bare:
