@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 from duckboard.files import MIB
 from duckboard.model.protobuf import encode
@@ -22,6 +23,27 @@ from tools.host.programs import require, run
 # A disk of its own, which only the agent sees, so that it can really be filled.
 ON_A_SMALL_DISK = """mount -t tmpfs -o size=48m disk "$0" && mkdir "$0/state" &&
 cp "$0.toml" "$0/robotd.toml" && exec "$@" """
+
+
+@contextlib.contextmanager
+def kept_full(disk):
+    """The agent deletes old copies and recordings meanwhile. An open file keeps its blocks."""
+    with contextlib.ExitStack() as held:
+        filler = held.enter_context((disk / "filler").open("wb", buffering=0))
+        held.callback((disk / "filler").unlink)
+
+        def fill():
+            with pytest.raises(OSError, match="No space left"):
+                while True:
+                    filler.write(bytes(MIB))
+
+        fill()
+        for folder, _, names in os.walk(disk):
+            for name in names:
+                with contextlib.suppress(FileNotFoundError):
+                    held.enter_context(Path(folder, name).open("rb"))
+        fill()
+        yield
 
 
 class Soaked:
@@ -76,18 +98,16 @@ class Soaked:
         self.load()
 
     def full_disk(self):
-        config, filler = self.disk / "robotd.toml", self.disk / "filler"
-        before, space = config.read_bytes(), os.statvfs(self.disk)
-        with filler.open("wb") as file:
-            os.posix_fallocate(file.fileno(), 0, space.f_bavail * space.f_frsize)
-        for answer in (
-            self.agent.call("robot.loadPolicy", slot="roulade", path="none"),
-            self.agent.call("duckboard.record"),
-        ):
-            assert not answer["accepted"]
-            assert "No space left" in answer["reason"]
-        assert config.read_bytes() == before
-        filler.unlink()
+        config = self.disk / "robotd.toml"
+        before = config.read_bytes()
+        with kept_full(self.disk):
+            for answer in (
+                self.agent.call("robot.loadPolicy", slot="roulade", path="none"),
+                self.agent.call("duckboard.record"),
+            ):
+                assert not answer["accepted"], answer
+                assert "No space left" in answer["reason"]
+            assert config.read_bytes() == before
 
     def file_replaced_during_a_load(self):
         path, (first, second) = self.folder / "moving.onnx", self.chance.sample(self.networks, 2)
