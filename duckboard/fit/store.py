@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from duckboard import schema
-from duckboard.bodies.twin.figures import SOUND, Figures
+from duckboard.bodies.twin.figures import JOINTS, SOUND, Figures
 from duckboard.errors import Fault, RobotFault
 from duckboard.fit.repairs import last_selftest, present_parts
 from duckboard.fit.result import Fit
@@ -65,7 +65,7 @@ def store_fit(fit: Fit, origin: Origin, state_dir: Path, present: Origin) -> Pat
         for each in old.findings:
             if _subject(each) not in found_again and (each.joint in unsure or not fit.conclusive):
                 findings.append(replace(each, found_at=each.found_at or old.fitted_at))
-                if each.joint and (name := _FIGURE_OF.get(each.id)):
+                if each.joint in JOINTS and (name := _FIGURE_OF.get(each.id)):
                     value = getattr(old.figures.joint(each.joint), name)
                     figures = figures.with_joint(each.joint, **{name: value})
     stored = StoredFit(

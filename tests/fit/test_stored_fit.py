@@ -121,3 +121,13 @@ def test_doctor_warns_until_the_repair_and_names_a_damaged_file(tmp_path):
     assert fitted_figures(state_dir, "bus") is None
     store(state_dir, WEAK_KNEE)
     assert len(fit_file(state_dir).kept_aside()) == 1
+
+
+@pytest.mark.parametrize("joint", ["mouth", "no_such_joint"])
+def test_a_finding_of_a_joint_that_the_twin_lacks_spoils_no_later_fit(tmp_path, joint):
+    store(tmp_path, WEAK_KNEE)
+    file = fit_file(tmp_path)
+    stored = file.read()
+    file.write(replace(stored, findings=(replace(stored.findings[0], joint=joint),)))
+    store(tmp_path, replace(SOUND_FIT, good=False))
+    assert [each.joint for each in standing_fit(tmp_path, "bus").findings] == [joint]
