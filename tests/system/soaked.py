@@ -34,8 +34,7 @@ def kept_full(disk):
 
         def fill():
             with pytest.raises(OSError, match="No space left"):
-                while True:
-                    filler.write(bytes(MIB))
+                filler.writelines(itertools.repeat(bytes(MIB)))
 
         fill()
         for folder, _, names in os.walk(disk):
