@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import os
 import pickle
 import queue
 import signal
@@ -128,6 +129,9 @@ class Helper:
 
     def stop(self) -> None:
         self._kill_worker()
+        if self._forks and self._process.returncode is None:  # so its id is still its own
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)  # with a worker not yet named
         self._process.kill()
         self._process.wait()
         assert self._process.stdin

@@ -125,7 +125,13 @@ def test_threads_each_get_their_own_verdict(gate, tmp_path):
     assert digests == [read_model(path).digest for path in paths]
 
 
-def test_closing_ends_a_call_that_is_under_way(model, tmp_path, monkeypatch):
+@pytest.mark.parametrize("unnamed_for_s", [0, 600])
+def test_closing_ends_a_call_that_is_under_way(
+    model, tmp_path, monkeypatch, at_startup, unnamed_for_s
+):
+    # The helper names its worker only after the fork, and a close can come between the two.
+    pause = f"lambda: time.sleep({unnamed_for_s})"
+    at_startup(f"import os, time; os.register_at_fork(after_in_parent={pause})")
     (tmp_path / "onnxruntime.py").write_text("raise SystemExit('from the working directory')")
     monkeypatch.chdir(tmp_path)
     with ThreadPoolExecutor() as pool, Gate(120) as gate:
