@@ -28,6 +28,9 @@ def _fits(value: Any, hint: Any) -> bool:
     if origin is tuple:
         sized = type(value) is tuple and (... in arguments or len(value) == len(arguments))
         return sized and all(_fits(item, arguments[0]) for item in value)
+    if origin is dict:
+        key, item = arguments
+        return type(value) is dict and all(_fits(k, key) and _fits(value[k], item) for k in value)
     if hint in (bool, str, NoneType) or not isinstance(value, Struct):
         return type(value) is hint
     return all(_fits(getattr(value, name), inner) for name, inner in _hints(hint).items())

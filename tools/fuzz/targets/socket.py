@@ -4,13 +4,18 @@ import functools
 import json
 from collections.abc import Iterable, Mapping
 
+from msgspec import to_builtins
+
 from duckboard.agent.daemon import Agent, Options
 from duckboard.agent.rpc.routes import Route
 from duckboard.bodies.fake import FakeBody
+from duckboard.bodies.twin.figures import NOMINAL
 from duckboard.config.layers import read_config
+from duckboard.fit.result import Fit
 from duckboard.policy.gate import Gate
 from duckboard.protocol import jsonrpc
 from duckboard.protocol.requests import Request, RequestReader, RpcError
+from duckboard.recording.origin import Origin, Parts
 from tools.fuzz.mutators import mutate_value
 from tools.fuzz.properties import JSON_WORDS, scratch_folder
 from tools.fuzz.ranges import require_in_range
@@ -20,8 +25,16 @@ _PAD = b"\v"  # stands for half a line's limit of spaces, so that short inputs r
 WORDS = (*JSON_WORDS, '"id":', '"params":', "18446744073709551616", "1000", "\n", _PAD)
 _EXAMPLES: dict[str, object] = {
     **dict.fromkeys(("slot", "mode", "name", "skill", "client", "path"), "walk"),
+    **dict.fromkeys(("text", "button", "data", "digest", "entry_pose", "source"), "text"),
     **dict.fromkeys(("on", "toggle", "active", "chain", "overridden"), True),
+    **dict.fromkeys(("keep", "allow_mismatch", "trial"), False),
     **{name: [0, 0.5, 0] for name in ("command", "unwind")},
+    **{name: {"falls": 1} for name in ("tallies", "highs", "lows")},
+    "ids": [10, 11],
+    "fit": to_builtins(
+        Fit(figures=NOMINAL.with_joint("right_knee", strength=0.4), good=True, walked_s=30)
+    ),
+    "origin": to_builtins(Origin(body="bus", parts=Parts(calibration={"imu": (1, 2)}))),
 }
 mutate = mutate_value
 
@@ -31,6 +44,7 @@ def seeds() -> list[bytes]:
     for number, (name, route) in enumerate(_routes().items()):
         params = {key: _EXAMPLES.get(key, 1) for key in route.params.__struct_fields__}
         lines.append(jsonrpc.encode(id=number, method=name, params=params))
+        route.parse(json.loads(lines[-1])["params"])  # a refused seed would reach no further
     return [*lines, _PAD * 2 + lines[0] + jsonrpc.encode(id="a", method="robot.stop")]
 
 
