@@ -23,10 +23,10 @@ Withheld = list[tuple[str, str]]
 
 # Not the command that powers off, which may hold a password.
 _OUR_VARIABLES = ("DUCKBOARD_BODY", "DUCKBOARD_SOCKET", "DUCKBOARD_ALLOW_JOINT_ORDER")
-# A value in quotes may span lines, and a line inside it is no name.
+# A value may span lines, in quotes or after a backslash, and a line inside it is no name.
 _VARIABLE = re.compile(
     r"""(?ms)^[ \t]*+(?:export[ \t]++)?([A-Za-z_]\w{0,47})[ \t]*+=(?!=)[ \t]*+"""
-    r"""(?:"((?:[^"\\]|\\.)*+)"?|'([^']*+)'?|([^\n]++))"""
+    r"""(?:"((?:[^"\\]|\\.)*+)"?|'([^']*+)'?|((?:\\\n|[^\n])++))"""
 )
 _QUOTED = re.compile(r"""([\w-]{1,48}+)["']?[ \t]*+=[ \t]*+["']([^"'\n]++)""")
 _BEFORE_A_HEADING = re.compile(r"(?m)^(?=[ \t]*+\[)")
@@ -113,13 +113,16 @@ def _inline(value: object) -> str:
 
 def own_variables(text: str, withheld: Withheld) -> str:
     lines = []
-    for name, *spellings in _VARIABLE.findall(text.replace("\\\n", "")):
-        value = "".join(spellings).strip()
+    for name, *spellings in _VARIABLE.findall(text.replace("\r\n", "\n")):
+        value = "".join(spellings)
         if name in _OUR_VARIABLES:
-            lines.append(f"{name}={value.split()[0] if value else ''}\n")
+            # An open quote or a stray backslash swallows the lines of other programs.
+            ours, *swallowed = re.split(r"\\?\n|\r", value)
+            lines.append(f"{name}={''.join(ours.split()[:1])}\n")
+            withheld += [(name, line.strip()) for line in swallowed]
         else:
             lines.append(f"{name}={MASK}\n")
-            withheld.append((name, value))
+            withheld.append((name, value.replace("\\\n", "").strip()))
     return "".join(lines)
 
 

@@ -56,6 +56,11 @@ IN_AGENT_ENV = [
     "DUCKBOARD_BODY=bus # swordfish",
     "DUCKBOARD_TOKEN=swordfish",
     'DUCKBOARD_POWEROFF_COMMAND="sshpass -pswordfish ssh"',
+    "A=one\\\r\nswordfish=two",
+    'DUCKBOARD_BODY="\nWIFI=swordfish',
+    "DUCKBOARD_SOCKET='\r\n\r\nWIFI=swordfish",
+    "DUCKBOARD_BODY=bus\\\nWIFI=swordfish",
+    'DUCKBOARD_BODY="bus\\\nWIFI=swordfish',
 ]
 HARMLESS = [
     "2026-01-02T10:00:00+0000 duck duckboard[12]: healthy",
@@ -110,6 +115,18 @@ def test_a_broken_config_keeps_our_sections_that_can_be_read():
 def test_a_value_that_was_left_out_goes_from_the_log_unless_it_is_ordinary(line, logged, goes):
     own_config(f"[other]\n{line}", withheld := [])
     assert Redactor(withheld).redact(f"got {logged}") == f"got {MASK if goes else logged}"
+
+
+@pytest.mark.parametrize("slip", ['"', "'bus", "bus\\"])
+def test_a_line_that_our_variable_swallowed_goes_from_the_log_too(slip):
+    kept = own_variables(f"DUCKBOARD_BODY={slip}\nWIFI=hunter2\n", withheld := [])
+    assert kept == f"DUCKBOARD_BODY={'bus' if 'bus' in slip else ''}\n"
+    assert Redactor(withheld).redact("no body 'WIFI=hunter2'") == f"no body '{MASK}'"
+
+
+def test_a_value_that_goes_on_over_two_lines_goes_from_the_log_whole():
+    own_variables("WIFI=hunter\\\n2000\n", withheld := [])
+    assert Redactor(withheld).redact("got hunter2000") == f"got {MASK}"
 
 
 def test_a_document_loses_its_secrets_and_keeps_its_shape():

@@ -34,7 +34,7 @@ def check(data: bytes) -> None:
     config = own_config(f'{text}\nwifi_password = "{_SECRET}"', withheld)
     assert _SECRET not in config
     config.encode()
-    assert _SECRET not in own_variables(f"{text}\n\nWIFI_PASSWORD={_SECRET}\n", withheld)
+    assert _SECRET not in own_variables(f"{text}\nWIFI_PASSWORD={_SECRET}\n", withheld)
     with contextlib.suppress(ValueError, RecursionError):  # the report then leaves the file out
         manifest = json.dumps({**json.loads(own_manifest(text)), "token": _SECRET})
         assert json.loads(own_manifest(manifest))["token"] == MASK
